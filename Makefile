@@ -1,0 +1,65 @@
+PYTHON ?= python3
+BIN := .venv/bin
+CXX_FILES = $(shell find src bindings tests fuzz benchmarks -name '*.cpp' -o -name '*.h')
+FUZZ_SECONDS ?= 10
+
+.PHONY: all system demo test test-all lint format sanitize fuzz bench clean
+
+all: build/dev/build.ninja
+	cmake --build build/dev --target opdiff _native
+
+system:
+	@PYTHON=$(PYTHON) scripts/system-packages.sh
+
+.venv/installed: requirements-dev.txt pyproject.toml | system
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -r requirements-dev.txt
+	$(BIN)/pip install -q --no-build-isolation -Cwheel.cmake=false -Ceditable.mode=inplace -e .
+	touch $@
+
+build/dev/build.ninja: CMakePresets.json | .venv/installed
+	cmake --preset dev
+	touch $@
+
+# The example holds real Paddle faults, so status 1 (findings) is the expected one.
+demo: all
+	rm -rf runs/demo
+	$(BIN)/opdiff run examples/demo.txt --out runs/demo || test $$? = 1
+
+test: all
+	cmake --build build/dev
+	build/dev/opdiff_tests --gtest_brief=1
+	$(BIN)/pytest -q -m 'not slow'
+
+test-all: test
+	@PYTHON=$(PYTHON) scripts/system-packages.sh ci
+	$(BIN)/pytest -q -m slow
+
+lint: build/dev/build.ninja
+	@PYTHON=$(PYTHON) scripts/system-packages.sh ci
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	clang-format --dry-run --Werror $(CXX_FILES)
+	scripts/tidy.sh
+
+format: .venv/installed
+	$(BIN)/ruff check --fix-only -q
+	$(BIN)/ruff format -q
+	clang-format -i $(CXX_FILES)
+
+sanitize: system
+	cmake --preset asan
+	cmake --build build/asan --target opdiff_tests
+	build/asan/opdiff_tests --gtest_brief=1
+
+fuzz:
+	@PYTHON=$(PYTHON) scripts/system-packages.sh ci
+	scripts/fuzz.sh $(FUZZ_SECONDS)
+
+bench: all
+	cmake --build build/dev --target opdiff_kernel_benchmarks
+	$(BIN)/python benchmarks/ratios.py
+
+clean:
+	rm -rf build python/opdiff/_bin python/opdiff/_native.*.so
