@@ -1,0 +1,83 @@
+#include "case/line_reader.h"
+
+#include <glob.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <utility>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "case/parser.h"
+
+namespace opdiff {
+
+void read_lines(const TextSource& source, std::string_view name, const LineVisitor& visit) {
+  constexpr std::string_view kByteOrderMark = "\ufeff";
+  std::string line;
+  int64_t number = 0;
+  const auto end_line = [&] {
+    std::string_view text = line;
+    if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+    // DOS tools end a file with Ctrl-Z.
+    if (text.ends_with('\x1a')) text.remove_suffix(1);
+    const std::string_view content = trim(text);
+    ++number;
+    if (!content.empty() && !content.starts_with('#')) visit({name, number, text});
+    line.clear();
+  };
+
+  bool after_return = false;
+  for (std::string piece; !(piece = source()).empty();) {
+    for (auto at = piece.begin(); at != piece.end();) {
+      if (std::exchange(after_return, false) && *at == '\n') {
+        ++at;
+        continue;
+      }
+      const auto end = std::find_if(at, piece.end(), [](char c) { return c == '\n' || c == '\r'; });
+      if (line.size() <= kLongestLine + kByteOrderMark.size()) line.append(at, end);
+      if (end == piece.end()) break;
+      after_return = *end == '\r';
+      at = end + 1;
+      end_line();
+    }
+  }
+  end_line();
+}
+
+std::vector<std::string> expand_paths(const std::vector<std::string>& patterns) {
+  std::vector<std::string> paths;
+  std::error_code ignored;
+  for (const std::string& pattern : patterns) {
+    if (std::filesystem::is_directory(pattern, ignored)) {
+      throw UserError(pattern + " is a folder; name its files, as in " + pattern + "/*.txt");
+    }
+    if (pattern == "-" || std::filesystem::exists(pattern, ignored)) {
+      paths.push_back(pattern);
+      continue;
+    }
+    const size_t before = paths.size();
+    glob_t found = {};
+    if (glob(pattern.c_str(), GLOB_BRACE | GLOB_TILDE, nullptr, &found) == 0) {
+      std::copy_if(found.gl_pathv, found.gl_pathv + found.gl_pathc, std::back_inserter(paths),
+                   [&](const char* path) { return !std::filesystem::is_directory(path, ignored); });
+    }
+    globfree(&found);
+    if (paths.size() == before) {
+      const bool is_glob = pattern.find_first_of("*?[{") != std::string::npos;
+      throw UserError((is_glob ? "no file matches " : "no such file: ") + pattern);
+    }
+  }
+  return paths;
+}
+
+void read_lines(const CaseSources& sources, const LineVisitor& visit) {
+  for (const std::string& path : expand_paths(sources.files)) {
+    read_lines(open_text(path), path == "-" ? "<stdin>" : path, visit);
+  }
+  std::string given;
+  for (const std::string& line : sources.lines) given += line + '\n';
+  read_lines([&] { return std::exchange(given, {}); }, "--case", visit);
+}
+
+}  // namespace opdiff
