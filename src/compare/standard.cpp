@@ -1,0 +1,159 @@
+#include "compare/standard.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "compare/screen.h"
+#include "tensor/access.h"
+
+namespace opdiff {
+namespace {
+
+// Below this a whole float64 result is rounding noise around zero.
+constexpr double kAllNoise = 1e-13;
+// The subject may be this many times as far from the exact result as the reference is.
+constexpr double kSlack = 4;
+// Beyond this many elements the rms already covers those that cancel.
+constexpr int64_t kFewElements = 4096;
+
+double tiny(DType dtype) {
+  // These have so few exponents that their subnormals matter.
+  const bool short_range = info(dtype).highest < 1e5;
+  return info(dtype).smallest_normal * (short_range ? info(dtype).epsilon : 1);
+}
+
+bool within(Number actual, Number expected, double relative, double absolute) {
+  if (!is_finite(actual) || !is_finite(expected)) return identical(actual, expected);
+  // Halved, so that numbers near the largest double cannot overflow into a pass.
+  return magnitude(actual * 0.5 - expected * 0.5) <=
+             relative * magnitude(expected * 0.5) + absolute * 0.5 &&
+         (relative > 0 || absolute > 0 || actual == expected);
+}
+
+std::optional<Disagreement> unless_clean(const Errors& errors) {
+  if (errors.bad == 0) return std::nullopt;
+  return Disagreement{errors};
+}
+
+std::optional<Tensor> ask(const std::function<std::optional<Tensor>()>& question,
+                          const Shape& shape) {
+  std::optional<Tensor> answer = question ? question() : std::nullopt;
+  return answer && answer->shape == shape ? answer : std::nullopt;
+}
+
+// An integer that comes from floats, such as an index or a comparison, may follow float64.
+std::optional<Disagreement> judge_integers(const Tensor& actual, const Tensor& expected,
+                                           const Appeal& appeal) {
+  if (same_bits(actual, expected)) return std::nullopt;
+  const auto exact = ask(appeal.exact, actual.shape);
+  return unless_clean(scan(actual, expected, exact ? &*exact : nullptr, [](const Element& e) {
+    return e.exact == e.expected || e.actual != e.exact;
+  }));
+}
+
+class DefaultStandard {
+ public:
+  DefaultStandard(const Tensor& actual, const Tensor& expected, const Appeal& appeal)
+      : actual_(actual), expected_(expected), appeal_(appeal) {}
+
+  std::optional<Disagreement> judge() {
+    const DType dtype = relative_tolerance(appeal_.coarsest) > relative_tolerance(actual_.dtype)
+                            ? appeal_.coarsest
+                            : actual_.dtype;
+    const double r = relative_tolerance(dtype);
+    if (surely_within(actual_, expected_, {r, r, tiny(actual_.dtype)})) return std::nullopt;
+
+    rms_ = magnitudes(expected_).rms;
+    consult_float64();
+    Errors errors = find_errors(dtype);
+    if (errors.bad > errors.bad_nonfinite && actual_.size() <= kFewElements) {
+      if (const auto sensitivity = ask(appeal_.sensitivity, actual_.shape)) {
+        sensitivity_ = to_numbers(*sensitivity);
+        errors = find_errors(dtype);
+      }
+    }
+    if (errors.bad == 0) return std::nullopt;
+    return Disagreement{errors,
+                        info(dtype).part == DType::float64 && find_errors(DType::float32).bad == 0};
+  }
+
+ private:
+  void consult_float64() {
+    exact_ = ask(appeal_.exact, actual_.shape);
+    const Magnitudes sizes = magnitudes(exact_ ? *exact_ : expected_);
+    scale_ = sizes.largest <= kAllNoise ? 1 : sizes.rms;
+    if (!exact_) return;
+    const auto never = [](const Element&) { return false; };
+    reference_error_ = scan(expected_, *exact_, nullptr, never).largest_absolute;
+  }
+
+  Errors find_errors(DType dtype) const {
+    const double r = relative_tolerance(dtype);
+    const double floor = tiny(actual_.dtype);
+    // Half-precision kernels are expected to accumulate in float32.
+    const double accumulator = std::min(info(dtype).epsilon, info(DType::float32).epsilon);
+    const double shake = 2 * (info(dtype).epsilon + accumulator * std::sqrt(appeal_.terms));
+    return scan(actual_, expected_, exact_ ? &*exact_ : nullptr, [&](const Element& e) {
+      if (within(e.actual, e.expected, r, r * rms_ + floor)) return false;
+      if (!is_finite(e.actual)) {
+        const DType stored = actual_.dtype;
+        return !identical(e.actual,
+                          {round_to(stored, e.exact.real()), round_to(stored, e.exact.imag())});
+      }
+      const double cancellation = sensitivity_.empty() ? 0 : shake * sensitivity_[e.index];
+      return !within(e.actual, e.exact, r,
+                     r * scale_ + floor + kSlack * reference_error_ + cancellation);
+    });
+  }
+
+  const Tensor& actual_;
+  const Tensor& expected_;
+  const Appeal& appeal_;
+  double rms_ = 0;
+  std::optional<Tensor> exact_;
+  double scale_ = 0;
+  double reference_error_ = 0;
+  std::vector<double> sensitivity_;
+};
+
+}  // namespace
+
+double relative_tolerance(DType dtype) {
+  switch (info(dtype).part) {
+    case DType::float64:
+      return 1e-10;
+    case DType::float32:
+      return 2e-5;
+    case DType::float16:
+      return 2e-3;
+    case DType::bfloat16:
+      return 1.6e-2;
+    default:
+      // An 8-bit float may round to a neighbouring value; an integer has no tolerance.
+      return dtype == DType::float8_e8m0fnu ? 0 : info(dtype).epsilon / 2;
+  }
+}
+
+std::optional<Disagreement> judge(const Tensor& actual, const Tensor& expected,
+                                  const Standard& standard, const Appeal& appeal) {
+  if (!is_inexact(actual.dtype)) {
+    return judge_integers(actual, expected,
+                          standard.rule == Standard::adaptive ? appeal : Appeal{});
+  }
+  if (standard.rule == Standard::adaptive) return DefaultStandard(actual, expected, appeal).judge();
+  if (standard.rule == Standard::bitwise) {
+    if (same_bits(actual, expected)) return std::nullopt;
+    const auto same = [](double a, double b) {
+      return std::isnan(a) ? std::isnan(b) : a == b && std::signbit(a) == std::signbit(b);
+    };
+    return unless_clean(scan(actual, expected, nullptr, [&](const Element& e) {
+      return !same(e.actual.real(), e.expected.real()) || !same(e.actual.imag(), e.expected.imag());
+    }));
+  }
+  if (surely_within(actual, expected, {standard.rtol, 0, standard.atol})) return std::nullopt;
+  return unless_clean(scan(actual, expected, nullptr, [&](const Element& e) {
+    return !within(e.actual, e.expected, standard.rtol, standard.atol);
+  }));
+}
+
+}  // namespace opdiff

@@ -1,0 +1,45 @@
+// When two tensors of the same shape and dtype count as equal. docs/comparison.md gives the
+// formulas and their reasons.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string_view>
+
+#include "compare/errors.h"
+
+namespace opdiff {
+
+struct Standard {
+  enum Rule : uint8_t { adaptive, tolerance, bitwise };
+
+  Rule rule = adaptive;
+  double atol = 0;  // for `tolerance`
+  double rtol = 0;
+};
+
+// R of the default standard: the relative error that a dtype's kernels may have.
+double relative_tolerance(DType dtype);
+
+// What the default standard may ask of the reference when the plain comparison fails. Each
+// answer costs further runs of it, and either may be missing.
+struct Appeal {
+  // The result on the same inputs in float64.
+  std::function<std::optional<Tensor>()> exact;
+  // Per element, how far that result moves when every input is shaken by a relative 1.
+  std::function<std::optional<Tensor>()> sensitivity;
+  // About how many terms are summed into one element.
+  double terms = 1;
+  // The least precise dtype that the computation passes through.
+  DType coarsest = DType::float64;
+};
+
+struct Disagreement {
+  Errors errors;
+  bool within_float32 = false;  // a float64 result that would pass as float32
+};
+
+std::optional<Disagreement> judge(const Tensor& actual, const Tensor& expected,
+                                  const Standard& standard, const Appeal& appeal = {});
+
+}  // namespace opdiff
