@@ -1,0 +1,94 @@
+#include "check/arbiter.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "tensor/access.h"
+
+namespace opdiff {
+namespace {
+
+constexpr int kProbes = 4;
+// Small enough to stay linear, and far above float64's rounding.
+constexpr double kShakeSize = 0x1p-30;
+
+Tensor shaken(const Tensor& tensor, double size, Key key) {
+  if (size == 0 || !is_inexact(tensor.dtype)) return tensor;
+  return transform(tensor, tensor.dtype, [&](int64_t first, std::span<double> numbers) {
+    for (double& number : numbers) {
+      const double uniform = static_cast<int32_t>(random_word(key, first++)) * 0x1p-31;
+      number *= 1 + size * std::numbers::sqrt3 * uniform;
+    }
+  });
+}
+
+}  // namespace
+
+Trial Arbiter::start(Shake shake) const {
+  // Float64 copies of the inputs and the results take up to four times one side's memory.
+  double narrowest = 8;
+  for (const Input& input : context_.inputs) {
+    if (is_inexact(input.spec.dtype)) {
+      narrowest = std::min<double>(narrowest, size_of(info(input.spec.dtype).part));
+    }
+  }
+  context_.host.reserve(context_.predicted_bytes * (1 + 4 / narrowest));
+
+  Launch launch = widened_launch(context_);
+  launch.observed = subject_.execution();
+  const Key key = derive_key(context_.key, "shake inputs", shake.probe);
+  for (size_t i = 0; i < launch.inputs.size(); ++i) {
+    launch.inputs[i] = shaken(launch.inputs[i], shake.size, derive_key(key, "input", i));
+  }
+  return {context_, baseline_, Side::reference, std::move(launch)};
+}
+
+std::optional<Tensor> Arbiter::read(Trial& trial, Slot slot, Shake shake) const {
+  if (trial.execution() == nullptr) return std::nullopt;
+  if (slot.stage == Stage::forward) {
+    if (slot.index >= trial.outputs().size()) return std::nullopt;
+    const Tensor& values = trial.outputs()[slot.index].values;
+    return values.data != nullptr || values.size() == 0 ? std::optional(values) : std::nullopt;
+  }
+  Gradients gradients = trial.output_gradients(&subject_);
+  const Key key = derive_key(context_.key, "shake gradients", shake.probe);
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    if (gradients[i])
+      gradients[i] = shaken(*gradients[i], shake.size, derive_key(key, "output", i));
+  }
+  trial.backward(gradients);
+  return trial.ok() ? trial.gradients()[slot.index] : std::nullopt;
+}
+
+std::optional<Tensor> Arbiter::exact(Slot slot) {
+  if (!exact_) exact_ = start({});
+  return read(*exact_, slot, {});
+}
+
+std::optional<Tensor> Arbiter::sensitivity(Slot slot) {
+  const std::optional<Tensor> centre = exact(slot);
+  if (!centre) return std::nullopt;
+  const auto moved = [&](Shake shake) -> std::optional<Tensor> {
+    Trial trial = start(shake);
+    const auto result = read(trial, slot, shake);
+    if (!result || result->shape != centre->shape) return std::nullopt;
+    return convert(*result, result->dtype);
+  };
+  std::vector<double> squares(centre->size());
+  for (int probe = 0; probe < kProbes; ++probe) {
+    const auto once = moved({probe, kShakeSize});
+    const auto twice = moved({probe, 2 * kShakeSize});
+    if (!once || !twice) return std::nullopt;
+    for (int64_t i = 0; i < centre->size(); ++i) {
+      const Number step = element(*once, i) - element(*centre, i);
+      const Number double_step = element(*twice, i) - element(*centre, i);
+      // A jump, as in floor or a comparison, does not grow with the shake and excuses nothing.
+      const bool linear = magnitude(double_step - 2.0 * step) <= 0.1 * magnitude(double_step);
+      if (linear && is_finite(double_step)) squares[i] += std::norm(step / kShakeSize);
+    }
+  }
+  for (double& value : squares) value = std::isfinite(value) ? std::sqrt(value / kProbes) : 0;
+  return from_numbers(DType::float64, centre->shape, squares);
+}
+
+}  // namespace opdiff

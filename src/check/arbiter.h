@@ -1,0 +1,40 @@
+#pragma once
+
+#include "check/trial.h"
+
+namespace opdiff {
+
+// An output (forward) or an input's gradient (backward).
+struct Slot {
+  Stage stage;
+  size_t index;
+};
+
+// Answers the default standard's appeals by running a baseline again in float64. Nothing runs
+// until it is asked for, and each run serves every tensor of the case.
+class Arbiter {
+ public:
+  // The subject's trial supplies the output gradients' dtypes and any choices to follow.
+  Arbiter(const Context& context, Backend& baseline, const Trial& subject)
+      : context_(context), baseline_(baseline), subject_(subject) {}
+
+  std::optional<Tensor> exact(Slot slot);
+  std::optional<Tensor> sensitivity(Slot slot);
+
+ private:
+  // With every input and output gradient x replaced by x(1 + size * u), for random u of rms 1.
+  struct Shake {
+    int probe = 0;
+    double size = 0;
+  };
+
+  Trial start(Shake shake) const;
+  std::optional<Tensor> read(Trial& trial, Slot slot, Shake shake) const;
+
+  const Context& context_;
+  Backend& baseline_;
+  const Trial& subject_;
+  std::optional<Trial> exact_;
+};
+
+}  // namespace opdiff

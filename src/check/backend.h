@@ -1,0 +1,124 @@
+// All that a check knows of the frameworks. bindings/ implements these over Python; tests
+// implement them with plain functions.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "case/case.h"
+#include "inputs/input.h"
+
+namespace opdiff {
+
+// A framework, or a record, would not do what was asked. This is a result, not a fault of ours.
+class Refusal : public std::runtime_error {
+ public:
+  enum Reason : uint8_t {
+    raised,         // an ordinary exception
+    bad_call,       // the line does not describe a call that could work
+    unsupported,    // no such API, compiler or kernel
+    no_reference,   // nothing to compare with
+    out_of_memory,  //
+    device_fault,   // the process cannot be trusted afterwards
+  };
+
+  Refusal(Reason why, const std::string& message) : std::runtime_error(message), reason(why) {}
+
+  Reason reason;
+};
+
+// One leaf of a call's result.
+struct Output {
+  enum Kind : uint8_t {
+    tensor,
+    number,       // a Python number, or nested lists of them, as a tensor
+    none,         // None, or a tensor that was never initialised
+    unspecified,  // from a reference: anything may stand here
+    shape_only,   // a tensor whose values are free, or are judged through others
+    draws,        // independent random values, judged by their distribution
+    violation,    // a property that must hold does not; the label says which
+  };
+
+  Kind kind = tensor;
+  std::string label;  // empty for the call's own results
+  Tensor values;
+  bool differentiable = false;
+};
+
+using Gradients = std::vector<std::optional<Tensor>>;
+
+// A forward pass that has run, with its graph.
+class Execution {
+ public:
+  virtual ~Execution() = default;
+
+  // Takes one entry per output, empty for those left unused, and gives one per input, empty
+  // where there is no gradient. Once only. Throws Refusal.
+  virtual Gradients backward(const Gradients& output_gradients) = 0;
+  // An input as it is now.
+  virtual Tensor input(size_t index) = 0;
+
+  std::string structure;  // the nesting of the call's own results, such as "[_,[_,_]]"
+  std::vector<Output> outputs;
+  bool drew_random = false;  // a call without a record used the framework's generator
+};
+
+struct Launch {
+  std::vector<Tensor> inputs;  // the framework may use the buffers as they are, and write to them
+  std::vector<bool> needs_gradient;
+  uint32_t seed = 0;
+  bool widened = false;  // dtype arguments and the default dtype are to be float64 too
+  // For a reference that follows the subject's choice among equally right results.
+  const Execution* observed = nullptr;
+};
+
+// One way to run a case: in the subject, in the reference, compiled, on another device.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+  // Throws Refusal.
+  virtual std::unique_ptr<Execution> forward(const Case& call, const Launch& launch) = 0;
+};
+
+// What the record says of an argument.
+struct Parameter {
+  std::string name;
+  bool may_change = false;
+  std::string no_gradient;  // if not empty, why the subject gives none by design
+};
+
+struct Traits {
+  std::string name;                   // of the record; aliases share it
+  std::vector<Parameter> parameters;  // one per argument of the case
+  bool random = false;
+  bool follows = false;  // the reference wants Launch::observed
+  // The reference is the subject's own function on the CPU, so only float64 makes it differ.
+  bool self_reference = false;
+};
+
+// A case's API, resolved and bound to the case's arguments.
+class Operation {
+ public:
+  virtual ~Operation() = default;
+
+  virtual const Traits& traits() const = 0;
+  // One per tensor of the case. Throws Refusal.
+  virtual std::vector<Input> inputs(const Case& call, Key key) = 0;
+  // The result's size, where the record knows better than the inputs' shapes suggest.
+  virtual std::optional<double> output_elements(const Case& call) = 0;
+
+  virtual Backend& subject() = 0;
+  virtual Backend& reference() = 0;
+};
+
+class Catalogue {
+ public:
+  virtual ~Catalogue() = default;
+  // The operation stays valid until the next call. Throws Refusal.
+  virtual Operation& bind(const Case& call) = 0;
+};
+
+}  // namespace opdiff

@@ -1,0 +1,37 @@
+// The checks, and the way from a case line to its outcome.
+#pragma once
+
+#include <span>
+
+#include "check/context.h"
+
+namespace opdiff {
+
+struct Check {
+  std::string_view name;
+  std::string_view summary;
+  Outcome (*run)(const Context&);
+};
+
+std::span<const Check> all_checks();
+// Null if there is none.
+const Check* find_check(std::string_view name);
+
+struct Request {
+  const Check& check;
+  std::string_view text;  // a line that parses
+  bool reference_first = false;
+};
+
+struct Checked {
+  Outcome outcome;
+  std::string operator_name;  // the record's, or the API's where there is none
+};
+
+Checked run_check(const Request& request, const Settings& settings, Catalogue& catalogue,
+                  Host& host);
+
+Outcome check_accuracy(const Context& context);
+Outcome check_smoke(const Context& context);
+
+}  // namespace opdiff

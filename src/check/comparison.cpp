@@ -1,0 +1,218 @@
+#include "check/comparison.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "tensor/access.h"
+
+namespace opdiff {
+namespace {
+
+bool holds_values(const Output& output) {
+  return output.kind == Output::tensor || output.kind == Output::number ||
+         output.kind == Output::shape_only;
+}
+
+std::string_view kind_text(const Output& output) {
+  if (output.kind == Output::number) return "a Python number";
+  return holds_values(output) ? "a tensor" : "None";
+}
+
+const Output* find_violation(const Trial& trial) {
+  const auto& outputs = trial.outputs();
+  const auto found = std::find_if(outputs.begin(), outputs.end(),
+                                  [](const Output& o) { return o.kind == Output::violation; });
+  return found == outputs.end() ? nullptr : &*found;
+}
+
+}  // namespace
+
+TensorErrors summarise(const Errors& errors, const Tensor& actual, const Tensor& expected,
+                       Stage stage, std::string name) {
+  TensorErrors summary{"",
+                       stage,
+                       std::move(name),
+                       std::string(info(actual.dtype).name),
+                       errors.elements,
+                       errors.bad,
+                       errors.largest_absolute,
+                       errors.largest_relative};
+  if (errors.bad == 0) return summary;
+  const int64_t worst = errors.bad_nonfinite > 0 ? errors.first_nonfinite : errors.absolute.index;
+  const int64_t columns = actual.shape.empty() ? 1 : actual.shape.back();
+  std::vector<std::string> rows;
+  for (int64_t row = 0; row < std::min<int64_t>(errors.elements / columns, Errors::kMapSide);
+       ++row) {
+    const int64_t* cells = errors.map.data() + row * Errors::kMapSide;
+    const int64_t width = std::min<int64_t>(columns, Errors::kMapSide);
+    rows.push_back(fmt::format("[{}]", fmt::join(cells, cells + width, ",")));
+  }
+  summary.details = fmt::format(
+      R"({{"shape":{},"worst":{},"actual":"{}","expected":"{}","histogram":[{}],"map":[{}]}})",
+      shape_text(actual.shape), shape_text(unravel(worst, actual.shape)),
+      element_text(actual, worst), element_text(expected, worst), fmt::join(errors.histogram, ","),
+      fmt::join(rows, ","));
+  return summary;
+}
+
+Comparison::Comparison(const Context& context, const Trial& subject, const Trial& baseline,
+                       Options options)
+    : context_(context), subject_(subject), baseline_(baseline), options_(options) {
+  if (options.arbiter != nullptr) arbiter_.emplace(context, *options.arbiter, subject);
+}
+
+bool Comparison::outputs_agree() {
+  const std::vector<Output>& actual = subject_.outputs();
+  const std::vector<Output>& expected = baseline_.outputs();
+  const std::string& structure = subject_.execution()->structure;
+  if (structure != baseline_.execution()->structure) {
+    return fail(Kind::structure, Stage::forward,
+                fmt::format("the result has the form {}, expected {}", shorten(structure, 100),
+                            shorten(baseline_.execution()->structure, 100)));
+  }
+
+  // The call's own results come first. What a record derives from them follows, and means
+  // something only if they have the right shapes and keep what must hold.
+  const auto own = static_cast<size_t>(std::count(structure.begin(), structure.end(), '_'));
+  for (size_t i = 0; i <= actual.size(); ++i) {
+    if (i == own) {
+      if (const Output* violation = find_violation(subject_)) {
+        return fail(context_.operation.traits().random ? Kind::distribution : Kind::value,
+                    Stage::forward, violation->label);
+      }
+      if (const Output* violation = find_violation(baseline_)) {
+        outcome_ = {Verdict::unchecked, std::nullopt, Stage::forward, Side::reference,
+                    "the reference's result is not valid: " + violation->label};
+        return false;
+      }
+      if (actual.size() != expected.size()) {
+        return fail(Kind::structure, Stage::forward, "the results differ in their parts");
+      }
+    }
+    if (i == actual.size()) break;
+    if (expected[i].kind == Output::unspecified || actual[i].kind == Output::draws) continue;
+    if (kind_text(actual[i]) != kind_text(expected[i])) {
+      return fail(Kind::structure, Stage::forward,
+                  fmt::format("{} is {}, expected {}", name({Stage::forward, i}),
+                              kind_text(actual[i]), kind_text(expected[i])));
+    }
+    if (holds_values(actual[i]) &&
+        !forms_agree({Stage::forward, i}, actual[i].values, expected[i].values)) {
+      return false;
+    }
+  }
+
+  for (size_t i = 0; i < actual.size(); ++i) {
+    if (!holds_values(expected[i])) continue;
+    outcome_.outputs_compared += i < own;
+    if (expected[i].kind == Output::shape_only || !options_.values) continue;
+    if (!values_agree({Stage::forward, i}, actual[i].values, expected[i].values)) return false;
+  }
+  return true;
+}
+
+bool Comparison::gradients_agree() {
+  if (!subject_.differentiated() && !baseline_.differentiated()) return true;
+  for (size_t i = 0; i < context_.inputs.size(); ++i) {
+    const auto& actual = subject_.gradients()[i];
+    const auto& expected = baseline_.gradients()[i];
+    if (!subject_.needs_gradient(i) || (!actual && !expected)) continue;
+    ++outcome_.gradients_compared;
+    const Slot slot{Stage::backward, i};
+    const bool agree = actual && expected ? forms_agree(slot, *actual, *expected) &&
+                                                values_agree(slot, *actual, *expected)
+                                          : lone_gradient_is_zero(i);
+    if (!agree) return false;
+  }
+  return true;
+}
+
+// No gradient and a gradient of zeros mean the same.
+bool Comparison::lone_gradient_is_zero(size_t input) {
+  const auto& actual = subject_.gradients()[input];
+  const Tensor& given = actual ? *actual : *baseline_.gradients()[input];
+  if (!judge(given, zeros(given.dtype, given.shape), {Standard::tolerance})) return true;
+  return fail(
+      Kind::structure, Stage::backward,
+      name({Stage::backward, input}) +
+          (actual ? " is not zero, expected none" : " is missing, expected one that is not zero"));
+}
+
+bool Comparison::forms_agree(Slot slot, const Tensor& actual, const Tensor& expected) {
+  if (actual.shape != expected.shape) {
+    return fail(Kind::shape, slot.stage,
+                fmt::format("{} has shape {}, expected {}", name(slot), shape_text(actual.shape),
+                            shape_text(expected.shape)));
+  }
+  if (actual.dtype == expected.dtype ||
+      (options_.baseline_widened && widened(actual.dtype) == widened(expected.dtype))) {
+    return true;
+  }
+  return fail(Kind::dtype, slot.stage,
+              fmt::format("{} has dtype {}, expected {}", name(slot), info(actual.dtype).name,
+                          info(expected.dtype).name));
+}
+
+bool Comparison::values_agree(Slot slot, const Tensor& actual, const Tensor& expected) {
+  const Tensor rounded =
+      expected.dtype == actual.dtype ? expected : convert(expected, actual.dtype);
+  const auto found = judge(actual, rounded, options_.standard, appeal(slot, actual, expected));
+  if (!found) return true;
+  const Errors& errors = found->errors;
+  outcome_.tensors.push_back(summarise(errors, actual, rounded, slot.stage, name(slot)));
+  const Kind kind = errors.bad_nonfinite > 0 ? Kind::nonfinite
+                    : found->within_float32  ? Kind::precision
+                                             : Kind::value;
+  return fail(kind, slot.stage,
+              fmt::format("{}{}: {}", name(slot),
+                          kind == Kind::precision ? " has only float32 accuracy" : "",
+                          describe(errors, actual, rounded)));
+}
+
+Appeal Comparison::appeal(Slot slot, const Tensor& actual, const Tensor& expected) {
+  Appeal appeal;
+  double largest = 1;
+  const auto passes_through = [&](DType dtype, const Shape& shape) {
+    largest = std::max(largest, double(element_count(shape)));
+    // 8-bit floats are storage: kernels widen them before they compute.
+    if (has_autograd(dtype) && relative_tolerance(dtype) > relative_tolerance(appeal.coarsest)) {
+      appeal.coarsest = dtype;
+    }
+  };
+  for (const TensorSpec& input : context_.call.tensors) passes_through(input.dtype, input.shape);
+  if (slot.stage == Stage::backward) {
+    for (const Output& output : subject_.outputs()) {
+      if (output.differentiable) passes_through(output.values.dtype, output.values.shape);
+    }
+  }
+  appeal.terms = largest / std::max(1.0, double(actual.size()));
+  if (arbiter_) {
+    appeal.exact = [this, slot] { return arbiter_->exact(slot); };
+    appeal.sensitivity = [this, slot] { return arbiter_->sensitivity(slot); };
+  }
+  if (options_.baseline_widened) appeal.exact = [&expected] { return expected; };
+  return appeal;
+}
+
+std::string Comparison::name(Slot slot) const {
+  if (slot.stage == Stage::backward) return "gradient of " + context_.input_name(slot.index);
+  const std::string& label = subject_.outputs()[slot.index].label;
+  if (!label.empty()) return label;
+  return subject_.execution()->structure == "_" ? "output" : fmt::format("output {}", slot.index);
+}
+
+bool Comparison::fail(Kind kind, Stage stage, std::string message) {
+  outcome_ = counted(mismatch(kind, stage, std::move(message)));
+  return false;
+}
+
+Outcome Comparison::counted(Outcome other) const {
+  other.outputs_compared = outcome_.outputs_compared;
+  other.gradients_compared = outcome_.gradients_compared;
+  other.tensors = outcome_.tensors;
+  return other;
+}
+
+}  // namespace opdiff

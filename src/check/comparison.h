@@ -1,0 +1,53 @@
+#pragma once
+
+#include "check/arbiter.h"
+
+namespace opdiff {
+
+// Compares a subject's trial with a baseline's, outputs first and gradients later, and keeps
+// count. The first mismatch becomes the outcome.
+class Comparison {
+ public:
+  struct Options {
+    Standard standard;
+    // Runs the second stage of the default standard. Without one, `expected` stands in for it.
+    Backend* arbiter = nullptr;
+    // The baseline ran in float64, so its dtypes say nothing and it is its own second stage.
+    bool baseline_widened = false;
+    // False where the two sides drew different random numbers.
+    bool values = true;
+  };
+
+  Comparison(const Context& context, const Trial& subject, const Trial& baseline, Options options);
+
+  // Structure, then shapes and dtypes, then values. False on a mismatch.
+  bool outputs_agree();
+  // Both trials must have run backward.
+  bool gradients_agree();
+
+  // A pass with the counts so far, or the mismatch.
+  const Outcome& outcome() const { return outcome_; }
+  // `other` with this comparison's counts and tensors.
+  Outcome counted(Outcome other) const;
+
+ private:
+  bool fail(Kind kind, Stage stage, std::string message);
+  bool forms_agree(Slot slot, const Tensor& actual, const Tensor& expected);
+  bool values_agree(Slot slot, const Tensor& actual, const Tensor& expected);
+  bool lone_gradient_is_zero(size_t input);
+  std::string name(Slot slot) const;
+  Appeal appeal(Slot slot, const Tensor& actual, const Tensor& expected);
+
+  const Context& context_;
+  const Trial& subject_;
+  const Trial& baseline_;
+  Options options_;
+  std::optional<Arbiter> arbiter_;
+  Outcome outcome_;
+};
+
+// The stored form of a tensor's errors, with the histogram and the map if any element is bad.
+TensorErrors summarise(const Errors& errors, const Tensor& actual, const Tensor& expected,
+                       Stage stage, std::string name);
+
+}  // namespace opdiff

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "check/backend.h"
+#include "check/outcome.h"
+#include "check/settings.h"
+
+namespace opdiff {
+
+// What a check needs from the process that runs it.
+class Host {
+ public:
+  virtual ~Host() = default;
+  // Says where the work is, so that a crash or a hang can be placed. Must be cheap.
+  virtual void enter(Stage stage, std::optional<Side> side) = 0;
+  // The case needs this much memory in all. Throws Concluded if it can never have it, and
+  // something of the host's own if it has to wait.
+  virtual void reserve(double bytes) = 0;
+  // The reference has run this case alone, so a later crash in it is not its own doing.
+  virtual void reference_survived() = 0;
+};
+
+// Thrown to end a check early, from however deep, with its result.
+struct Concluded {
+  Outcome outcome;
+};
+
+// One case on its way through one check.
+struct Context {
+  const Settings& settings;
+  Host& host;
+  Operation& operation;
+  const Case& call;
+  Key key;
+  std::vector<Input> inputs;
+  std::vector<size_t> argument_of;     // for each input
+  mutable double predicted_bytes = 0;  // corrected once a side has shown its result
+  // On a second attempt after running out of memory or a crash in the reference: the reference
+  // first runs alone, to show whose doing that was.
+  bool reference_first = false;
+
+  const Parameter& parameter(size_t input) const {
+    return operation.traits().parameters[argument_of[input]];
+  }
+  // "x", or "x[2]" for one of a list.
+  std::string input_name(size_t input) const;
+  bool wants_gradient(size_t input) const;
+};
+
+}  // namespace opdiff

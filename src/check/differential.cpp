@@ -1,0 +1,110 @@
+#include "check/differential.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "check/randomness.h"
+
+namespace opdiff {
+namespace {
+
+Outcome both_refuse(const Trial& subject, const Refusal& reference) {
+  if (subject.refusal().reason != Refusal::raised) return refused(subject);
+  const bool absent = reference.reason == Refusal::no_reference;
+  return {Verdict::invalid, std::nullopt, subject.stage(), absent ? Side::subject : Side::both,
+          fmt::format("{}\n{}: {}", subject.refusal().what(),
+                      absent ? "Nothing says that the call is legal" : "The reference refuses too",
+                      reference.what())};
+}
+
+// Says what a pass did not cover.
+std::string omissions(const Context& context, const Trial& subject) {
+  std::string notes;
+  const auto note = [&](const std::string& text) {
+    if (notes.find(text) == std::string::npos) notes += (notes.empty() ? "" : "; ") + text;
+  };
+  for (size_t i = 0; i < context.inputs.size(); ++i) {
+    const DType dtype = context.inputs[i].spec.dtype;
+    const Parameter& parameter = context.parameter(i);
+    if (is_inexact(dtype) && !has_autograd(dtype)) {
+      note(fmt::format("{} has no autograd", info(dtype).name));
+    } else if (is_inexact(dtype) && !parameter.no_gradient.empty()) {
+      note(fmt::format("no gradient for {}: {}", parameter.name, parameter.no_gradient));
+    }
+  }
+  std::string derived;
+  bool free_values = false;
+  for (const Output& output : subject.outputs()) {
+    free_values |= output.kind == Output::shape_only;
+    if (output.kind == Output::tensor && !output.label.empty()) {
+      derived += (derived.empty() ? "" : ", ") + output.label;
+    }
+  }
+  if (free_values && !context.operation.traits().random) {
+    note(derived.empty() ? "shape and dtype only" : "compared through " + derived);
+  }
+  return notes;
+}
+
+}  // namespace
+
+Outcome unchecked(const Context& context, Trial& subject, const Refusal& reason, Stage stage) {
+  subject.backward();
+  if (!subject.ok()) return both_refuse(subject, reason);
+  if (auto changed = find_changed_input(context, subject)) return *changed;
+  const bool absent = reason.reason == Refusal::no_reference;
+  return {Verdict::unchecked, std::nullopt, stage, Side::reference,
+          fmt::format("{}{}", absent ? "" : "the reference refuses: ", reason.what())};
+}
+
+Outcome differential(const Context& context, const Pairing& pairing) {
+  const auto run_baseline = [&](const Execution* observed) {
+    Launch launch = pairing.baseline_widened ? widened_launch(context) : standard_launch(context);
+    launch.observed = observed;
+    return Trial(context, pairing.baseline, Side::reference, std::move(launch));
+  };
+  if (context.reference_first) {
+    run_baseline(nullptr).backward();
+    context.host.reference_survived();
+  }
+
+  Trial subject(context, pairing.subject, Side::subject, standard_launch(context));
+  if (!subject.ok() && subject.refusal().reason != Refusal::raised) return refused(subject);
+  Trial baseline = run_baseline(subject.execution());
+  if (!subject.ok())
+    return baseline.ok() ? refused(subject) : both_refuse(subject, baseline.refusal());
+  if (!baseline.ok()) return unchecked(context, subject, baseline.refusal(), Stage::forward);
+
+  const bool random = context.operation.traits().random || subject.execution()->drew_random;
+  const bool same_draws = !random || pairing.baseline_follows;
+  Comparison comparison(
+      context, subject, baseline,
+      {context.settings.standard, &pairing.baseline, pairing.baseline_widened, same_draws});
+  if (!comparison.outputs_agree()) {
+    // A changed input explains more than the wrong output that may come with it.
+    return comparison.counted(find_changed_input(context, subject).value_or(comparison.outcome()));
+  }
+
+  subject.backward();
+  if (same_draws) baseline.backward(baseline.output_gradients(&subject));
+  if (!baseline.ok()) {
+    return comparison.counted(unchecked(context, subject, baseline.refusal(), Stage::backward));
+  }
+  if (!subject.ok()) return comparison.counted(refused(subject));
+  if (auto changed = find_changed_input(context, subject)) return comparison.counted(*changed);
+  if (same_draws && !comparison.gradients_agree()) return comparison.outcome();
+
+  Outcome outcome = comparison.outcome();
+  if (outcome.outputs_compared == 0) {
+    return {Verdict::unchecked, std::nullopt, Stage::forward, Side::both,
+            "the call gives nothing to compare"};
+  }
+  if (random) outcome = comparison.counted(check_randomness(context, pairing));
+  if (outcome.verdict != Verdict::pass) return outcome;
+  const std::string notes = omissions(context, subject);
+  outcome.message += (outcome.message.empty() || notes.empty() ? "" : "; ") + notes;
+  return outcome;
+}
+
+}  // namespace opdiff

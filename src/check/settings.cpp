@@ -1,0 +1,41 @@
+#include "check/settings.h"
+
+#include "base/json.h"
+
+namespace opdiff {
+
+NLOHMANN_JSON_SERIALIZE_ENUM(Standard::Rule, {{Standard::adaptive, "default"},
+                                              {Standard::tolerance, "tolerance"},
+                                              {Standard::bitwise, "bitwise"}})
+
+namespace {
+
+// The one list of the fields and their stored names. S is Settings or const Settings.
+template <class S, class Visit>
+void for_each_field(S& settings, Visit visit) {
+  visit("seed", settings.seed);
+  visit("device", settings.device);
+  visit("standard", settings.standard.rule);
+  visit("atol", settings.standard.atol);
+  visit("rtol", settings.standard.rtol);
+  visit("plugins", settings.plugins);
+}
+
+}  // namespace
+
+std::string to_json_text(const Settings& settings) {
+  Json object;
+  for_each_field(settings, [&](const char* name, const auto& field) { object[name] = field; });
+  return to_text(object);
+}
+
+Settings settings_from_json(std::string_view text) {
+  const Json object = parse_json(text);
+  Settings settings;
+  for_each_field(settings, [&](const char* name, auto& field) {
+    if (object.contains(name)) object[name].get_to(field);
+  });
+  return settings;
+}
+
+}  // namespace opdiff

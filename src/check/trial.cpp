@@ -1,0 +1,130 @@
+#include "check/trial.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "check/footprint.h"
+#include "compare/errors.h"
+#include "tensor/access.h"
+
+namespace opdiff {
+
+Launch standard_launch(const Context& context) {
+  Launch launch;
+  // Zero asks some generators to seed themselves.
+  launch.seed = static_cast<uint32_t>(context.key >> 33) | 1;
+  launch.inputs.reserve(context.inputs.size());
+  for (size_t i = 0; i < context.inputs.size(); ++i) {
+    launch.inputs.push_back(context.inputs[i].make());
+    launch.needs_gradient.push_back(context.wants_gradient(i));
+  }
+  return launch;
+}
+
+Launch widened_launch(const Context& context) {
+  Launch launch = standard_launch(context);
+  launch.widened = true;
+  for (Tensor& input : launch.inputs) {
+    if (widened(input.dtype) != input.dtype) input = convert(input, widened(input.dtype));
+  }
+  return launch;
+}
+
+template <class Step>
+void Trial::attempt(Stage stage, Step step) {
+  stage_ = stage;
+  context_->host.enter(stage, side_);
+  try {
+    step();
+  } catch (const Refusal& refusal) {
+    if (refusal.reason == Refusal::out_of_memory || refusal.reason == Refusal::device_fault) {
+      throw Concluded{refused(refusal, stage, side_)};
+    }
+    refusal_ = refusal;
+  }
+  // Damage that shows only when results are read or freed is the subject's until proved otherwise.
+  context_->host.enter(stage, Side::subject);
+}
+
+Trial::Trial(const Context& context, Backend& backend, Side side, Launch launch)
+    : context_(&context), side_(side), launch_(std::move(launch)) {
+  attempt(Stage::forward, [&] { execution_ = backend.forward(context.call, launch_); });
+  if (!ok() || launch_.widened) return;
+  double bytes = 0;
+  for (const Output& output : outputs()) {
+    bytes += double(output.values.size()) * size_of(output.values.dtype);
+  }
+  context.predicted_bytes =
+      std::max(context.predicted_bytes, bytes_with_result(context.call, bytes));
+  context.host.reserve(context.predicted_bytes);
+}
+
+Gradients Trial::output_gradients(const Trial* like) const {
+  if (!ok() || stage_ == Stage::backward) return {};
+  Gradients gradients(outputs().size());
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    if (!outputs()[i].differentiable) continue;
+    const Tensor& output = outputs()[i].values;
+    DType dtype = output.dtype;
+    if (like != nullptr && i < like->outputs().size() &&
+        widened(like->outputs()[i].values.dtype) == widened(dtype)) {
+      dtype = like->outputs()[i].values.dtype;
+    }
+    // Away from zero, so that no element's gradient goes unchecked.
+    gradients[i] = random_tensor(dtype, output.shape, {0.25, 1, /*either_sign=*/true},
+                                 derive_key(context_->key, "output gradient", i));
+    if (dtype != output.dtype) gradients[i] = convert(*gradients[i], output.dtype);
+  }
+  return gradients;
+}
+
+void Trial::backward(const Gradients& output_gradients) {
+  if (!ok() || stage_ == Stage::backward) return;
+  gradients_.resize(launch_.inputs.size());
+  const auto any = [](const auto& items) {
+    return std::any_of(items.begin(), items.end(), [](const auto& item) { return bool(item); });
+  };
+  differentiated_ = any(output_gradients) && any(launch_.needs_gradient);
+  if (!differentiated_) return;
+  attempt(Stage::backward, [&] { gradients_ = execution_->backward(output_gradients); });
+}
+
+Outcome refused(const Refusal& refusal, Stage stage, std::optional<Side> side) {
+  // By Refusal::Reason.
+  constexpr std::array kVerdicts = {Verdict::error,     Verdict::invalid, Verdict::unsupported,
+                                    Verdict::unchecked, Verdict::oom,     Verdict::crash};
+  return {kVerdicts[refusal.reason], std::nullopt, stage, side, refusal.what()};
+}
+
+Outcome refused(const Trial& trial) {
+  return refused(trial.refusal(), trial.stage(), trial.side());
+}
+
+Outcome mismatch(Kind kind, Stage stage, std::string message) {
+  return {Verdict::mismatch, kind, stage, Side::subject, std::move(message)};
+}
+
+std::optional<Outcome> find_changed_input(const Context& context, const Trial& trial) {
+  for (size_t i = 0; i < context.inputs.size(); ++i) {
+    if (context.parameter(i).may_change) continue;
+    const Tensor after = trial.execution()->input(i);
+    if (context.inputs[i].matches(after)) continue;
+    const Tensor before = context.inputs[i].make();
+    std::string change =
+        fmt::format("it was {} {} and is {} {}", info(before.dtype).name, shape_text(before.shape),
+                    info(after.dtype).name, shape_text(after.shape));
+    if (after.shape == before.shape && after.dtype == before.dtype) {
+      const Errors errors = scan(after, before, nullptr, [](const Element&) { return true; });
+      change = fmt::format("{} of {} elements, first at {} (was {}, is {})", errors.bad,
+                           errors.elements, shape_text(unravel(errors.first_bad, after.shape)),
+                           element_text(before, errors.first_bad),
+                           element_text(after, errors.first_bad));
+    }
+    return mismatch(Kind::input_changed, trial.stage(),
+                    fmt::format("input {} was changed: {}", context.input_name(i), change));
+  }
+  return std::nullopt;
+}
+
+}  // namespace opdiff

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "check/context.h"
+
+namespace opdiff {
+
+// The case's inputs, freshly made, with gradients wanted wherever there can be one.
+Launch standard_launch(const Context& context);
+// The same values in float64.
+Launch widened_launch(const Context& context);
+
+// One side's run of a case: forward, then perhaps backward. A refusal is kept, not thrown,
+// unless the process ran out of memory or the device faulted; these throw Concluded.
+class Trial {
+ public:
+  // Runs the forward pass.
+  Trial(const Context& context, Backend& backend, Side side, Launch launch);
+
+  bool ok() const { return !refusal_; }
+  const Refusal& refusal() const { return *refusal_; }
+  Stage stage() const { return stage_; }
+  Side side() const { return side_; }
+
+  // Null if forward was refused.
+  Execution* execution() const { return execution_.get(); }
+  const std::vector<Output>& outputs() const { return execution_->outputs; }
+  bool needs_gradient(size_t input) const { return launch_.needs_gradient[input]; }
+
+  // A random gradient for each differentiable output, the same for every side. With `like`, they
+  // are drawn in the dtypes of that trial's outputs and then converted.
+  Gradients output_gradients(const Trial* like = nullptr) const;
+  // Does nothing after a refusal or an earlier backward.
+  void backward(const Gradients& output_gradients);
+  void backward() { backward(output_gradients()); }
+  // Whether backward had anything to do.
+  bool differentiated() const { return differentiated_; }
+  const Gradients& gradients() const { return gradients_; }
+
+ private:
+  template <class Step>
+  void attempt(Stage stage, Step step);
+
+  const Context* context_;
+  Side side_;
+  Launch launch_;
+  Stage stage_ = Stage::forward;
+  std::optional<Refusal> refusal_;
+  std::unique_ptr<Execution> execution_;
+  bool differentiated_ = false;
+  Gradients gradients_;
+};
+
+// The verdict for a trial's refusal when nothing speaks against the call.
+Outcome refused(const Trial& trial);
+Outcome refused(const Refusal& refusal, Stage stage, std::optional<Side> side);
+Outcome mismatch(Kind kind, Stage stage, std::string message);
+
+// A mismatch if the trial changed an input that it should have left alone.
+std::optional<Outcome> find_changed_input(const Context& context, const Trial& trial);
+
+}  // namespace opdiff

@@ -1,0 +1,238 @@
+#include "store/store.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace opdiff {
+namespace {
+
+constexpr std::string_view kFileName = "results.sqlite";
+constexpr int kApplicationId = 0x6f706466;  // "opdf"
+
+constexpr std::string_view kSchema = R"(
+  CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+  CREATE TABLE results (
+    place INTEGER PRIMARY KEY, id TEXT NOT NULL, case_text TEXT NOT NULL, api TEXT NOT NULL,
+    operator TEXT NOT NULL, check_name TEXT NOT NULL, device TEXT NOT NULL, verdict TEXT NOT NULL,
+    kind TEXT, stage TEXT, side TEXT, message TEXT, outputs_compared INTEGER NOT NULL,
+    gradients_compared INTEGER NOT NULL, seconds REAL NOT NULL, details TEXT,
+    excluded INTEGER NOT NULL);
+  CREATE TABLE tensors (
+    result INTEGER NOT NULL REFERENCES results, leg TEXT, stage TEXT NOT NULL, name TEXT NOT NULL,
+    dtype TEXT NOT NULL, elements INTEGER NOT NULL, bad INTEGER NOT NULL, absolute_error REAL,
+    relative_error REAL, details TEXT);
+  CREATE INDEX tensors_by_result ON tensors (result);
+)";
+
+template <class Enum>
+std::optional<std::string_view> name_or_null(std::optional<Enum> value) {
+  return value ? std::optional(name_of(*value)) : std::nullopt;
+}
+
+std::optional<std::string_view> text_or_null(std::string_view text) {
+  return text.empty() ? std::nullopt : std::optional(text);
+}
+
+template <class Enum>
+Enum required(std::string_view name) {
+  if (const auto value = from_name<Enum>(name)) return *value;
+  throw UserError(fmt::format("the store is damaged: it holds the word \"{}\"", printable(name)));
+}
+
+uint64_t parse_id(std::string_view text) {
+  uint64_t id = 0;
+  std::from_chars(text.begin(), text.end(), id, 16);
+  return id;
+}
+
+int64_t scalar(const Database& database, std::string_view sql) {
+  Statement query = database.prepare(sql);
+  return query.step() ? query.integer(0) : 0;
+}
+
+Row read_row(const Statement& in) {
+  const auto text = [&](int column) { return std::string(in.text(column)); };
+  return {
+      parse_id(in.text(1)),
+      text(2),
+      text(3),
+      text(4),
+      text(5),
+      text(6),
+      {required<Verdict>(in.text(7)), from_name<Kind>(in.text(8)), from_name<Stage>(in.text(9)),
+       from_name<Side>(in.text(10)), text(11), int(in.integer(12)), int(in.integer(13)), text(15)},
+      in.real(14),
+      in.integer(16) != 0};
+}
+
+TensorErrors read_tensor(const Statement& in) {
+  const auto text = [&](int column) { return std::string(in.text(column)); };
+  return {text(1),       required<Stage>(in.text(2)),
+          text(3),       text(4),
+          in.integer(5), in.integer(6),
+          in.real(7),    in.real(8),
+          text(9)};
+}
+
+}  // namespace
+
+Store::Store(std::filesystem::path folder, Fd lock, Database::Mode mode)
+    : folder_(std::move(folder)), lock_(std::move(lock)), database_(folder_ / kFileName, mode) {
+  const std::string file = (folder_ / kFileName).string();
+  if (scalar(database_, "SELECT count(*) FROM sqlite_master") == 0) {
+    if (mode == Database::read) throw UserError(file + " is empty: its run never got started");
+    database_.execute("PRAGMA journal_mode = WAL");
+    database_.execute(
+        fmt::format("BEGIN; {} PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT",
+                    kSchema, kApplicationId, kStoreVersion));
+  }
+  if (scalar(database_, "PRAGMA application_id") != kApplicationId) {
+    throw UserError(file + " is not an opdiff store");
+  }
+  if (const int64_t version = scalar(database_, "PRAGMA user_version"); version > kStoreVersion) {
+    throw UserError(
+        fmt::format("{} has format {}, and this opdiff knows formats up to {}; upgrade it", file,
+                    version, kStoreVersion));
+  }
+  if (mode == Database::read) return;
+  // With a write-ahead log this is safe against any kill; a power cut may lose the last commits.
+  database_.execute("PRAGMA synchronous = NORMAL");
+  insert_row_ =
+      database_.prepare("INSERT INTO results VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)");
+  insert_tensor_ = database_.prepare("INSERT INTO tensors VALUES (?,?,?,?,?,?,?,?,?,?)");
+}
+
+Store Store::open(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(folder / kFileName, ignored)) {
+    throw UserError(fmt::format("{} holds no run: it has no {}", folder.string(), kFileName));
+  }
+  return {folder, Fd(), Database::read};
+}
+
+Store Store::open_for_writing(const std::filesystem::path& folder) {
+  make_folder(folder);
+  Fd lock = open_file(folder / "lock", O_RDWR | O_CREAT);
+  if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK) throw_errno("cannot lock " + folder.string());
+    throw UserError(fmt::format("{} is in use by another run; wait for it, or choose another --out",
+                                folder.string()));
+  }
+  return {folder, std::move(lock), Database::write};
+}
+
+std::optional<std::string> Store::meta(std::string_view key) const {
+  Statement query = database_.prepare("SELECT value FROM meta WHERE key = ?");
+  if (!query.with(key).step()) return std::nullopt;
+  return std::string(query.text(0));
+}
+
+void Store::set_meta(std::string_view key, std::string_view value) {
+  begin();
+  database_.prepare("INSERT OR REPLACE INTO meta VALUES (?, ?)").with(key, value).step();
+}
+
+void Store::add(const Row& row, int64_t replaces) {
+  begin();
+  if (replaces != 0) {
+    database_.prepare("DELETE FROM tensors WHERE result = ?").with(replaces).step();
+    database_.prepare("DELETE FROM results WHERE place = ?").with(replaces).step();
+  }
+  const Outcome& outcome = row.outcome;
+  const std::string id = id_text(row.id);
+  insert_row_
+      ->with(id, row.text, row.api, row.operator_name, row.check, row.device,
+             name_of(outcome.verdict), name_or_null(outcome.kind), name_or_null(outcome.stage),
+             name_or_null(outcome.side), text_or_null(outcome.message), outcome.outputs_compared,
+             outcome.gradients_compared, row.seconds, text_or_null(outcome.details),
+             int{row.excluded})
+      .step();
+  const int64_t place = database_.last_row();
+  for (const TensorErrors& tensor : outcome.tensors) {
+    insert_tensor_
+        ->with(place, text_or_null(tensor.leg), name_of(tensor.stage), tensor.name, tensor.dtype,
+               tensor.elements, tensor.bad, tensor.absolute, tensor.relative,
+               text_or_null(tensor.details))
+        .step();
+  }
+}
+
+void Store::begin() {
+  if (!database_.in_transaction()) database_.execute("BEGIN IMMEDIATE");
+}
+
+void Store::commit() {
+  if (database_.in_transaction()) database_.execute("COMMIT");
+}
+
+bool Store::has_rows() const { return scalar(database_, "SELECT 1 FROM results LIMIT 1") != 0; }
+
+std::vector<StoredVerdict> Store::verdicts() const {
+  std::vector<StoredVerdict> all;
+  all.reserve(scalar(database_, "SELECT count(*) FROM results"));
+  for (Statement query = database_.prepare("SELECT id, place, verdict, excluded FROM results");
+       query.step();) {
+    all.push_back({parse_id(query.text(0)), query.integer(1), required<Verdict>(query.text(2)),
+                   query.integer(3) != 0});
+  }
+  std::sort(all.begin(), all.end(), [](const auto& a, const auto& b) { return a.id < b.id; });
+  return all;
+}
+
+std::vector<Tally> Store::tallies() const {
+  // Counted here, because GROUP BY would sort every row.
+  std::map<std::tuple<std::string, Verdict, std::optional<Side>>, int64_t> counts;
+  for (Statement query = database_.prepare("SELECT api, verdict, side FROM results");
+       query.step();) {
+    ++counts[{std::string(query.text(0)), required<Verdict>(query.text(1)),
+              from_name<Side>(query.text(2))}];
+  }
+  std::vector<Tally> all;
+  all.reserve(counts.size());
+  for (const auto& [key, count] : counts) {
+    all.push_back({std::get<0>(key), std::get<1>(key), std::get<2>(key), count});
+  }
+  return all;
+}
+
+void Store::for_each_row(const std::function<void(const Row&)>& visit,
+                         std::string_view where) const {
+  Statement rows = database_.prepare(fmt::format(
+      "SELECT *, place IN (SELECT result FROM tensors) FROM results WHERE {} ORDER BY place",
+      where));
+  Statement tensors = database_.prepare("SELECT * FROM tensors WHERE result = ? ORDER BY rowid");
+  while (rows.step()) {
+    Row row = read_row(rows);
+    if (rows.integer(17) != 0) {
+      for (tensors.with(rows.integer(0)); tensors.step();) {
+        row.outcome.tensors.push_back(read_tensor(tensors));
+      }
+    }
+    visit(row);
+  }
+}
+
+Row Store::find(std::string_view prefix) const {
+  const std::string digits = lower_case(prefix);
+  std::vector<Row> found;
+  if (!digits.empty() && digits.find_first_not_of("0123456789abcdef") == std::string::npos) {
+    for_each_row(
+        [&](const Row& row) {
+          if (found.size() < 2) found.push_back(row);
+        },
+        fmt::format("id GLOB '{}*'", digits));
+  }
+  if (found.size() == 1) return found[0];
+  throw UserError(fmt::format("{} case in {} has an id that starts with \"{}\"",
+                              found.empty() ? "no" : "more than one", folder_.string(),
+                              printable(prefix)));
+}
+
+}  // namespace opdiff

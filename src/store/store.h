@@ -1,0 +1,79 @@
+// A run's results: DIR/results.sqlite. docs/store.md gives the tables.
+//
+// A row is written once, after its case has ended, and rows are committed in groups through a
+// write-ahead log. A kill therefore loses at most the last group, whole, and those cases run
+// again. Readers may open the store while a run is writing.
+//
+// `results` has no index on its id. Ids are random, so an index would dirty a page for every
+// row and cap a run at a few thousand rows a second. Ids stay unique because a writer holds the
+// folder's lock, reads the stored ids first, and replaces a row in the transaction that adds
+// its successor.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "base/file.h"
+#include "store/database.h"
+#include "store/row.h"
+
+namespace opdiff {
+
+inline constexpr int kStoreVersion = 1;
+
+// What planning needs to know of a row that is already there.
+struct StoredVerdict {
+  uint64_t id;
+  int64_t place;  // for Store::add's `replaces`
+  Verdict verdict;
+  bool excluded;
+};
+
+struct Tally {
+  std::string api;
+  Verdict verdict;
+  std::optional<Side> side;
+  int64_t count;
+};
+
+class Store {
+ public:
+  // Throws UserError if the folder holds no store, or one from a later release.
+  static Store open(const std::filesystem::path& folder);
+  // Creates what is missing and takes the folder's lock. Throws UserError if a run holds it.
+  static Store open_for_writing(const std::filesystem::path& folder);
+
+  const std::filesystem::path& folder() const { return folder_; }
+
+  std::optional<std::string> meta(std::string_view key) const;
+  void set_meta(std::string_view key, std::string_view value);
+
+  // `replaces` is the place of an earlier row with the same id, or 0.
+  void add(const Row& row, int64_t replaces = 0);
+  // Makes everything so far survive a kill.
+  void commit();
+
+  bool has_rows() const;
+  // Sorted by id.
+  std::vector<StoredVerdict> verdicts() const;
+  std::vector<Tally> tallies() const;
+  // In the order they were stored. `where` is SQL over the table `results`, with no user's text.
+  void for_each_row(const std::function<void(const Row&)>& visit,
+                    std::string_view where = "1") const;
+  // The one row whose id starts with `prefix`. Throws UserError if there is none, or several.
+  Row find(std::string_view prefix) const;
+
+ private:
+  Store(std::filesystem::path folder, Fd lock, Database::Mode mode);
+  void begin();
+
+  std::filesystem::path folder_;
+  Fd lock_;
+  Database database_;
+  std::optional<Statement> insert_row_;
+  std::optional<Statement> insert_tensor_;
+};
+
+}  // namespace opdiff
