@@ -1,0 +1,55 @@
+// One command's options. It wraps CLI11, which is too slow to compile into every command's file.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace CLI {
+class App;
+}
+
+namespace opdiff {
+
+// Thrown by parse() after it has printed the help.
+struct HelpShown {};
+
+class CommandLine {
+ public:
+  // Takes an option's text. It may throw a UserError, which gets the option's name in front.
+  using Setter = std::function<void(const std::string&)>;
+
+  CommandLine(const std::string& name, const std::string& summary,
+              std::vector<std::string> arguments);
+  ~CommandLine();
+
+  // `names` is like "-j,--workers". The setter is called once for each time it is given.
+  void option(const std::string& names, const std::string& placeholder, const std::string& help,
+              const Setter& set);
+  void flag(const std::string& names, const std::string& help, bool& target);
+  void positional(const std::string& name, const std::string& help, std::string& target,
+                  bool required = true);
+  void positionals(const std::string& name, const std::string& help,
+                   std::vector<std::string>& target, bool required = false);
+
+  // Throws UserError or HelpShown.
+  void parse();
+
+ private:
+  std::unique_ptr<CLI::App> app_;
+  std::vector<std::string> arguments_;
+};
+
+// Setters for the usual types.
+CommandLine::Setter into(std::string& target);
+CommandLine::Setter append_to(std::vector<std::string>& target);
+CommandLine::Setter whole_into(int& target, int least);
+CommandLine::Setter whole_into(uint64_t& target);
+// A finite number, at least 0, or with `positive` above it.
+CommandLine::Setter number_into(double& target, bool positive = false);
+// "a,b": calls `set` with each item, which must be one of `choices`.
+CommandLine::Setter each_of(std::vector<std::string> choices, CommandLine::Setter set);
+CommandLine::Setter one_of(std::vector<std::string> choices, CommandLine::Setter set);
+
+}  // namespace opdiff

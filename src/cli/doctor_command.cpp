@@ -1,0 +1,18 @@
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "compare/screen_kernels.h"
+#include "run/machine.h"
+#include "run/python.h"
+
+namespace opdiff {
+
+int doctor_command(CommandLine& line) {
+  line.parse();
+  fmt::print("opdiff   {}\nSIMD     {}\nMachine  {}, {} of memory available\n", OPDIFF_VERSION,
+             simd_target(), counted(usable_cores(), "core"), human_bytes(available_memory()));
+  exec_command(python_command("_doctor"));
+}
+
+}  // namespace opdiff

@@ -1,0 +1,35 @@
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "case/line_reader.h"
+#include "case/parser.h"
+#include "case/printer.h"
+#include "cli/commands.h"
+
+namespace opdiff {
+
+int lint_command(CommandLine& line) {
+  CaseSources sources;
+  bool print = false;
+  line.positionals("FILE", "Case files or globs; - is standard input", sources.files, true);
+  line.flag("--print", "Write each good line as it was understood; the rest goes to stderr", print);
+  line.parse();
+
+  std::FILE* remarks = print ? stderr : stdout;
+  int64_t lines = 0;
+  int64_t bad = 0;
+  read_lines(sources, [&](const SourceLine& source) {
+    ++lines;
+    try {
+      const Case call = parse_case(source.text);
+      if (print) fmt::print("{}\n", print_case(call));
+    } catch (const ParseError& error) {
+      ++bad;
+      fmt::print(remarks, "{}\n", describe(error, source.text, source.file, source.number));
+    }
+  });
+  fmt::print(remarks, "{}, {} bad\n", counted(lines, "line"), with_commas(bad));
+  return bad > 0 ? kExitFindings : kExitClean;
+}
+
+}  // namespace opdiff

@@ -1,0 +1,76 @@
+#include <fmt/format.h>
+
+#include <array>
+#include <csignal>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "run/interrupt.h"
+
+namespace opdiff {
+namespace {
+
+struct Command {
+  const char* name;
+  const char* summary;
+  int (*run)(CommandLine&);
+};
+
+constexpr std::array kCommands = {
+    Command{"run", "Run cases and check them", run_command},
+    Command{"export", "Write a run's verdicts to standard output", export_command},
+    Command{"lint", "Check that case files parse, without any framework", lint_command},
+    Command{"doctor", "Show the frameworks, devices and SIMD target", doctor_command},
+};
+
+void print_usage(std::FILE* out) {
+  fmt::print(out, "Tests Paddle and PyTorch operators against a reference.\n");
+  fmt::print(out, "Usage: opdiff COMMAND [OPTIONS]\n\n");
+  for (const Command& command : kCommands) {
+    fmt::print(out, "  {:<12}{}\n", command.name, command.summary);
+  }
+  fmt::print(out, "\nopdiff COMMAND --help lists a command's options.\n");
+}
+
+int dispatch(const std::vector<std::string>& words) {
+  if (words.empty()) {
+    print_usage(stderr);
+    return kExitUsage;
+  }
+  if (words[0] == "--help" || words[0] == "-h" || words[0] == "help") {
+    print_usage(stdout);
+    return kExitClean;
+  }
+  if (words[0] == "--version") {
+    fmt::print("opdiff {}\n", OPDIFF_VERSION);
+    return kExitClean;
+  }
+  for (const Command& command : kCommands) {
+    if (words[0] != command.name) continue;
+    CommandLine line(command.name, command.summary, {words.begin() + 1, words.end()});
+    const int status = command.run(line);
+    if (std::fflush(stdout) != 0) throw_errno("cannot write the output");
+    return status;
+  }
+  throw UserError(fmt::format("unknown command \"{}\"; opdiff --help lists them", words[0]));
+}
+
+}  // namespace
+}  // namespace opdiff
+
+int main(int argc, char** argv) {
+  using namespace opdiff;
+  // A file size limit should be an error that can be explained, like a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    return dispatch({argv + 1, argv + argc});
+  } catch (const HelpShown&) {
+    return kExitClean;
+  } catch (const Interrupted&) {
+    return kExitInterrupted;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "opdiff: %s\n", printable(error.what()).c_str());
+    return kExitUsage;
+  }
+}

@@ -1,0 +1,74 @@
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/run_options.h"
+#include "report/progress.h"
+#include "report/summary.h"
+#include "run/interrupt.h"
+
+namespace opdiff {
+namespace {
+
+std::filesystem::path new_run_folder() {
+  const std::string stem = fmt::format("runs/{:%Y%m%d-%H%M%S}", fmt::localtime(std::time(nullptr)));
+  make_folder("runs");
+  std::string name = stem;
+  for (int number = 2; !std::filesystem::create_directory(name); ++number) {
+    name = fmt::format("{}-{}", stem, number);
+  }
+  return name;
+}
+
+[[noreturn]] void explain_empty_run(const Store& store) {
+  std::string example;
+  store.for_each_row(
+      [&](const Row& row) {
+        example = fmt::format("; for example, {} is {}: {}", shorten(row.text, 200),
+                              name_of(row.outcome.verdict), first_line(row.outcome.message));
+      },
+      "place = (SELECT place FROM results ORDER BY excluded LIMIT 1)");
+  throw UserError("no case reached a pass or a finding" + example);
+}
+
+}  // namespace
+
+int run_and_report(const RunRequest& request) {
+  // A reader that goes away, such as head, must not cost the run.
+  std::signal(SIGPIPE, SIG_IGN);
+  Store store =
+      Store::open_for_writing(request.out.empty() ? new_run_folder().string() : request.out);
+  Terminal terminal(stdout);
+  Progress progress(terminal);
+  const std::string folder = terminal.styled(store.folder().string());
+  try {
+    run_cases(request.sources, request.options, store, progress);
+  } catch (const Interrupted&) {
+    terminal.print_line(fmt::format("Interrupted after {}. To go on, run the same command{}.",
+                                    counted(progress.done(), "verdict"),
+                                    request.out.empty() ? " with --out " + folder : ""));
+    throw;
+  }
+  store.set_meta("seconds", std::to_string(progress.seconds()));
+  store.commit();
+
+  const Summary summary(store);
+  summary.print(terminal);
+  terminal.print_line(fmt::format(
+      "\n{}; {} in {}. Results are in {}", counted(summary.findings(), "finding"),
+      counted(progress.done(), "new verdict"), human_duration(progress.seconds()), folder));
+  const bool fails = std::any_of(request.fail_on.begin(), request.fail_on.end(),
+                                 [&](Verdict verdict) { return summary.count(verdict) > 0; });
+  if (fails || summary.findings() > 0) return kExitFindings;
+  if (!summary.judged_anything()) explain_empty_run(store);
+  return kExitClean;
+}
+
+int run_command(CommandLine& line) { return run_and_report(parse_run_request(line)); }
+
+}  // namespace opdiff

@@ -1,0 +1,101 @@
+#include "cli/run_options.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "check/checks.h"
+
+namespace opdiff {
+namespace {
+
+constexpr double kGibibyte = 1 << 30;
+
+CommandLine::Setter verdicts_into(std::set<Verdict>& target) {
+  return each_of({kVerdictNames.begin(), kVerdictNames.end()},
+                 [&target](const std::string& name) { target.insert(*from_name<Verdict>(name)); });
+}
+
+void declare_checks(CommandLine& line, std::vector<std::string>& checks) {
+  std::vector<std::string> names;
+  std::string help = "What to check (default: accuracy)";
+  for (const Check& check : all_checks()) {
+    names.emplace_back(check.name);
+    help += fmt::format("\n  {}: {}", check.name, check.summary);
+  }
+  line.option("--check", "NAME,...", help, each_of(names, [&checks](const std::string& name) {
+                if (std::count(checks.begin(), checks.end(), name) == 0) checks.push_back(name);
+              }));
+}
+
+CommandLine::Setter tolerance_into(Standard& standard, double& target) {
+  return [&standard, set = number_into(target)](const std::string& text) {
+    standard.rule = Standard::tolerance;
+    set(text);
+  };
+}
+
+CommandLine::Setter plugin_into(std::vector<std::string>& plugins) {
+  return [&plugins](const std::string& path) {
+    if (!std::filesystem::is_regular_file(path)) throw UserError("no such file: " + path);
+    const std::string whole = std::filesystem::absolute(path).lexically_normal();
+    if (std::count(plugins.begin(), plugins.end(), whole) == 0) plugins.push_back(whole);
+  };
+}
+
+}  // namespace
+
+RunRequest parse_run_request(CommandLine& line) {
+  RunRequest request;
+  RunOptions& options = request.options;
+  Settings& settings = options.settings;
+  std::vector<std::string> checks;
+  bool bitwise = false;
+  double gibibytes = 0;
+
+  line.positionals("FILE", "Case files or globs; - is standard input", request.sources.files);
+  line.option("--case", "LINE", "A case to run; may be repeated", append_to(request.sources.lines));
+  line.option("--out", "DIR", "Where results go; an earlier run there is resumed",
+              into(request.out));
+  declare_checks(line, checks);
+  line.option("-j,--workers", "N", "Worker processes (default: what cores and memory allow)",
+              whole_into(options.workers, 1));
+  line.option("--seed", "N", "Changes every input (default: 0)", whole_into(settings.seed));
+  line.option("--timeout", "SECONDS", "For one case (default: 600)",
+              number_into(options.timeout_seconds, true));
+  line.option("--memory", "GIB", "For all cases together (default: 90% of what is available)",
+              number_into(gibibytes, true));
+  line.option("--atol", "X", "Compare by |a-b| <= atol + rtol*|b| instead of the default standard",
+              tolerance_into(settings.standard, settings.standard.atol));
+  line.option("--rtol", "X", "See --atol; the one not given is 0",
+              tolerance_into(settings.standard, settings.standard.rtol));
+  line.flag("--bitwise", "Require identical bits", bitwise);
+  line.option("--plugin", "FILE", "A Python file to run in the workers first; may be repeated",
+              plugin_into(settings.plugins));
+  line.option("--only", "GLOB", "Run only cases whose API or line matches",
+              append_to(options.only));
+  line.option("--skip", "GLOB", "Leave out cases whose API or line matches",
+              append_to(options.skip));
+  line.option("--rerun", "VERDICT,...", "Run stored cases with these verdicts again",
+              verdicts_into(options.rerun));
+  line.option("--fail-on", "VERDICT,...", "Also exit with 1 for these verdicts",
+              verdicts_into(request.fail_on));
+  line.parse();
+
+  if (bitwise && settings.standard.rule != Standard::adaptive) {
+    throw UserError("--bitwise cannot be combined with --atol or --rtol");
+  }
+  if (bitwise) settings.standard.rule = Standard::bitwise;
+  if (!checks.empty()) options.checks = checks;
+  options.memory_bytes = gibibytes * kGibibyte;
+  if (request.sources.files.empty() && request.sources.lines.empty()) {
+    throw UserError("no cases given: name a file, - for standard input, or use --case");
+  }
+  // Before a folder is made for a run that cannot happen.
+  request.sources.files = expand_paths(request.sources.files);
+  return request;
+}
+
+}  // namespace opdiff

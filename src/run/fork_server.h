@@ -1,0 +1,34 @@
+// The inside of a template process. It has imported the frameworks and started no thread and no
+// device context: a fork copies only the calling thread, and a child cannot use its parent's
+// context. Each worker leads a process group, so whatever it starts dies with it.
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <string_view>
+
+#include "base/file.h"
+
+namespace opdiff {
+
+// The descriptor on which a template finds the supervisor.
+inline constexpr int kControlFd = 3;
+
+struct WorkerEnds {
+  Fd socket;
+  Fd status;
+};
+
+// Call before the imports: if the supervisor dies during them, this process and all that it has
+// started are killed.
+void follow_supervisor();
+
+// Sends `greeting`, then forks a worker for each request. Returns only in a worker; the template
+// exits when the supervisor goes away.
+WorkerEnds serve_forks(std::string_view greeting, const std::function<pid_t()>& fork_process);
+
+// The signal that a template gets when the supervisor dies. No framework claims it.
+int orphan_signal();
+
+}  // namespace opdiff

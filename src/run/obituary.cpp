@@ -1,0 +1,53 @@
+#include "run/obituary.h"
+
+#include <fmt/format.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "run/crash_stack.h"
+
+namespace opdiff {
+namespace {
+
+constexpr size_t kOutputInMessage = 2000;
+
+}  // namespace
+
+Result obituary(const WorkerProcess& worker, int wait_status,
+                const std::optional<Sentence>& sentence) {
+  Result result{static_cast<uint32_t>(worker.status->position.load()),
+                {Verdict::crash, std::nullopt, worker.status->stage.load(),
+                 worker.status->side.load(), "the worker " + describe_exit(wait_status)},
+                "",
+                now() - worker.status->started};
+  Outcome& outcome = result.outcome;
+  if (WIFSIGNALED(wait_status)) outcome.message = describe_exit(wait_status);
+  if (sentence) {
+    outcome.verdict = sentence->verdict;
+    outcome.message = sentence->reason + "; stopped with SIGKILL";
+  } else if (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL) {
+    outcome.verdict = Verdict::oom;
+    outcome.message += ", as the kernel does when memory runs out";
+  }
+  if (outcome.verdict == Verdict::crash && outcome.side == Side::reference &&
+      worker.status->reference_survived) {
+    outcome.side = Side::both;
+    outcome.message += " in the reference, but only after the subject had run";
+  }
+
+  const LastWords words = split_last_words(valid_utf8(worker.output.text()));
+  if (!words.output.empty()) {
+    const size_t cut = words.output.size() - std::min(words.output.size(), kOutputInMessage);
+    outcome.message += "\nLast output:\n" + valid_utf8(words.output.substr(cut));
+  }
+  if (!words.native_stack.empty())
+    add_text_detail(outcome.details, "native_stack", words.native_stack);
+  if (!words.python_stack.empty())
+    add_text_detail(outcome.details, "python_stack", words.python_stack);
+  return result;
+}
+
+}  // namespace opdiff

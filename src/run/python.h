@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace opdiff {
+
+// The command that runs one of the package's modules, in the Python that launched opdiff, with
+// the working directory off its path: a stray file there could shadow a framework's module.
+std::vector<std::string> python_command(const std::string& module,
+                                        const std::vector<std::string>& arguments = {});
+
+// Pointers into `words`, ending in a null, for exec.
+std::vector<char*> c_strings(const std::vector<std::string>& words);
+
+// Replaces this process. Throws UserError if it cannot.
+[[noreturn]] void exec_command(const std::vector<std::string>& command);
+
+}  // namespace opdiff

@@ -1,0 +1,48 @@
+// A whole run: read the cases, see what the store lacks, have workers do it, store the verdicts.
+#pragma once
+
+#include <set>
+
+#include "case/line_reader.h"
+#include "check/settings.h"
+#include "store/store.h"
+
+namespace opdiff {
+
+struct RunOptions {
+  Settings settings;
+  std::vector<std::string> checks = {"accuracy"};
+  int workers = 0;  // 0: as many as cores and memory allow
+  double timeout_seconds = 600;
+  double memory_bytes = 0;  // for all cases together; 0: most of what is available
+  // Globs, matched against the API name and against the whole line.
+  std::vector<std::string> only;
+  std::vector<std::string> skip;
+  std::set<Verdict> rerun;
+};
+
+struct RunPlan {
+  int64_t cases = 0;
+  int64_t repeats = 0;  // lines that were dropped as duplicates
+  int64_t stored = 0;   // rows that an earlier run left
+  int64_t to_do = 0;
+  int workers = 0;
+};
+
+class RunObserver {
+ public:
+  virtual ~RunObserver() = default;
+  // Before the frameworks are imported.
+  virtual void planned(const RunPlan& plan) = 0;
+  // The workers are about to begin.
+  virtual void started() = 0;
+  virtual void settled(const Row& row) = 0;
+  // Several times a second.
+  virtual void tick() = 0;
+};
+
+// Everything settled is committed before this returns or throws. Throws UserError or Interrupted.
+void run_cases(const CaseSources& sources, const RunOptions& options, Store& store,
+               RunObserver& observer);
+
+}  // namespace opdiff

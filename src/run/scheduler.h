@@ -1,0 +1,78 @@
+// Every decision of a run, and no system call: what a worker does next, when a failure is tried
+// again, and who may have memory. Workers are numbered slots; the supervisor keeps processes
+// behind them.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "run/protocol.h"
+
+namespace opdiff {
+
+// One check of one case.
+struct Task {
+  uint32_t case_index;
+  uint32_t check_index;
+  int64_t replaces = 0;  // the place of a stored row that this supersedes
+};
+
+struct Job {
+  Task task;
+  double bytes = 0;  // reserved while it runs; 0 until it has asked
+  bool needs_fresh_worker = false;
+  bool reference_first = false;
+  int kills = 0;                           // from outside, or by the kernel
+  std::shared_ptr<const Outcome> earlier;  // the failure that this attempt is to confirm
+};
+
+class Scheduler {
+ public:
+  using Settle = std::function<void(const Task&, Result)>;
+  // A case's size in bytes, as far as its line tells.
+  using Weigh = std::function<double(const Task&)>;
+
+  // Tasks are handed out in order. `settle` is called once for each, with its final result.
+  Scheduler(std::vector<Task> tasks, size_t workers, double memory_budget, Weigh weigh,
+            Settle settle);
+
+  bool done() const { return unsettled_ == 0; }
+
+  // Gives an idle worker its next batch: empty if there is nothing for it now. A job that needs a
+  // fresh worker comes alone.
+  std::vector<Job> assign(size_t worker);
+  // These throw Garbled for a position that the worker does not hold.
+  void finish(size_t worker, Result result);
+  Grant request_memory(size_t worker, uint32_t position, double bytes);
+  // As finish, for a SIGKILL that the supervisor did not send: it may not be the case's doing.
+  void killed(size_t worker, Result result);
+  // The worker is gone. Whatever it had not reported goes back, without blame.
+  void release(size_t worker);
+
+  double reserved_by(size_t worker) const { return workers_[worker].reserved; }
+
+ private:
+  struct Worker {
+    std::vector<std::optional<Job>> batch;
+    double reserved = 0;
+    double seconds_per_case = 1;
+  };
+
+  Job take(size_t worker, uint32_t position);
+  std::optional<Job> next_waiting();
+  void retry(Job job, bool with_all_memory);
+  double free_memory() const;
+
+  std::deque<Task> queue_;
+  // Second attempts, and jobs that wait for memory. They get it in this order.
+  std::deque<Job> waiting_;
+  std::vector<Worker> workers_;
+  double budget_;
+  size_t unsettled_;
+  Weigh weigh_;
+  Settle settle_;
+};
+
+}  // namespace opdiff

@@ -1,0 +1,75 @@
+// The one loop that owns the children: it starts templates and workers, carries messages between
+// them and the scheduler, and watches time and memory.
+#pragma once
+
+#include <memory>
+
+#include "run/obituary.h"
+#include "run/scheduler.h"
+
+namespace opdiff {
+
+// A template and the number of workers to fork from it.
+struct Station {
+  TemplateCommand command;
+  size_t workers = 1;
+};
+
+class Supervisor {
+ public:
+  struct Limits {
+    double timeout_seconds;
+    double memory_budget;
+    int cores;
+  };
+  struct Hooks {
+    std::function<Order(const Task&)> order;
+    // Called several times a second.
+    std::function<void()> tick;
+  };
+
+  // Starts the templates and waits until they are ready. Throws UserError if one cannot start.
+  explicit Supervisor(std::vector<Station> stations);
+  ~Supervisor();
+
+  // What the first template said of itself.
+  const std::string& greeting() const { return greeting_; }
+  size_t workers() const { return slots_.size(); }
+
+  // Until the scheduler is done. Throws Interrupted, or UserError if workers cannot be kept alive.
+  void run(Scheduler& scheduler, const Limits& limits, const Hooks& hooks);
+
+ private:
+  struct Slot {
+    size_t station;
+    std::optional<WorkerProcess> process;
+    bool busy = false;
+    bool connected = false;
+    std::optional<Sentence> sentence;
+    int sentenced_position = -1;
+    double dispatched = 0;
+    double baseline_bytes = 0;  // what it shares with its template
+  };
+
+  void wait_for_events();
+  void hear_template(size_t station);
+  void hear_worker(size_t slot);
+  void dispatch(size_t slot);
+  void bury(size_t slot, int wait_status);
+  void condemn(size_t slot, std::optional<Sentence> sentence);
+  void watch();
+  void watch_memory();
+  void note_failure(const std::string& what, const OutputTail& output);
+
+  std::vector<Station> stations_;
+  std::vector<std::unique_ptr<TemplateProcess>> templates_;
+  std::vector<Slot> slots_;
+  std::string greeting_;
+  Scheduler* scheduler_ = nullptr;
+  Limits limits_ = {};
+  Hooks hooks_;
+  // Deaths since the last result that no case can be blamed for.
+  size_t idle_failures_ = 0;
+};
+
+}  // namespace opdiff

@@ -1,0 +1,136 @@
+#include "run/worker.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/parallel.h"
+#include "base/text.h"
+#include "run/protocol.h"
+#include "run/status_page.h"
+
+namespace opdiff {
+namespace {
+
+constexpr double kReportEvery = 0.02;
+constexpr size_t kLongestMessage = 16 << 10;
+
+// The supervisor has taken the case back until there is room for it.
+struct Deferred {};
+struct SupervisorGone {};
+
+class Worker : public Host {
+ public:
+  Worker(WorkerEnds ends, const Settings& settings, Catalogue& catalogue,
+         const std::function<void()>& after_large_case)
+      : channel_(std::move(ends.socket)),
+        page_(std::move(ends.status)),
+        settings_(settings),
+        catalogue_(catalogue),
+        after_large_case_(after_large_case) {
+    page_->pid = getpid();
+  }
+
+  void serve() {
+    while (true) {
+      const auto orders = decode_message<std::vector<Order>>(wait_for_message());
+      last_report_ = now();
+      for (report_.position = 0; report_.position < orders.size(); ++report_.position) {
+        const bool trusted = run(orders[report_.position]);
+        page_->position = -1;
+        const bool last = report_.position + 1 == orders.size();
+        report_.idle = last && trusted;
+        if (last || !trusted || granted_ > kFreeMemory || now() - last_report_ > kReportEvery) {
+          send_report();
+        }
+        if (!trusted) return;
+      }
+    }
+  }
+
+  void enter(Stage stage, std::optional<Side> side) override {
+    page_->stage.store(stage, std::memory_order_relaxed);
+    page_->side.store(side.value_or(Side::both), std::memory_order_relaxed);
+    set_thread_limit(page_->threads.load(std::memory_order_relaxed));
+  }
+
+  void reserve(double bytes) override {
+    if (bytes <= granted_) return;
+    report_.wanted_bytes = bytes;
+    send_report();
+    const auto grant = decode_message<Grant>(wait_for_message());
+    if (grant.answer == Grant::later) throw Deferred();
+    if (grant.answer == Grant::never) {
+      throw Concluded{
+          {Verdict::skipped, std::nullopt, Stage::inputs, std::nullopt,
+           fmt::format("too large for this machine: needs about {}, and {} is available",
+                       human_bytes(bytes), human_bytes(grant.budget))}};
+    }
+    granted_ = bytes;
+  }
+
+  void reference_survived() override { page_->reference_survived = true; }
+
+ private:
+  // False if the process should not run another case.
+  bool run(const Order& order) {
+    const double start = now();
+    granted_ = std::max(order.granted_bytes, kFreeMemory);
+    page_->started = start;
+    page_->reference_survived = false;
+    page_->position = static_cast<int>(report_.position);
+    bool trusted = true;
+    try {
+      Checked checked = run_check({*find_check(order.check), order.text, order.reference_first},
+                                  settings_, catalogue_, *this);
+      Outcome& outcome = checked.outcome;
+      trusted = outcome.verdict != Verdict::crash && outcome.verdict != Verdict::oom;
+      if (outcome.message.size() > kLongestMessage) {
+        outcome.message = shorten(outcome.message, kLongestMessage);
+      }
+      report_.results.push_back(
+          {report_.position, std::move(outcome), std::move(checked.operator_name), now() - start});
+    } catch (const Deferred&) {
+      // The supervisor will hand the case out again.
+    }
+    if (granted_ > kFreeMemory) after_large_case_();
+    return trusted;
+  }
+
+  void send_report() {
+    if (!channel_.send(encode_message(report_))) throw SupervisorGone();
+    report_.results.clear();
+    report_.wanted_bytes = 0;
+    report_.idle = false;
+    last_report_ = now();
+  }
+
+  std::string_view wait_for_message() {
+    while (true) {
+      if (const auto message = channel_.next()) return *message;
+      if (!channel_.receive(/*wait=*/true)) throw SupervisorGone();
+    }
+  }
+
+  Channel channel_;
+  StatusPage page_;
+  const Settings& settings_;
+  Catalogue& catalogue_;
+  const std::function<void()>& after_large_case_;
+  Report report_;
+  double last_report_ = 0;
+  double granted_ = 0;
+};
+
+}  // namespace
+
+void serve_orders(WorkerEnds ends, const Settings& settings, Catalogue& catalogue,
+                  const std::function<void()>& after_large_case) {
+  try {
+    Worker(std::move(ends), settings, catalogue, after_large_case).serve();
+  } catch (const SupervisorGone&) {
+    // The usual end.
+  }
+}
+
+}  // namespace opdiff
