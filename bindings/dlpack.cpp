@@ -1,0 +1,82 @@
+#include "dlpack.h"
+
+#include <fmt/format.h>
+#include <nanobind/ndarray.h>
+
+#include "check/backend.h"
+
+namespace opdiff {
+namespace {
+
+constexpr const char* kFresh = "dltensor";
+constexpr const char* kUsed = "used_dltensor";
+constexpr int kHostDevice = 1;
+constexpr int kPinnedHostDevice = 3;
+
+// DLManagedTensor.
+struct Managed {
+  nb::dlpack::dltensor view;
+  void* context;
+  void (*deleter)(Managed*);
+};
+
+struct Exported {
+  Managed managed;
+  Tensor tensor;
+};
+
+DType dtype_of(nb::dlpack::dtype code) {
+  for (size_t i = 0; i < kDTypes.size(); ++i) {
+    if (kDTypes[i].dlpack_code == code.code && kDTypes[i].bytes * 8 == code.bits &&
+        code.lanes == 1) {
+      return static_cast<DType>(i);
+    }
+  }
+  throw Refusal(Refusal::unsupported,
+                fmt::format("cannot read DLPack dtype {} with {} bits", code.code, code.bits));
+}
+
+}  // namespace
+
+nb::object to_capsule(const Tensor& tensor) {
+  auto* exported = new Exported{{}, tensor};
+  nb::dlpack::dltensor& view = exported->managed.view;
+  view.data = tensor.data;
+  view.device = {kHostDevice, 0};
+  view.ndim = static_cast<int32_t>(tensor.shape.size());
+  view.dtype = {info(tensor.dtype).dlpack_code, static_cast<uint8_t>(size_of(tensor.dtype) * 8), 1};
+  view.shape = exported->tensor.shape.data();
+  view.strides = exported->tensor.strides.data();
+  exported->managed.context = exported;
+  exported->managed.deleter = [](Managed* self) { delete static_cast<Exported*>(self->context); };
+  return nb::steal(PyCapsule_New(&exported->managed, kFresh, [](PyObject* capsule) {
+    if (PyCapsule_IsValid(capsule, kFresh) == 0) return;
+    auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(capsule, kFresh));
+    unused->deleter(unused);
+  }));
+}
+
+Tensor from_capsule(nb::handle capsule) {
+  auto* managed = static_cast<Managed*>(PyCapsule_GetPointer(capsule.ptr(), kFresh));
+  if (managed == nullptr) throw nb::python_error();
+  const nb::dlpack::dltensor& view = managed->view;
+  if (view.device.device_type != kHostDevice && view.device.device_type != kPinnedHostDevice) {
+    throw Refusal(Refusal::unsupported, "the tensor is not in the host's memory");
+  }
+  Tensor tensor{dtype_of(view.dtype), {view.shape, view.shape + view.ndim}};
+  if (std::any_of(tensor.shape.begin(), tensor.shape.end(), [](int64_t n) { return n < 0; }) ||
+      (view.data == nullptr && tensor.size() > 0)) {
+    throw Refusal(Refusal::raised, fmt::format("the result has shape {} and no memory to match",
+                                               shape_text(tensor.shape)));
+  }
+  tensor.strides = view.strides != nullptr ? Shape(view.strides, view.strides + view.ndim)
+                                           : contiguous_strides(tensor.shape);
+  tensor.data = static_cast<std::byte*>(view.data) + view.byte_offset;
+  PyCapsule_SetName(capsule.ptr(), kUsed);
+  tensor.owner = std::shared_ptr<Managed>(managed, [](Managed* self) {
+    if (self->deleter != nullptr) self->deleter(self);
+  });
+  return tensor;
+}
+
+}  // namespace opdiff

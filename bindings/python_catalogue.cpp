@@ -1,0 +1,117 @@
+#include "python_catalogue.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+#include "call.h"
+#include "dlpack.h"
+#include "python_backend.h"
+#include "tensor/access.h"
+
+namespace opdiff {
+namespace {
+
+constexpr size_t kMostForms = 20'000;
+
+// (low, high, either_sign, whole), or None for the dtype's default.
+std::optional<Recipe> to_recipe(nb::handle fields) {
+  if (fields.is_none()) return std::nullopt;
+  return Recipe{nb::cast<double>(fields[0]), nb::cast<double>(fields[1]), nb::cast<bool>(fields[2]),
+                nb::cast<bool>(fields[3])};
+}
+
+class PythonOperation : public Operation {
+ public:
+  explicit PythonOperation(const nb::object& plan)
+      : plan_(plan), subject_(plan.attr("subject")), reference_(plan.attr("reference")) {
+    traits_.name = nb::cast<std::string>(plan.attr("name"));
+    traits_.random = nb::cast<bool>(plan.attr("random"));
+    traits_.follows = nb::cast<bool>(plan.attr("follows"));
+    traits_.self_reference = nb::cast<bool>(plan.attr("self_reference"));
+    for (const nb::handle parameter : plan.attr("parameters")) {
+      traits_.parameters.push_back({nb::cast<std::string>(parameter.attr("name")),
+                                    nb::cast<bool>(parameter.attr("may_change")),
+                                    nb::cast<std::string>(parameter.attr("no_gradient"))});
+      recipes_.push_back(to_recipe(parameter.attr("recipe")));
+    }
+    computes_inputs_ = nb::cast<bool>(plan.attr("computes_inputs"));
+    knows_size_ = nb::cast<bool>(plan.attr("knows_size"));
+  }
+
+  const Traits& traits() const override { return traits_; }
+  Backend& subject() override { return subject_; }
+  Backend& reference() override { return reference_; }
+
+  std::vector<Input> inputs(const Case& call, Key key) override {
+    const std::vector<size_t> owners = tensor_arguments(call);
+    std::vector<Input> inputs;
+    for (size_t i = 0; i < call.tensors.size(); ++i) {
+      const TensorSpec& spec = call.tensors[i];
+      inputs.push_back({spec, recipes_[owners[i]].value_or(default_recipe(spec.dtype)),
+                        derive_key(key, "input", i)});
+    }
+    if (computes_inputs_) compute(call, inputs);
+    return inputs;
+  }
+
+  std::optional<double> output_elements(const Case& call) override {
+    if (!knows_size_) return std::nullopt;
+    return nb::cast<std::optional<double>>(
+        plan_.attr("output_elements")(nb::cast(call, nb::rv_policy::copy)));
+  }
+
+ private:
+  // For the domains that depend on other arguments. Each gives a recipe or the values.
+  void compute(const Case& call, std::vector<Input>& inputs) {
+    try {
+      nb::list keys;
+      for (const Input& input : inputs) keys.append(input.key);
+      const nb::object chosen = plan_.attr("inputs")(nb::cast(call, nb::rv_policy::copy), keys);
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        const nb::object choice = chosen[i];
+        if (PyCapsule_CheckExact(choice.ptr()) != 0) {
+          inputs[i].values = convert(from_capsule(choice), inputs[i].spec.dtype);
+        } else if (const auto recipe = to_recipe(choice)) {
+          inputs[i].recipe = *recipe;
+        }
+      }
+    } catch (const nb::python_error& error) {
+      refuse(error, plan_);
+    }
+  }
+
+  nb::object plan_;
+  PythonBackend subject_;
+  PythonBackend reference_;
+  Traits traits_;
+  std::vector<std::optional<Recipe>> recipes_;  // one per argument
+  bool computes_inputs_;
+  bool knows_size_;
+};
+
+std::string form_of(const Case& call) {
+  std::string form = call.api + '(' + argument_kinds(call);
+  for (const Argument& argument : call.arguments) form.append(1, ',').append(argument.keyword);
+  // A custom operator's name is its first argument.
+  if (!call.arguments.empty() && call.api.ends_with("custom_op")) {
+    if (const auto* name = call.arguments[0].value.as<std::string>()) form += ')' + *name;
+  }
+  return form;
+}
+
+}  // namespace
+
+Operation& PythonCatalogue::bind(const Case& call) {
+  std::string form = form_of(call);
+  if (const auto known = forms_.find(form); known != forms_.end()) return *known->second;
+  if (forms_.size() >= kMostForms) forms_.clear();
+  try {
+    auto operation = std::make_unique<PythonOperation>(
+        catalogue_.attr("bind")(nb::cast(call, nb::rv_policy::copy)));
+    return *forms_.emplace(std::move(form), std::move(operation)).first->second;
+  } catch (const nb::python_error& error) {
+    refuse(error, catalogue_);
+  }
+}
+
+}  // namespace opdiff

@@ -1,0 +1,23 @@
+// Catalogue over python/opdiff/_catalogue.py. Binding is slow and depends only on a call's form
+// (its API, keywords and argument types), so each form is bound once.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <unordered_map>
+
+#include "check/backend.h"
+
+namespace opdiff {
+
+class PythonCatalogue : public Catalogue {
+ public:
+  explicit PythonCatalogue(nanobind::object catalogue) : catalogue_(std::move(catalogue)) {}
+  Operation& bind(const Case& call) override;
+
+ private:
+  nanobind::object catalogue_;
+  std::unordered_map<std::string, std::unique_ptr<Operation>> forms_;
+};
+
+}  // namespace opdiff

@@ -1,0 +1,47 @@
+from collections.abc import Callable
+from typing import Any
+
+class TensorSpec:
+    dtype: str
+    shape: list[int]
+    strides: list[int]
+    place: str
+    stop_gradient: bool
+
+class Call:
+    """A parsed case line."""
+
+    api: str
+    tensors: list[TensorSpec]
+    keywords: list[str]
+    """One per argument; empty for a positional one."""
+    kinds: str
+    """One letter per argument: T tensor, L sequence with a tensor inside, l other sequence or
+    slice, i integer, f float, c complex, s string, y True, n False, - None, . Ellipsis,
+    d dtype or class, p place."""
+    owners: list[int]
+    """For each tensor, the argument that holds it."""
+
+    def __init__(self, line: str) -> None: ...
+    def values(self, tensors: list[Any], convert: Callable[[str, str], Any]) -> list[Any]:
+        """The arguments, with `tensors` in their places. `convert(kind, name)` supplies each
+        "dtype", "var_type", "class" and "place"."""
+
+def follow_supervisor() -> None:
+    """Makes this process die with the supervisor."""
+
+def serve(
+    greeting: str,
+    settings: str,
+    catalogue: object,
+    on_start: Callable[[], None],
+    after_large_case: Callable[[], None],
+) -> None:
+    """Becomes a template, whose forks run cases. Does not return."""
+
+def draw(
+    dtype: str, count: int, low: float, high: float, either_sign: bool, whole: bool, key: int
+) -> object:
+    """A DLPack capsule with the start of a stream. Floats are widened to 64 bits."""
+
+def derive_key(parent: int, purpose: str, position: int) -> int: ...
