@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <nanobind/ndarray.h>
 
+#include <algorithm>
+
 #include "check/backend.h"
 
 namespace opdiff {
