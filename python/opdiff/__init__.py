@@ -1,0 +1,33 @@
+"""What a plugin needs to describe an operator. docs/operators.md explains each name."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from opdiff._domains import Axis, Constant, Index, Magnitude, Range, Scalar, Size, Whole
+    from opdiff._records import op
+    from opdiff._results import UNSPECIFIED, require
+
+__all__ = [
+    "UNSPECIFIED",
+    "Axis",
+    "Constant",
+    "Index",
+    "Magnitude",
+    "Range",
+    "Scalar",
+    "Size",
+    "Whole",
+    "op",
+    "require",
+]
+
+
+def __getattr__(name: str) -> object:
+    # On demand, so that the console script starts without NumPy.
+    if name in __all__:
+        for home in ("_records", "_domains", "_results"):
+            module = importlib.import_module(f"opdiff.{home}")
+            if hasattr(module, name):
+                return getattr(module, name)
+    raise AttributeError(f"module 'opdiff' has no attribute {name!r}")

@@ -78,14 +78,14 @@ bool Comparison::outputs_agree() {
   const auto own = static_cast<size_t>(std::count(structure.begin(), structure.end(), '_'));
   for (size_t i = 0; i <= actual.size(); ++i) {
     if (i == own) {
-      if (const Output* violation = find_violation(subject_)) {
-        return fail(context_.operation.traits().random ? Kind::distribution : Kind::value,
-                    Stage::forward, violation->label);
-      }
       if (const Output* violation = find_violation(baseline_)) {
         outcome_ = {Verdict::unchecked, std::nullopt, Stage::forward, Side::reference,
                     "the reference's result is not valid: " + violation->label};
         return false;
+      }
+      if (const Output* violation = find_violation(subject_)) {
+        return fail(context_.operation.traits().random ? Kind::distribution : Kind::value,
+                    Stage::forward, violation->label);
       }
       if (actual.size() != expected.size()) {
         return fail(Kind::structure, Stage::forward, "the results differ in their parts");

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "check/randomness.h"
 
@@ -86,7 +87,11 @@ Outcome differential(const Context& context, const Pairing& pairing) {
     return comparison.counted(find_changed_input(context, subject).value_or(comparison.outcome()));
   }
 
-  subject.backward();
+  Gradients output_gradients = subject.output_gradients();
+  for (size_t i = 0; i < output_gradients.size(); ++i) {
+    if (baseline.outputs()[i].kind == Output::unspecified) output_gradients[i].reset();
+  }
+  subject.backward(std::exchange(output_gradients, {}));
   if (same_draws) baseline.backward(baseline.output_gradients(&subject));
   if (!baseline.ok()) {
     return comparison.counted(unchecked(context, subject, baseline.refusal(), Stage::backward));

@@ -1,0 +1,1 @@
+"""One adapter per framework: make a tensor, read one, differentiate, explain a failure."""

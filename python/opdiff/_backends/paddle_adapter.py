@@ -1,0 +1,108 @@
+import builtins
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle.base import core
+
+from opdiff._backends.framework import Framework
+from opdiff._backends.torch_adapter import from_capsule
+from opdiff._refusal import Reason, Refusal
+
+_VAR_TYPES = {
+    "float16": "FP16",
+    "bfloat16": "BF16",
+    "float32": "FP32",
+    "float64": "FP64",
+    "float8_e4m3fn": "FP8_E4M3FN",
+    "float8_e5m2": "FP8_E5M2",
+}
+
+
+class Paddle(Framework):
+    name = "paddle"
+    tensor_type = paddle.Tensor
+    signs = (
+        (
+            Reason.UNSUPPORTED,
+            r"\(NotFound\)[^\n]*(?i:kernel)|(?i:The data type of) .* must be .*but received"
+            r"|\(Unimplemented\)|Type promotion only support|(?i:not compiled with)",
+        ),
+    )
+
+    def __init__(self) -> None:
+        # Its handler would hide a crash's signal and stack from opdiff's.
+        paddle.disable_signal_handler()
+        paddle.set_device("cpu")
+        self._place = paddle.CPUPlace()
+
+    def wrap(self, capsule: object, needs_gradient: bool = False) -> Any:
+        try:
+            tensor = paddle.Tensor(core.from_dlpack(capsule), self._place)
+        except (NotImplementedError, ValueError) as error:
+            raise Refusal(Reason.UNSUPPORTED, f"Paddle cannot hold this input: {error}") from error
+        if needs_gradient:
+            tensor.stop_gradient = False
+        return tensor
+
+    def export(self, tensor: Any) -> object | None:
+        if not tensor.is_dense():
+            tensor = self._dense(tensor)
+        if tensor._is_initialized():
+            return tensor.get_tensor()._to_dlpack()
+        # An empty tensor never counts as initialised.
+        if 0 not in tensor.shape:
+            return None
+        try:
+            return tensor.get_tensor()._to_dlpack()
+        except (NotImplementedError, RuntimeError, ValueError):
+            return None
+
+    def _dense(self, tensor: Any) -> Any:
+        if not tensor.is_selected_rows():
+            return tensor.to_dense() if tensor._is_initialized() else paddle.Tensor()
+        # The gradient of a sparse embedding.
+        rows = tensor.get_selected_rows()
+        values = np.array(rows.get_tensor())
+        dense = np.zeros((rows.height(), *values.shape[1:]), values.dtype)
+        np.add.at(dense, rows.rows(), values)
+        return paddle.to_tensor(dense, place=paddle.CPUPlace())
+
+    def to_torch(self, tensor: Any) -> Any:
+        if tensor.is_dense() and tensor._is_initialized() and not tensor.is_contiguous():
+            # PyTorch cannot take negative strides, and contiguous() may work in place.
+            tensor = tensor.detach().contiguous()
+        capsule = self.export(tensor)
+        return None if capsule is None else from_capsule(capsule)
+
+    def is_differentiable(self, tensor: Any) -> bool:
+        return not tensor.stop_gradient
+
+    def gradients(
+        self, outputs: Sequence[Any], inputs: Sequence[Any], output_gradients: Sequence[Any]
+    ) -> Sequence[Any]:
+        return paddle.grad(outputs, inputs, output_gradients, allow_unused=True)
+
+    def seed(self, seed: int) -> None:
+        paddle.seed(seed)
+
+    def convert(self, kind: str, name: str) -> Any:
+        if kind == "place":
+            return paddle.CPUPlace() if name == "cpu" else self._place
+        if kind == "class":
+            module, _, name = name.rpartition(".")
+            home: Any = np if module else builtins
+            name = "bool_" if module and name == "bool" else name
+        elif kind == "var_type":
+            home, name = core.VarDesc.VarType, _VAR_TYPES.get(name, name.upper())
+        else:
+            home = paddle
+        if not hasattr(home, name):
+            raise Refusal(Reason.UNSUPPORTED, f"there is no dtype {name} here")
+        return getattr(home, name)
+
+    def environment(self) -> tuple[str, dict[str, Any]]:
+        flags = {name: value for name, value in os.environ.items() if name.startswith("FLAGS_")}
+        return f"{paddle.__version__} ({paddle.version.commit[:10]})", flags

@@ -1,0 +1,75 @@
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from opdiff._backends.framework import Framework
+from opdiff._dtypes import as_dtype, is_widened, widen
+from opdiff._refusal import Reason
+
+# The public names add several microseconds of argument checks to each tensor.
+from_capsule = torch._C._from_dlpack
+to_capsule = torch._C._to_dlpack
+
+_PYTHON_CLASSES = {"int": int, "bool": bool, "float": float, "complex": complex}
+
+
+class Torch(Framework):
+    name = "torch"
+    tensor_type = torch.Tensor
+    signs = (
+        (
+            Reason.UNSUPPORTED,
+            r"not implemented for '\w+'|Could not run '.*' with arguments from the"
+            r"|not compiled with \w+ enabled|derivative for \S+ is not implemented"
+            r"|Unsupported dtype|Low precision dtypes not supported",
+        ),
+    )
+
+    def __init__(self) -> None:
+        # The first backward imports more modules; the workers should inherit them.
+        x = torch.ones(1, requires_grad=True)
+        torch.autograd.grad([x * 2], [x], [torch.ones(1)])
+
+    def wrap(self, capsule: object, needs_gradient: bool = False) -> Any:
+        tensor = from_capsule(capsule)
+        return tensor.requires_grad_() if needs_gradient else tensor
+
+    def export(self, tensor: Any) -> object:
+        if tensor.layout is not torch.strided or tensor.is_conj() or tensor.is_neg():
+            tensor = self.to_torch(tensor)
+        # The gradient of a step function is a stand-in for zeros, with no memory.
+        return to_capsule(tensor.clone() if tensor._is_zerotensor() else tensor)
+
+    def to_torch(self, tensor: Any) -> Any:
+        return tensor.detach().to_dense().resolve_conj().resolve_neg()
+
+    def is_differentiable(self, tensor: Any) -> bool:
+        return tensor.requires_grad
+
+    def gradients(
+        self, outputs: Sequence[Any], inputs: Sequence[Any], output_gradients: Sequence[Any]
+    ) -> Sequence[Any]:
+        return torch.autograd.grad(outputs, inputs, output_gradients, allow_unused=True)
+
+    def seed(self, seed: int) -> None:
+        # torch.manual_seed also visits every kind of accelerator, at a hundred times the cost.
+        torch.default_generator.manual_seed(seed)
+
+    def convert(self, kind: str, name: str) -> Any:
+        if kind == "place":
+            return torch.device(self.device if name != "cpu" else name)
+        if kind == "class":
+            return _PYTHON_CLASSES.get(name) or as_dtype(name)
+        dtype = getattr(torch, name)
+        return widen(dtype) if is_widened() else dtype
+
+    def environment(self) -> tuple[str, dict[str, Any]]:
+        return torch.__version__, {}
+
+
+class TorchForPaddle(Torch):
+    """PyTorch as the reference of a Paddle call, whose dtype names it follows."""
+
+    def convert(self, kind: str, name: str) -> Any:
+        return super().convert(kind, name) if kind == "place" else as_dtype(name)

@@ -1,0 +1,59 @@
+"""From a call to its `Plan`: `Catalogue` in src/check/backend.h."""
+
+import importlib
+import pkgutil
+from collections.abc import Mapping, Sequence
+
+from opdiff import _ops
+from opdiff._aliases import CUSTOM_OPERATOR, Aliases
+from opdiff._allowlist import NAMESPACES, Allowlist, torch_libraries
+from opdiff._backends.framework import Framework
+from opdiff._backends.torch_adapter import Torch, TorchForPaddle
+from opdiff._binding import declared
+from opdiff._namespaces import Snapshot, namespace_of
+from opdiff._native import Call
+from opdiff._plan import Plan
+from opdiff._plugins import run_plugins
+from opdiff._records import RECORDS, Record
+from opdiff._refusal import Reason, Refusal, explain
+
+
+def load_records() -> None:
+    for module in pkgutil.iter_modules(_ops.__path__):
+        importlib.import_module(f"{_ops.__name__}.{module.name}")
+
+
+class Catalogue:
+    def __init__(self, subjects: Mapping[str, Framework], plugins: Sequence[str] = ()) -> None:
+        self.subjects = subjects
+        self._references: dict[str, Framework] = {"paddle": TorchForPaddle(), "torch": Torch()}
+        load_records()
+        snapshot = Snapshot({*NAMESPACES, *map(namespace_of, RECORDS)})
+        libraries = torch_libraries() if plugins else set()
+        run_plugins(plugins)
+        self.allowlist = Allowlist(snapshot, torch_libraries() - libraries if plugins else set())
+        self.aliases = Aliases(snapshot)
+
+    def find_record(self, call: Call) -> Record | None:
+        if call.api == CUSTOM_OPERATOR and call.kinds.startswith("s"):
+            name = call.values([None] * len(call.tensors), lambda _, name: name)[0]
+            return RECORDS.get(f"custom.{name}")
+        known = call.api in RECORDS or namespace_of(call.api) in NAMESPACES
+        return self.aliases.record(call.api) if known else None
+
+    def bind(self, call: Call) -> Plan:
+        root = call.api.partition(".")[0]
+        if root not in self.subjects:
+            raise Refusal(Reason.BAD_CALL, f"{call.api} is not an operator of Paddle or PyTorch")
+        record = self.find_record(call)
+        if record is None:
+            self.allowlist.check(call.api)
+        alias = self.aliases.resolve(call.api, record)
+        self_made = record and record.invoke and "function" not in (declared(record.invoke) or {})
+        if alias.function is None and not self_made:
+            raise Refusal(Reason.UNSUPPORTED, f"this build of {root} has no {call.api}")
+        return Plan(call, alias, self.subjects[root], self._references[root])
+
+    def explain(self, error: BaseException) -> tuple[int, str]:
+        reason, message = explain(error)
+        return int(Reason.BAD_CALL) if reason == Reason.RAISED else reason, message

@@ -1,0 +1,78 @@
+"""Chooses the values of tensors whose domains depend on the call's other arguments."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from opdiff._arrays import to_capsule
+from opdiff._binding import Binding, declared
+from opdiff._domains import Slot, slots_in
+from opdiff._native import Call
+from opdiff._records import Record
+from opdiff._refusal import Refusal
+
+
+class SlotArguments:
+    """A call's arguments by name, with a `Slot` for each tensor."""
+
+    def __init__(self, call: Call, keys: list[int], record: Record, binding: Binding) -> None:
+        self._record = record
+        self._binding = binding
+        self.slots = [Slot(s, key, self._choose) for s, key in zip(call.tensors, keys, strict=True)]
+        self._values = call.values(self.slots, lambda _, name: name)
+        seen: Counter[str] = Counter()
+        for slot, owner in zip(self.slots, call.owners, strict=True):
+            slot.parameter = binding.names[owner]
+            slot.position = seen[slot.parameter]
+            seen[slot.parameter] += 1
+        self._choosing: list[str] = []
+
+    def __getitem__(self, name: str) -> Any:
+        """Simplified by its domain. "*name" gives its items as they stand, in a list."""
+        value = self._binding.get(name.removeprefix("*"), self._values)
+        if name.startswith("*"):
+            return list(value) if isinstance(value, list | tuple) else [value]
+        domain = self._record.domain(name)
+        # A parameter's own domain sees its slots, whose values it is about to choose.
+        return value if domain is None or name in self._choosing else domain.simplify(value)
+
+    def first_tensor(self) -> Slot | None:
+        given = (self._binding.get(name, self._values) for name in self._binding.required)
+        return next(slots_in(list(given)), self.slots[0] if self.slots else None)
+
+    def apply(self, function: Callable[..., Any], slot: Slot | None) -> Any:
+        known = {*self._binding.defaults, *self._binding.sources}
+        arguments = {
+            name: slot if name == "slot" else self[name]
+            for name, parameter in (declared(function) or {}).items()
+            if name == "slot" or name in known or parameter.default is parameter.empty
+        }
+        return function(**arguments)
+
+    def _choose(self, slot: Slot) -> Any:
+        domain = self._record.domain(slot.parameter)
+        if domain is None:
+            return None
+        self._choosing.append(slot.parameter)
+        try:
+            return domain.choose(slot, self)
+        finally:
+            self._choosing.pop()
+
+
+def choose_inputs(arguments: SlotArguments) -> list[object]:
+    """For each tensor a recipe, a capsule with its values, or None for the default."""
+    choices: list[object] = []
+    for slot in arguments.slots:
+        try:
+            choice = slot.choice if slot.size else None
+        except (MemoryError, Refusal):
+            raise
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+            # The arguments do not fit together, so no values are legal. The frameworks will say
+            # why; zeros are the least likely to make them stray first.
+            choice = (0.0, 0.0, False, False) if not slot.is_inexact else None
+        choices.append(to_capsule(choice) if isinstance(choice, np.ndarray) else choice)
+    return choices

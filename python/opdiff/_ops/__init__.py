@@ -1,0 +1,1 @@
+"""The operator catalogue, a module per family. Every module here is loaded."""

@@ -1,0 +1,46 @@
+"""What the references of several families share."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import torch
+
+from opdiff._domains import Magnitude, Range, plain, single
+from opdiff._dtypes import as_dtype, is_widened
+
+__all__ = ["as_dtype", "is_widened", "plain", "single"]
+
+Tensor: TypeAlias = Any
+
+POSITIVE = Range(0.05, 4)
+NONZERO = Magnitude(0.25, 4)
+PROBABILITY = Range(0.02, 0.98)
+WIDE = Range(-8, 8)
+
+
+def listed(value: Any) -> list[Any]:
+    """A list, of one item if `value` is no sequence."""
+    value = plain(value)
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def spread(value: Any, count: int) -> list[Any]:
+    """One value per axis, from one for all or from a list."""
+    values = listed(value)
+    return values * count if len(values) == 1 else values
+
+
+def reduced_axes(x: Tensor, axis: Any) -> tuple[int, ...]:
+    """The axes that a reduction takes: None and [] both mean all."""
+    axes = [] if axis is None else listed(axis)
+    return tuple(axes) if axes else tuple(range(x.ndim))
+
+
+def floating(x: Tensor) -> Tensor:
+    """Integers and booleans in the default floating-point dtype."""
+    return x if x.is_floating_point() or x.is_complex() else x.to(torch.get_default_dtype())
+
+
+def elements(shape: Sequence[int] | int) -> float:
+    return math.prod(abs(float(extent)) for extent in listed(shape))

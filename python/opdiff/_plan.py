@@ -1,0 +1,155 @@
+"""A call's form, bound to its record: `Operation` in src/check/backend.h."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+
+from opdiff import _bodies
+from opdiff._aliases import Alias
+from opdiff._backends.framework import Framework
+from opdiff._binding import bind, declared, make_caller
+from opdiff._domains import Recipe
+from opdiff._dtypes import as_dtype
+from opdiff._execution import Body, Procedure, ReferenceRunner, Runner, WatchfulRunner
+from opdiff._inputs import SlotArguments, choose_inputs
+from opdiff._native import Call
+from opdiff._records import Function, Record
+from opdiff._refusal import Reason, explain
+from opdiff._results import Kind, flatten
+
+_WITH_TENSORS = "TL"
+_DEVICE_PARAMETERS = ("device", "place")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    may_change: bool
+    no_gradient: str
+    recipe: Recipe | None
+
+
+def _every_tensor(result: Any) -> dict[str, Any]:
+    leaves: list[Any] = []
+    flatten(result, leaves)
+    tensors = [leaf for leaf in leaves if torch.is_tensor(leaf)]
+    return {"output" if len(tensors) == 1 else f"output {i}": t for i, t in enumerate(tensors)}
+
+
+class Plan:
+    def __init__(self, call: Call, alias: Alias, subject: Framework, reference: Framework) -> None:
+        self.alias = alias
+        self.record = record = alias.record or Record((call.api,))
+        self.name = record.name
+        self.kinds = call.kinds
+        self.keywords = call.keywords
+        if alias.is_method and self.keywords:
+            self.keywords[0] = ""
+        self.binding = bind(alias.signature, self.keywords, self.kinds)
+
+        self.random = bool(record.random)
+        self.follows = "observed" in (declared(record.reference) or {})
+        self.self_reference = subject.name == "torch" and record.reference is None
+        procedure = self._procedure(reference)
+        domains = [record.domain(name) for name in self.binding.names]
+        self.parameters = [
+            Parameter(name, i in procedure.changing, record.why_no_gradient(name), d and d.recipe)
+            for i, (name, d) in enumerate(zip(self.binding.names, domains, strict=True))
+        ]
+        self.computes_inputs = any(
+            domain is not None and domain.recipe is None and kind in _WITH_TENSORS
+            for domain, kind in zip(domains, self.kinds, strict=True)
+        )
+        self.knows_size = record.output_elements is not None
+
+        runner = WatchfulRunner if self.self_reference and not self.random else Runner
+        self.subject = runner(subject, self.subject_body(subject), procedure)
+        self.reference = ReferenceRunner(reference, self._reference_body(reference), procedure)
+
+    def _converters(self) -> dict[str, Function]:
+        """How the record's functions want some arguments: plain numbers, PyTorch's dtypes."""
+        converters: dict[str, Function] = {"dtype": as_dtype}
+        for name in self.binding.sources:
+            domain = self.record.domain(name)
+            if domain is not None and domain.role in ("axis", "size", "scalar"):
+                converters[name] = domain.simplify
+        return converters
+
+    def _receiver(self) -> int | None:
+        names, kinds = self.binding.names, self.kinds
+        given = {name: index for index, name in enumerate(names) if kinds[index] in "TLy"}
+        if "out" in given:
+            return given["out"]
+        if not names or not (self.alias.in_place or "inplace" in given):
+            return None
+        first = self.binding.sources.get(next(iter(self.binding.required), ""), 0)
+        return first if isinstance(first, int) else None
+
+    def _procedure(self, reference: Framework) -> Procedure:
+        record, binding = self.record, self.binding
+        receiver = self._receiver()
+        functions = {
+            Kind.TENSOR: record.compare,
+            Kind.DRAWS: _every_tensor if record.random is True else record.random,
+        }
+        return Procedure(
+            seeded=self.random or self.alias.record is None or self.self_reference,
+            changing=[
+                index
+                for index, name in enumerate(binding.names)
+                if index == receiver or name in record.mutates
+            ],
+            receiver=receiver,
+            updated={name: partial(binding.get, name) for name in record.mutates},
+            views=[
+                (kind, make_caller(function, binding, self._converters(), ("result",)))
+                for kind, function in functions.items()
+                if callable(function)
+            ],
+            convert_for_views=reference.convert,
+        )
+
+    def subject_body(self, framework: Framework) -> Body:
+        function = self.alias.function
+        if self.record.invoke is not None:
+            return _bodies.through_hook(self.record.invoke, function, self.keywords, self.binding)
+        assert function is not None
+        converters: dict[int, Function] = {}
+        for index, name in enumerate(self.binding.names):
+            if self.kinds[index] != "s":
+                continue
+            if name == "dtype" and framework.name == "torch":
+                converters[index] = as_dtype
+            elif name in _DEVICE_PARAMETERS or self.name.endswith(".Tensor.to"):
+                converters[index] = framework.device_for
+        return _bodies.as_written(function, self.keywords, converters)
+
+    def _reference_body(self, framework: Framework) -> Body:
+        if self.self_reference:
+            return self.subject_body(framework)
+        if self.record.reference is None:
+            return _bodies.refusing(Reason.NO_REFERENCE, f"{self.name} has no reference")
+        if self.binding.complaint:
+            return _bodies.refusing(Reason.RAISED, self.binding.complaint)
+        return _bodies.by_reference(self.record.reference, self.binding, self._converters())
+
+    def arguments(self, call: Call, keys: list[int]) -> SlotArguments:
+        return SlotArguments(call, keys, self.record, self.binding)
+
+    def inputs(self, call: Call, keys: list[int]) -> list[object]:
+        return choose_inputs(self.arguments(call, keys))
+
+    def output_elements(self, call: Call) -> float | None:
+        assert self.record.output_elements is not None
+        try:
+            arguments = self.arguments(call, [0] * len(call.tensors))
+            return abs(float(arguments.apply(self.record.output_elements, None)))
+        except Exception:
+            # A hint only, and the frameworks explain a bad call better.
+            return None
+
+    def explain(self, error: BaseException) -> tuple[int, str]:
+        reason, message = explain(error)
+        return int(Reason.BAD_CALL) if reason == Reason.RAISED else reason, message

@@ -1,0 +1,87 @@
+"""The catalogue's entries: all that is known of an operator, declared with `op`."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from opdiff._domains import Axis, Computed, Domain, Size
+
+Function = Callable[..., Any]
+
+# Unless a record says otherwise.
+_USUAL_DOMAINS: Mapping[str, Domain] = {"axis": Axis(), "shape": Size()}
+_USUAL_WITHOUT_GRADIENT = {"out": "it receives the result"}
+
+
+@dataclass(frozen=True)
+class Record:
+    names: tuple[str, ...]
+    reference: Function | None = None
+    domains: Mapping[str, Domain] = field(default_factory=dict)
+    no_gradient: Mapping[str, str] = field(default_factory=dict)
+    mutates: tuple[str, ...] = ()
+    compare: Function | None = None
+    random: bool | Function = False
+    invoke: Function | None = None
+    output_elements: Function | None = None
+    signature: Function | None = None
+    example: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.names[0]
+
+    def domain(self, parameter: str) -> Domain | None:
+        return self.domains.get(parameter) or _USUAL_DOMAINS.get(parameter)
+
+    def why_no_gradient(self, parameter: str) -> str:
+        domain = self.domain(parameter)
+        if domain is not None and domain.role != "value":
+            return f"it is {'an' if domain.role in ('index', 'axis') else 'a'} {domain.role}"
+        return self.no_gradient.get(parameter) or _USUAL_WITHOUT_GRADIENT.get(parameter, "")
+
+
+RECORDS: dict[str, Record] = {}
+"""By each of their full names. A later record replaces an earlier one."""
+
+
+def full_name(name: str) -> str:
+    """`F.relu` stands for `paddle.nn.functional.relu`, `abs` for `paddle.abs`."""
+    name = re.sub(r"(^|\.)F\.", r"\1nn.functional.", name)
+    return name if name.startswith(("paddle.", "torch.", "custom.")) else f"paddle.{name}"
+
+
+def op(
+    names: str,
+    reference: Function | None = None,
+    /,
+    *,
+    no_gradient: Mapping[str, str] | None = None,
+    mutates: Sequence[str] = (),
+    compare: Function | None = None,
+    random: bool | Function = False,
+    invoke: Function | None = None,
+    output_elements: Function | None = None,
+    signature: Function | None = None,
+    example: str | None = None,
+    **domains: Domain | Function,
+) -> None:
+    """Adds a record for the space-separated `names`, or replaces theirs: docs/operators.md."""
+    for parameter, domain in domains.items():
+        if not isinstance(domain, Domain) and not callable(domain):
+            raise TypeError(f"op({names!r}): {parameter}= must be a domain or a function")
+    record = Record(
+        tuple(full_name(name) for name in names.split()),
+        reference,
+        {name: d if isinstance(d, Domain) else Computed(d) for name, d in domains.items()},
+        no_gradient or {},
+        tuple(mutates.split() if isinstance(mutates, str) else mutates),
+        compare,
+        random,
+        invoke,
+        output_elements,
+        signature,
+        example,
+    )
+    RECORDS.update(dict.fromkeys(record.names, record))

@@ -1,0 +1,79 @@
+"""Every record has an example that passes, and that fails when a fault is planted.
+
+OPDIFF_TEST_FAMILIES=pooling,losses limits the walk to those modules of opdiff/_ops.
+"""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from runner import PLUGINS, run
+
+LIST_EXAMPLES = """
+import importlib, json, sys
+import paddle
+from opdiff._aliases import Aliases
+from opdiff._catalogue import load_records
+from opdiff._examples import example_lines
+from opdiff._namespaces import Snapshot
+from opdiff._records import RECORDS
+
+for family in sys.argv[1:]:
+    importlib.import_module(f"opdiff._ops.{family}")
+if not sys.argv[1:]:
+    load_records()
+aliases = Aliases(Snapshot())
+records = {id(record): record for record in RECORDS.values()}.values()
+print(json.dumps([line for record in records for line in example_lines(record, aliases)]))
+"""
+
+
+@pytest.fixture(scope="module")
+def walk(tmp_path_factory):
+    families = os.environ.get("OPDIFF_TEST_FAMILIES", "").replace(",", " ").split()
+    listing = subprocess.check_output([sys.executable, "-c", LIST_EXAMPLES, *families], text=True)
+    examples = json.loads(listing.splitlines()[-1])
+
+    def with_fault(fault, lines=examples):
+        flags = ("--plugin", PLUGINS / "fault_everywhere.py", "--timeout", "120")
+        folder = tmp_path_factory.mktemp(fault)
+        return run(folder, lines, *flags, env={"OPDIFF_TEST_FAULT": fault}).rows if lines else []
+
+    return with_fault
+
+
+@pytest.fixture(scope="module")
+def clean(walk):
+    return walk("none")
+
+
+def other_than(verdict, rows):
+    return "\n".join(
+        f"{row['case']}: {row['verdict']}: {(row['message'] or '')[:300]}"
+        for row in rows
+        if row["verdict"] != verdict
+    )
+
+
+def values_are_free(row):
+    message = row["message"] or ""
+    return "shape and dtype only" in message or "checked shape, dtype and repeat" in message
+
+
+def test_every_example_passes(clean):
+    assert clean
+    assert not (failures := other_than("pass", clean)), failures
+    assert all(row["outputs_compared"] > 0 for row in clean)
+
+
+def test_a_wrong_output_is_found(walk, clean):
+    rows = walk("value", [row["case"] for row in clean if not values_are_free(row)])
+    rows += walk("shape", [row["case"] for row in clean if values_are_free(row)])
+    assert not (missed := other_than("mismatch", rows)), missed
+
+
+def test_a_wrong_gradient_is_found(walk, clean):
+    rows = walk("gradient", [row["case"] for row in clean if row["gradients_compared"]])
+    assert not (missed := other_than("mismatch", rows)), missed
