@@ -245,9 +245,9 @@ class Runner:
 class ReferenceRunner(Runner):
     def _check_receiver(self, run: Run, result: Any, receiver: Any) -> None:
         # The reference of an in-place call is the out-of-place one, which broadcasts freely.
-        if torch.is_tensor(result) and torch.is_tensor(receiver):
-            if result.numel() != receiver.numel():
-                raise Refusal(Reason.RAISED, "the result does not fit the tensor to update")
+        tensors = torch.is_tensor(result) and torch.is_tensor(receiver)
+        if tensors and result.numel() != receiver.numel():
+            raise Refusal(Reason.RAISED, "the result does not fit the tensor to update")
 
 
 class WatchfulRunner(Runner):

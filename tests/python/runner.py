@@ -1,0 +1,61 @@
+"""Runs the real command, as a user would."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+OPDIFF = str(Path(sys.executable).parent / "opdiff")
+ROOT = Path(__file__).parents[2]
+PLUGINS = Path(__file__).parent / "plugins"
+FINDINGS = {"mismatch", "error", "crash", "timeout", "oom", "flaky"}
+
+
+def opdiff(*arguments, env=None, **options):
+    return subprocess.run(
+        [OPDIFF, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env={**os.environ, **(env or {})},
+        **options,
+    )
+
+
+def export(folder):
+    done = opdiff("export", folder, "--format", "jsonl")
+    assert done.returncode == 0, done.stderr
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+@dataclass
+class Run:
+    folder: Path
+    status: int
+    output: str
+    rows: list
+
+    def row(self, line, check=None):
+        (row,) = (r for r in self.rows if r["case"] == line and check in (None, r["check"]))
+        return row
+
+    __getitem__ = row
+
+
+def run(folder, lines, *flags, env=None):
+    """Runs the lines into `folder`/run. Each call imports the frameworks, so pass many."""
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "cases.txt").write_text("".join(f"{line}\n" for line in lines))
+    done = opdiff("run", folder / "cases.txt", "--out", folder / "run", *flags, env=env)
+    output = done.stdout + done.stderr
+    assert done.returncode in (0, 1) or "no case reached" in output, output
+    return Run(folder / "run", done.returncode, output, export(folder / "run"))
+
+
+def line(api, arguments):
+    """A case line from the records' short form: line("paddle.abs", "f32[3,4]")."""
+    from opdiff._shorthand import expand
+
+    return f"{api}({expand(arguments)})"
