@@ -31,7 +31,7 @@ add_link_options(LINKER:--as-needed)
 include(cmake/dependencies.cmake)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER core_sources EXCLUDE REGEX "src/cli/main.cpp$")
+list(FILTER core_sources EXCLUDE REGEX "/src/cli/[^/]*$")
 add_library(opdiff_core STATIC ${core_sources})
 target_include_directories(opdiff_core PUBLIC src)
 # A fused multiply-add rounds differently, and inputs must not depend on the instruction set.
@@ -44,7 +44,9 @@ target_link_libraries(opdiff_core PUBLIC opdiff_dependencies)
 file(GLOB_RECURSE kernel_sources src/*_kernels.cpp)
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS -O3)
 
-add_executable(opdiff src/cli/main.cpp)
+# Commands register themselves, so they cannot sit in an archive.
+file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+add_executable(opdiff ${command_sources})
 target_link_libraries(opdiff PRIVATE opdiff_core)
 
 if(OPDIFF_PYTHON)

@@ -10,9 +10,22 @@ inline constexpr int kExitFindings = 1;
 inline constexpr int kExitUsage = 2;
 inline constexpr int kExitInterrupted = 130;
 
-int run_command(CommandLine& line);
-int export_command(CommandLine& line);
-int lint_command(CommandLine& line);
-int doctor_command(CommandLine& line);
+// In the order of the help.
+enum class Topic : uint8_t { running, reading, cases, stand_ins, set_up };
+
+struct Command {
+  Topic topic;
+  const char* name;
+  const char* summary;
+  int (*run)(CommandLine&);
+};
+
+// A command's file defines one of these, and that is all it takes to add the command.
+struct Registration {
+  explicit Registration(const Command& command) noexcept;
+};
+
+// By topic, then by name.
+const std::vector<Command>& all_commands();
 
 }  // namespace opdiff

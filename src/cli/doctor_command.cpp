@@ -7,6 +7,7 @@
 #include "run/python.h"
 
 namespace opdiff {
+namespace {
 
 int doctor_command(CommandLine& line) {
   line.parse();
@@ -15,4 +16,8 @@ int doctor_command(CommandLine& line) {
   exec_command(python_command("_doctor"));
 }
 
+const Registration kCommand({Topic::set_up, "doctor",
+                             "Show the frameworks, devices and SIMD target", doctor_command});
+
+}  // namespace
 }  // namespace opdiff

@@ -3,6 +3,7 @@
 #include "report/export.h"
 
 namespace opdiff {
+namespace {
 
 int export_command(CommandLine& line) {
   std::string folder;
@@ -15,4 +16,8 @@ int export_command(CommandLine& line) {
   return kExitClean;
 }
 
+const Registration kCommand({Topic::reading, "export", "Write a run's verdicts to standard output",
+                             export_command});
+
+}  // namespace
 }  // namespace opdiff

@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 
 namespace opdiff {
+namespace {
 
 int lint_command(CommandLine& line) {
   CaseSources sources;
@@ -32,4 +33,8 @@ int lint_command(CommandLine& line) {
   return bad > 0 ? kExitFindings : kExitClean;
 }
 
+const Registration kCommand({Topic::cases, "lint",
+                             "Check that case files parse, without any framework", lint_command});
+
+}  // namespace
 }  // namespace opdiff

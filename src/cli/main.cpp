@@ -1,7 +1,8 @@
 #include <fmt/format.h>
 
-#include <array>
 #include <csignal>
+#include <optional>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -11,23 +12,12 @@
 namespace opdiff {
 namespace {
 
-struct Command {
-  const char* name;
-  const char* summary;
-  int (*run)(CommandLine&);
-};
-
-constexpr std::array kCommands = {
-    Command{"run", "Run cases and check them", run_command},
-    Command{"export", "Write a run's verdicts to standard output", export_command},
-    Command{"lint", "Check that case files parse, without any framework", lint_command},
-    Command{"doctor", "Show the frameworks, devices and SIMD target", doctor_command},
-};
-
 void print_usage(std::FILE* out) {
   fmt::print(out, "Tests Paddle and PyTorch operators against a reference.\n");
-  fmt::print(out, "Usage: opdiff COMMAND [OPTIONS]\n\n");
-  for (const Command& command : kCommands) {
+  fmt::print(out, "Usage: opdiff COMMAND [OPTIONS]\n");
+  std::optional<Topic> topic;
+  for (const Command& command : all_commands()) {
+    if (std::exchange(topic, command.topic) != command.topic) fmt::print(out, "\n");
     fmt::print(out, "  {:<12}{}\n", command.name, command.summary);
   }
   fmt::print(out, "\nopdiff COMMAND --help lists a command's options.\n");
@@ -46,7 +36,7 @@ int dispatch(const std::vector<std::string>& words) {
     fmt::print("opdiff {}\n", OPDIFF_VERSION);
     return kExitClean;
   }
-  for (const Command& command : kCommands) {
+  for (const Command& command : all_commands()) {
     if (words[0] != command.name) continue;
     CommandLine line(command.name, command.summary, {words.begin() + 1, words.end()});
     const int status = command.run(line);

@@ -69,6 +69,11 @@ int run_and_report(const RunRequest& request) {
   return kExitClean;
 }
 
+namespace {
+
 int run_command(CommandLine& line) { return run_and_report(parse_run_request(line)); }
 
+const Registration kCommand({Topic::running, "run", "Run cases and check them", run_command});
+
+}  // namespace
 }  // namespace opdiff

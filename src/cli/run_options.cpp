@@ -82,6 +82,8 @@ RunRequest parse_run_request(CommandLine& line) {
               verdicts_into(options.rerun));
   line.option("--fail-on", "VERDICT,...", "Also exit with 1 for these verdicts",
               verdicts_into(request.fail_on));
+  line.option("--known", "FILE", "Accepted findings: they are shown, but do not fail the run",
+              into(request.known));
   line.parse();
 
   if (bitwise && settings.standard.rule != Standard::adaptive) {

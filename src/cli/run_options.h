@@ -10,6 +10,7 @@ struct RunRequest {
   CaseSources sources;
   RunOptions options;
   std::string out;
+  std::string known;  // the file of accepted findings, if any
   std::set<Verdict> fail_on;
 };
 
