@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 #include "base/hash.h"
 #include "base/parallel.h"
@@ -11,13 +12,27 @@
 namespace opdiff {
 namespace {
 
+// The interval narrowed to numbers that a floating-point dtype holds, so that rounding a draw
+// cannot carry it outside. One that holds no such number stays as it is.
+std::pair<double, double> representable(DType dtype, double low, double high) {
+  const auto rounded_up = [&](double value) {
+    const int exponent = std::ilogb(std::max(std::fabs(value), info(dtype).smallest_normal));
+    const double gap = std::ldexp(info(dtype).epsilon, exponent);
+    return std::ceil(value / gap) * gap;
+  };
+  // Adding 0 turns -0 into +0: instruction sets order the two differently.
+  const std::pair inner(rounded_up(low) + 0.0, -rounded_up(-high) + 0.0);
+  return inner.first <= inner.second ? inner : std::pair(low, high);
+}
+
 // One block, which does not straddle a multiple of 2^32.
 void fill_reals(DType dtype, const Recipe& recipe, Key key, int64_t first, int64_t count,
                 std::byte* out) {
   const double low = std::clamp(recipe.low, info(dtype).lowest, info(dtype).highest);
   const double high = std::clamp(recipe.high, low, info(dtype).highest);
+  const auto [least, most] = representable(dtype, low, high);
   // Halving first keeps the widest ranges finite.
-  const RealRange range{low / 2 + high / 2, high / 2 - low / 2, low, high, recipe.either_sign};
+  const RealRange range{low / 2 + high / 2, high / 2 - low / 2, least, most, recipe.either_sign};
   if (dtype == DType::float64) {
     fill_float64(range, key, first, count, reinterpret_cast<double*>(out));
   } else if (dtype == DType::float32) {
@@ -33,14 +48,16 @@ void fill_reals(DType dtype, const Recipe& recipe, Key key, int64_t first, int64
 
 void fill_whole(DType dtype, const Recipe& recipe, Key key, int64_t first, int64_t count,
                 std::byte* out) {
-  const DTypeInfo& limits = info(is_inexact(dtype) ? DType::int64 : dtype);
-  const double low = std::clamp(std::ceil(recipe.low), limits.lowest, limits.highest);
-  const double high = std::clamp(std::floor(recipe.high), low, limits.highest);
+  const DTypeInfo& drawn_as = info(is_inexact(dtype) ? DType::int64 : dtype);
+  const double lowest = std::ceil(std::max(drawn_as.lowest, info(dtype).lowest));
+  const double highest = std::min(drawn_as.highest, info(dtype).highest);
+  double low = std::clamp(std::ceil(recipe.low), lowest, highest);
+  double high = std::clamp(std::floor(recipe.high), low, highest);
+  if (is_inexact(dtype)) std::tie(low, high) = representable(dtype, low, high);
   const auto bits = [](double value) {
     return value < 0 ? static_cast<uint64_t>(int64_t(value)) : static_cast<uint64_t>(value);
   };
-  const WholeRange range{bits(low), bits(high) - bits(low) + 1,
-                         recipe.either_sign && limits.lowest < 0};
+  const WholeRange range{bits(low), bits(high) - bits(low) + 1, recipe.either_sign && lowest < 0};
   if (!is_inexact(dtype)) {
     fill_integers(size_of(dtype), range, key, first, count, out);
     return;
