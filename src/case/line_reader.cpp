@@ -23,7 +23,9 @@ void read_lines(const TextSource& source, std::string_view name, const LineVisit
     if (text.ends_with('\x1a')) text.remove_suffix(1);
     const std::string_view content = trim(text);
     ++number;
-    if (!content.empty() && !content.starts_with('#')) visit({name, number, text});
+    // The part of an overlong line that was dropped may hold a call.
+    const bool blank = content.empty() && text.size() <= kLongestLine;
+    if (!blank && !content.starts_with('#')) visit({name, number, text});
     line.clear();
   };
 
@@ -35,7 +37,7 @@ void read_lines(const TextSource& source, std::string_view name, const LineVisit
         continue;
       }
       const auto end = std::find_if(at, piece.end(), [](char c) { return c == '\n' || c == '\r'; });
-      if (line.size() <= kLongestLine + kByteOrderMark.size()) line.append(at, end);
+      if (line.size() <= kLongestLine + kByteOrderMark.size() + 1) line.append(at, end);
       if (end == piece.end()) break;
       after_return = *end == '\r';
       at = end + 1;

@@ -194,7 +194,8 @@ class Parser {
 
     bool contiguous = false;
     if (in_.accept(',')) {
-      items(')', [&] { tensor_field(spec, contiguous); });
+      std::vector<std::string_view> seen;
+      items(')', [&] { tensor_field(spec, contiguous, seen); });
     } else {
       in_.expect(')');
     }
@@ -203,10 +204,14 @@ class Parser {
     return {TensorRef{call_.tensors.size() - 1}};
   }
 
-  void tensor_field(TensorSpec& spec, bool& contiguous) {
+  void tensor_field(TensorSpec& spec, bool& contiguous, std::vector<std::string_view>& seen) {
     const size_t start = in_.position();
     const std::string_view field = in_.word();
     if (field.empty()) in_.fail_expected("a tensor field or ')'");
+    if (std::find(seen.begin(), seen.end(), field) != seen.end()) {
+      throw ParseError(start, fmt::format("the field {} is repeated", quoted(field)));
+    }
+    seen.push_back(field);
     in_.expect('=');
     if (field == "place") {
       const size_t word_start = in_.position();
@@ -229,11 +234,11 @@ class Parser {
       throw ParseError(start, fmt::format("{} for {}", counted(std::ssize(spec.strides), "stride"),
                                           counted(std::ssize(spec.shape), "dimension")));
     }
-    double reach = 0;
+    __int128_t reach = 0;
     for (size_t axis = 0; axis < spec.shape.size(); ++axis) {
-      reach += double(spec.shape[axis]) * double(spec.strides[axis]);
+      reach += __int128_t{spec.shape[axis]} * spec.strides[axis];
+      if (reach >= INT64_MAX) throw ParseError(start, "the element count overflows");
     }
-    if (reach > 0x1p58) throw ParseError(start, "the element count overflows");
   }
 
   Scanner in_;
@@ -245,14 +250,21 @@ class Parser {
 
 Case parse_case(std::string_view line) {
   if (line.size() > kLongestLine) throw ParseError(0, "the line is longer than 1 MiB");
-  return Parser(line).parse();
+  try {
+    return Parser(line).parse();
+  } catch (const ParseError& error) {
+    // Loggers cut long lines and leave dots.
+    if (!trim(line).ends_with("...")) throw;
+    throw ParseError(error.offset, std::string(error.what()) + " (the line looks cut short)");
+  }
 }
 
 std::string describe(const ParseError& error, std::string_view line, std::string_view file,
                      int64_t line_number) {
   constexpr size_t kContext = 70;
   const size_t offset = std::min(error.offset, line.size());
-  const size_t start = offset > kContext ? offset - kContext : 0;
+  size_t start = offset > kContext ? offset - kContext : 0;
+  while (start > 0 && start < offset && count_characters(line.substr(start, 1)) == 0) ++start;
   std::string before = (start > 0 ? "..." : "") + printable(line.substr(start, offset - start));
   std::replace(before.begin(), before.end(), '\t', ' ');
   return fmt::format("{}:{}:{}: {}\n{}{}\n{}^", printable(file), line_number,

@@ -167,8 +167,9 @@ Value Scanner::unsigned_number(bool negative) {
   if (fits && magnitude <= uint64_t{INT64_MAX} + negative) {
     return {static_cast<int64_t>(negative ? 0 - magnitude : magnitude)};
   }
-  if (digits.size() > kLongestInteger) throw ParseError(start, "this integer is too long");
-  return {BigInteger{(negative ? "-" : "") + std::string(digits)}};
+  const std::string_view significant = digits.substr(digits.find_first_not_of('0'));
+  if (significant.size() > kLongestInteger) throw ParseError(start, "this integer is too long");
+  return {BigInteger{(negative ? "-" : "") + std::string(significant)}};
 }
 
 void Scanner::fail_expected(std::string_view what) {

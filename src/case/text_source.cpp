@@ -126,6 +126,9 @@ constexpr std::array<Signature, 6> kEncodings = {{{"\xff\xfe\0\0"sv, "UTF-32LE"}
                                                   {"?\0"sv, "UTF-16LE"},
                                                   {"\0?"sv, "UTF-16BE"}}};
 
+constexpr std::array<Signature, 3> kOtherArchives = {
+    {{"PK\3\4", "zip"}, {"BZh?1AY&", "bzip2"}, {"\x28\xb5\x2f\xfd", "zstd"}}};
+
 bool starts_like(std::string_view head, std::string_view signature) {
   return head.size() >= signature.size() &&
          std::equal(signature.begin(), signature.end(), head.begin(),
@@ -175,6 +178,11 @@ TextSource open_text(const std::string& path) {
   };
 
   const std::string packed = peek_head(source);
+  for (const auto& [signature, format] : kOtherArchives) {
+    if (starts_like(packed, signature)) {
+      throw UserError(path + " is a " + format + " file; give plain text, gzip or xz");
+    }
+  }
   const std::string damaged = path + " is damaged or cut short";
   if (packed.starts_with("\xfd"
                          "7zXZ")) {

@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kAlignment = 64;
 constexpr size_t kHugePage = size_t{2} << 20;
-// Leaves room to multiply by the widest dtype's size.
+// No machine has more, and this leaves room to multiply by the widest dtype's size.
 constexpr int64_t kMostElements = int64_t{1} << 58;
 
 size_t round_up(size_t value, size_t unit) { return (value + unit - 1) / unit * unit; }
@@ -32,6 +32,7 @@ bool Tensor::is_contiguous() const {
 }
 
 Tensor allocate(DType dtype, Shape shape) {
+  if (element_count(shape) > kMostElements) throw std::bad_alloc();
   const size_t bytes = element_count(shape) * size_of(dtype);
   // Faulting in small pages takes several times longer than filling them.
   const bool huge = bytes >= 2 * kHugePage;
@@ -63,7 +64,6 @@ std::optional<int64_t> checked_element_count(const Shape& shape) {
   for (const int64_t extent : shape) {
     if (__builtin_mul_overflow(count, std::max<int64_t>(extent, 1), &count)) return std::nullopt;
   }
-  if (count > kMostElements) return std::nullopt;
   return element_count(shape);
 }
 

@@ -30,7 +30,7 @@ Tensor allocate(DType dtype, Shape shape);
 Tensor zeros(DType dtype, Shape shape);
 
 int64_t element_count(const Shape& shape);
-// Nothing if the product of the non-zero extents is too large to address in any dtype.
+// Nothing if the product of the non-zero extents does not fit in int64.
 std::optional<int64_t> checked_element_count(const Shape& shape);
 Shape contiguous_strides(const Shape& shape);
 // The coordinates of the element at `index` in row-major order.
