@@ -1,0 +1,63 @@
+#include "compare/distribution.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "inputs/fill.h"
+#include "support.h"
+
+namespace opdiff {
+namespace {
+
+Tensor normal_draws(int64_t count, double scale, Key key) {
+  const std::vector<double> uniform =
+      to_numbers(random_tensor(DType::float64, {2 * count}, {1e-12, 1}, key));
+  std::vector<double> draws(count);
+  for (int64_t i = 0; i < count; ++i) {
+    draws[i] = scale * std::sqrt(-2 * std::log(uniform[2 * i])) *
+               std::cos(2 * std::numbers::pi * uniform[2 * i + 1]);
+  }
+  return vector_of(DType::float32, draws);
+}
+
+bool alarms(const Tensor& first, const Tensor& second) {
+  Sample one;
+  Sample other;
+  one.add(first);
+  other.add(second);
+  const Sample::Gap gap = one.gap_to(other);
+  return gap.distance > gap.limit;
+}
+
+TEST(Distribution, SeesATenthMoreScale) {
+  for (Key key = 0; key < 3; ++key) {
+    const Tensor expected = normal_draws(50'000, 1, derive_key(key, "expected"));
+    EXPECT_TRUE(alarms(normal_draws(50'000, 1.1, derive_key(key, "actual")), expected));
+    EXPECT_FALSE(alarms(normal_draws(50'000, 1, derive_key(key, "actual")), expected));
+  }
+}
+
+TEST(Distribution, EqualDistributionsRaiseNoAlarm) {
+  for (const DType dtype : {DType::boolean, DType::int8, DType::bfloat16, DType::complex64}) {
+    for (int64_t count = 1; count < 10'000; count *= 3) {
+      EXPECT_FALSE(alarms(random_tensor(dtype, {count}, {}, derive_key(count, "one")),
+                          random_tensor(dtype, {2 * count}, {}, derive_key(count, "other"))));
+    }
+  }
+}
+
+TEST(Distribution, SeesAMissingValueAndNaN) {
+  const Tensor dice = random_tensor(DType::int32, {5000}, {1, 6}, 1);
+  EXPECT_TRUE(alarms(random_tensor(DType::int32, {5000}, {1, 5}, 2), dice));
+  EXPECT_TRUE(alarms(vector_of(DType::float32, std::vector<double>(100, NAN)), dice));
+}
+
+TEST(Distribution, ThinsALargeTensor) {
+  Sample sample;
+  sample.add(view_of(zeros(DType::float32, {1}), {int64_t{1} << 33}, {0}));
+  EXPECT_GE(sample.size(), Sample::kWanted);
+  EXPECT_LE(sample.size(), 2 * Sample::kWanted);
+}
+
+}  // namespace
+}  // namespace opdiff
