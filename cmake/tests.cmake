@@ -10,3 +10,5 @@ add_test(NAME core COMMAND opdiff_tests)
 find_package(benchmark REQUIRED)
 add_executable(opdiff_kernel_benchmarks EXCLUDE_FROM_ALL benchmarks/kernels.cpp)
 target_link_libraries(opdiff_kernel_benchmarks PRIVATE opdiff_core benchmark::benchmark_main)
+# Highway includes the source again for each instruction set.
+target_include_directories(opdiff_kernel_benchmarks PRIVATE ${PROJECT_SOURCE_DIR})
