@@ -44,6 +44,8 @@ target_link_libraries(opdiff_core PUBLIC opdiff_dependencies)
 file(GLOB_RECURSE kernel_sources src/*_kernels.cpp)
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS -O3)
 
+include(cmake/assets.cmake OPTIONAL)
+
 # Commands register themselves, so they cannot sit in an archive.
 file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(opdiff ${command_sources})
