@@ -1,0 +1,151 @@
+"""Convolutions and their transposes."""
+
+import math
+from typing import Any
+
+import torch
+
+from opdiff._domains import Size
+from opdiff._ops.common import Tensor
+from opdiff._ops.windows import (
+    Slide,
+    channels_first,
+    demand,
+    extents_of,
+    padded,
+    per_axis,
+    per_channel,
+    slides,
+    zeros_from,
+)
+from opdiff._records import op
+
+
+def _slides(
+    x: Tensor, weight: Tensor, stride: Any, padding: Any, dilation: Any, data_format: str
+) -> list[Slide]:
+    demand(x.ndim == weight.ndim == len(data_format), f"x and weight must be {data_format}")
+    extents = extents_of(x, data_format)
+    return slides(extents, weight.shape[2:], stride, padding, dilation, data_format)
+
+
+def _convolve(
+    x: Tensor, weight: Tensor, axes: list[Slide], pads: list[int], groups: int, transposed: bool
+) -> Tensor:
+    strides, dilations = [a.stride for a in axes], [a.dilation for a in axes]
+    extra = [0] * len(axes)
+    return torch.convolution(x, weight, None, strides, pads, dilations, transposed, extra, groups)
+
+
+def _biased(result: Tensor, bias: Tensor) -> Tensor:
+    if bias is None:
+        return result
+    return result + (bias.reshape(()) if bias.numel() == 1 else per_channel(bias, result))
+
+
+def convolution(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    groups: int,
+    data_format: str,
+) -> Tensor:
+    axes = _slides(x, weight, stride, padding, dilation, data_format)
+    counts = [axis.count() for axis in axes]
+
+    def apply(x: Tensor) -> Tensor:
+        demand(x.shape[1] == weight.shape[1] * groups, "x and weight differ in their channels")
+        if not x.numel() or not weight.numel():
+            return _biased(zeros_from([len(x), len(weight), *counts], x, weight), bias)
+        even = [min(a.before, a.after) for a in axes]
+        x = padded(x, [(a.before - n, a.after - n) for a, n in zip(axes, even, strict=True)])
+        return _biased(_convolve(x, weight, axes, even, groups, transposed=False), bias)
+
+    return channels_first(apply, x, data_format)
+
+
+def _least_extents(axes: list[Slide]) -> list[int]:
+    return [axis.covered(axis.extent) - axis.before - axis.after for axis in axes]
+
+
+def transposed_convolution(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    stride: Any,
+    padding: Any,
+    output_padding: Any,
+    dilation: Any,
+    groups: int,
+    output_size: Any,
+    data_format: str,
+) -> Tensor:
+    axes = _slides(x, weight, stride, padding, dilation, data_format)
+    least = _least_extents(axes)
+    extra = per_axis(output_padding, len(axes))
+    if output_size is not None:
+        demand(not any(extra), "output_size and output_padding exclude each other")
+        extra = [n - m for n, m in zip(per_axis(output_size, len(axes)), least, strict=True)]
+    growth = list(zip(axes, extra, strict=True))
+    demand(
+        all(0 <= n < max(a.stride, a.dilation) for a, n in growth),
+        "no convolution takes the output's size to the input's",
+    )
+
+    def apply(x: Tensor) -> Tensor:
+        demand(x.shape[1] == len(weight), "x and weight differ in their channels")
+        if not x.numel() or not weight.numel():
+            extents = [n + m for n, m in zip(least, extra, strict=True)]
+            return _biased(
+                zeros_from([len(x), weight.shape[1] * groups, *extents], x, weight), bias
+            )
+        whole = _convolve(x, weight, axes, [0] * len(axes), groups, transposed=True)
+        return _biased(padded(whole, [(-a.before, n - a.after) for a, n in growth]), bias)
+
+    return channels_first(apply, x, data_format)
+
+
+def _legal_output_size(
+    slot: Any, x: Tensor, weight: Tensor, stride: Any, padding: Any, dilation: Any, data_format: str
+) -> Any:
+    axes = _slides(x, weight, stride, padding, dilation, data_format)
+    sizes = _least_extents(axes) + slot.integers(0, [a.stride for a in axes], [len(axes)])
+    return sizes if slot.size > 1 else sizes[slot.position]
+
+
+def _elements(
+    x: Tensor, weight: Tensor, stride: Any, padding: Any, dilation: Any, data_format: str
+) -> int:
+    axes = _slides(x, weight, stride, padding, dilation, data_format)
+    return int(x.shape[0] * weight.shape[0] * math.prod(axis.count() for axis in axes))
+
+
+def _transposed_elements(
+    x: Tensor, weight: Tensor, stride: Any, dilation: Any, groups: int, data_format: str
+) -> int:
+    axes = _slides(x, weight, stride, 0, dilation, data_format)
+    return int(x.shape[0] * weight.shape[1] * groups * math.prod(_least_extents(axes)))
+
+
+_SIZES: dict[str, Any] = dict.fromkeys(("stride", "padding", "dilation", "groups"), Size(1, 2))
+
+op(
+    "F.conv2d F.conv1d F.conv3d",
+    convolution,
+    output_elements=_elements,
+    example="f32[2,4,7,6], f32[6,2,3,2], f32[6], stride=2, padding=[1,0,2,1], groups=2;"
+    'f32[2,7,6,3], f32[4,3,3,2], padding="SAME", data_format="NHWC"',
+    **_SIZES,
+)
+op(
+    "F.conv2d_transpose F.conv1d_transpose F.conv3d_transpose",
+    transposed_convolution,
+    output_size=Size(_legal_output_size),
+    output_padding=Size(0, 0),
+    output_elements=_transposed_elements,
+    example="f32[2,4,5,4], f32[4,3,3,2], f32[6], stride=2, padding=1, output_padding=1, groups=2",
+    **_SIZES,
+)

@@ -1,0 +1,103 @@
+"""Linear layers, and look-ups by id."""
+
+import math
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+from opdiff._domains import Index, Scalar, Whole
+from opdiff._ops.common import Tensor
+from opdiff._ops.windows import demand
+from opdiff._records import op
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return x @ weight if bias is None else x @ weight + bias
+
+
+def bilinear(x1: Tensor, x2: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    demand(len(x1) == len(x2), "x1 and x2 differ in their batch")
+    demand(weight.shape[1:] == (x1.shape[1], x2.shape[1]), "weight does not fit x1 and x2")
+    result = torch.einsum("bi,oij,bj->bo", x1, weight, x2)
+    return result if bias is None else result + bias
+
+
+def embedding(
+    x: Tensor,
+    weight: Tensor,
+    padding_idx: int | None,
+    max_norm: float | None,
+    norm_type: float,
+    sparse: bool,
+    scale_grad_by_freq: bool,
+) -> Tensor:
+    demand(weight.ndim == 2, "weight must be a matrix")
+    demand(not (sparse and scale_grad_by_freq), "a sparse gradient cannot be scaled")
+    if weight.is_complex():  # PyTorch has no gradient for it
+        table = torch.view_as_real(weight).flatten(1)
+        parts = embedding(x, table, padding_idx, max_norm, norm_type, sparse, scale_grad_by_freq)
+        return torch.view_as_complex(parts.unflatten(-1, (weight.shape[1], 2)))
+    ids = x.long()
+    rows = functional.embedding(ids, weight, None, max_norm or None, norm_type, scale_grad_by_freq)
+    if padding_idx is None:
+        return rows
+    demand(-len(weight) <= padding_idx < len(weight), "padding_idx is out of range")
+    # Paddle gives zeros for the padding id, where PyTorch gives its row.
+    return rows.masked_fill((ids == padding_idx % len(weight))[..., None], 0)
+
+
+def one_hot(x: Tensor, num_classes: int) -> Tensor:
+    return functional.one_hot(x.long(), num_classes).to(torch.get_default_dtype())
+
+
+def sequence_mask(x: Tensor, maxlen: int | None, dtype: Any) -> Tensor:
+    length = int(x.max()) if maxlen is None or maxlen < 0 else maxlen
+    return (torch.arange(length, device=x.device) < x[..., None]).to(dtype)
+
+
+# Where the call leaves the number of classes or the length to the data.
+_UNSTATED = 12
+
+
+def _stated(count: int | None) -> int:
+    return _UNSTATED if count is None or count < 0 else count
+
+
+op(
+    "F.linear",
+    linear,
+    output_elements=lambda x, weight: math.prod(x.shape[:-1]) * weight.shape[-1],
+    example="f32[2,3,5], f32[5,4], f32[4]",
+)
+op(
+    "F.bilinear",
+    bilinear,
+    output_elements=lambda x1, weight: x1.shape[0] * weight.shape[0] * weight.shape[2],
+    example="f32[3,5], f32[3,4], f32[6,5,4], f32[1,6]",
+)
+op(
+    "F.embedding",
+    embedding,
+    x=Index("weight"),
+    padding_idx=Index("weight", negative=True),
+    mutates=["weight"],  # by max_norm
+    output_elements=lambda x, weight: x.size * weight.shape[1],
+    example="i64[3,7], f32[6,4], padding_idx=2; i64[9], f32[6,4], max_norm=1.0",
+)
+op(
+    "F.one_hot",
+    one_hot,
+    x=Index(lambda num_classes: _stated(num_classes)),
+    num_classes=Scalar(2, 9),
+    output_elements=lambda x, num_classes: x.size * _stated(num_classes),
+    example="i64[3,5], 7",
+)
+op(
+    "F.sequence_mask",
+    sequence_mask,
+    x=lambda maxlen: Whole(0, _stated(maxlen) + 1),
+    maxlen=Scalar(1, 9),
+    output_elements=lambda x, maxlen: x.size * _stated(maxlen),
+    example="i64[3,5], 7",
+)

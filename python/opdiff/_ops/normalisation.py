@@ -1,0 +1,154 @@
+"""Normalisation layers."""
+
+import math
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+from opdiff._domains import Magnitude, Scalar, Size
+from opdiff._ops.common import POSITIVE, Tensor, listed
+from opdiff._ops.windows import channels_first, demand, padded, per_channel
+from opdiff._records import op
+
+_SCALE = Magnitude(0.5, 1.5)
+
+
+def _wide(x: Tensor) -> Tensor:
+    """Statistics of 16-bit floats are kept in single precision, as their parameters may be."""
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
+def _like(x: Tensor, *parameters: Tensor) -> list[Tensor]:
+    return [None if given is None else given.to(x.dtype) for given in parameters]
+
+
+def _affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    x = x if weight is None else x * per_channel(weight, x)
+    return x if bias is None else x + per_channel(bias, x)
+
+
+def batch_norm(
+    x: Tensor,
+    running_mean: Tensor,
+    running_var: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    training: bool,
+    momentum: float,
+    epsilon: float,
+    data_format: str,
+    use_global_stats: bool | None,
+) -> Tensor:
+    from_batch = training if use_global_stats is None else not use_global_stats
+
+    def apply(x: Tensor) -> Tensor:
+        demand(running_mean.shape == running_var.shape == x.shape[1:2], "one statistic a channel")
+        if not x.numel():
+            return _affine(x, weight, bias)
+        statistics = (None, None) if from_batch else (running_mean, running_var)
+        parameters = _like(x, weight, bias, *statistics)
+        demand(all(p is None or p.shape == x.shape[1:2] for p in parameters), "one value a channel")
+        result, _, _ = torch.native_batch_norm(x, *parameters, from_batch, 0, epsilon)  # type: ignore[call-arg]
+        if from_batch:
+            # Paddle's momentum weighs the old value, and it tracks the biased variance.
+            variance, mean = torch.var_mean(x.detach(), [0, *range(2, x.ndim)], correction=0)
+            running_mean.mul_(momentum).add_(mean * (1 - momentum))
+            running_var.mul_(momentum).add_(variance * (1 - momentum))
+        return result
+
+    return channels_first(apply, _wide(x), data_format).to(x.dtype)
+
+
+def group_norm(
+    x: Tensor, num_groups: int, epsilon: Any, weight: Tensor, bias: Any, data_format: Any
+) -> Tensor:
+    if not isinstance(epsilon, int | float):
+        # Paddle also takes PyTorch's order: weight, bias, epsilon.
+        weight, bias, epsilon = epsilon, weight, 1e-5 if bias is None else bias
+
+    def apply(x: Tensor) -> Tensor:
+        demand(num_groups > 0 and x.shape[1] % num_groups == 0, "groups must divide the channels")
+        return _affine(
+            torch.group_norm(x, num_groups, eps=epsilon) if x.numel() else x, weight, bias
+        )
+
+    return channels_first(apply, _wide(x), data_format).to(x.dtype)
+
+
+def instance_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float, **obsolete: Any) -> Tensor:
+    """Paddle documents the running statistics as unused, and only layouts with channels first."""
+    demand(obsolete["data_format"][1] == "C", "x must have channels first")
+    return group_norm(x, max(x.shape[1], 1), eps, weight, bias, None)
+
+
+def layer_norm(
+    x: Tensor, normalized_shape: Any, weight: Tensor, bias: Tensor, epsilon: float
+) -> Tensor:
+    shape = listed(normalized_shape)
+    wide = _wide(x)
+    # Paddle's parameters are flat.
+    weight, bias = (p if p is None else p.reshape(shape) for p in _like(wide, weight, bias))
+    return functional.layer_norm(wide, shape, weight, bias, epsilon).to(x.dtype)
+
+
+def rms_norm(input: Tensor, normalized_shape: Any, weight: Tensor, eps: float) -> Tensor:
+    wide = _wide(input)
+    (weight,) = _like(wide, weight)
+    return functional.rms_norm(wide, listed(normalized_shape), weight, eps).to(input.dtype)
+
+
+def local_response_norm(
+    x: Tensor, size: int, alpha: float, beta: float, k: float, data_format: str
+) -> Tensor:
+    demand(x.ndim >= 3 and all(x.shape[1:]), "x needs channels and a spatial axis, none empty")
+
+    def apply(x: Tensor) -> Tensor:
+        squares = padded(x.square().movedim(1, -1), [(size // 2, (size - 1) // 2)])
+        return x / (k + alpha * squares.unfold(-1, size, 1).mean(-1).movedim(-1, 1)) ** beta
+
+    return channels_first(apply, x, data_format)
+
+
+def normalize(x: Tensor, p: float, axis: int, epsilon: float) -> Tensor:
+    if not x.numel() and math.isinf(p):
+        p = 2  # PyTorch has no maximum of nothing, and no element depends on it.
+    return functional.normalize(x, p, axis, epsilon)
+
+
+_STATISTICS = dict.fromkeys(("running_mean", "running_var"), "it is a running statistic")
+
+op(
+    "F.batch_norm",
+    batch_norm,
+    running_var=POSITIVE,
+    weight=_SCALE,
+    mutates=list(_STATISTICS),
+    no_gradient=_STATISTICS,
+    example="f32[4,3,5,2], f32[3], f32[3], f32[3], f32[3], training=True;"
+    'f32[4,5,3], f32[3], f32[3], f32[3], f32[3], data_format="NLC"',
+)
+op(
+    "F.instance_norm",
+    instance_norm,
+    weight=_SCALE,
+    no_gradient=_STATISTICS,
+    example="f32[2,3,5,4], weight=f32[3], bias=f32[3]",
+)
+op(
+    "F.group_norm",
+    group_norm,
+    weight=_SCALE,
+    num_groups=Size(1, 1),
+    example="f32[2,6,5,4], 2, 1e-5, f32[6], f32[6]; f32[2,6,5,4], 3, f32[6], f32[6]",
+)
+op(
+    "F.layer_norm",
+    layer_norm,
+    weight=_SCALE,
+    normalized_shape=Size(),
+    example="f32[2,3,5], [3,5], f32[15], f32[15]",
+)
+op("F.rms_norm", rms_norm, weight=_SCALE, normalized_shape=Size(), example="f32[3,8], [8], f32[8]")
+op("F.local_response_norm", local_response_norm, size=Size(), example="f32[2,6,5,4], 4, 0.5")
+op("F.normalize", normalize, p=Scalar(1, 3), example="f32[3,5]; f32[3,5], 3, 0")

@@ -1,0 +1,87 @@
+"""Padding with a constant or with the tensor's own elements."""
+
+import math
+from typing import Any
+
+import torch
+
+from opdiff._domains import Scalar, Size, Whole
+from opdiff._ops.common import Tensor, listed
+from opdiff._ops.windows import channels_first, demand, extents_of, padded
+from opdiff._records import op
+
+# The element that a position outside [0, extent) repeats.
+_SOURCES = {
+    "reflect": lambda at, extent: extent - 1 - (extent - 1 - at.abs()).abs(),
+    "replicate": lambda at, extent: at.clamp(0, extent - 1),
+    "circular": lambda at, extent: at % extent,
+}
+
+
+def _pairs(amounts: list[int]) -> list[tuple[int, int]]:
+    return list(zip(amounts[::2], amounts[1::2], strict=True))
+
+
+def _repeated(x: Tensor, pads: list[tuple[int, int]], mode: str) -> Tensor:
+    for axis, (before, after) in enumerate(pads, x.ndim - len(pads)):
+        extent = x.shape[axis]
+        if before or after:
+            demand(extent > 0, "there is no element to repeat")
+            demand(mode != "reflect" or max(before, after) < extent, "too wide to reflect")
+            positions = torch.arange(-before, extent + after, device=x.device)
+            x = x.index_select(axis, _SOURCES[mode](positions, extent))
+    return x
+
+
+def pad(
+    x: Tensor,
+    pad: Any,
+    mode: str = "constant",
+    value: float = 0,
+    data_format: str | None = None,
+    pad_from_left_axis: bool = True,
+) -> Tensor:
+    demand(mode == "constant" or mode in _SOURCES, f"unknown mode {mode!r}")
+    pairs = _pairs(listed(pad))
+    if not pairs:
+        return x.clone()
+    if mode == "constant" and len(pairs) != x.ndim - 2:
+        from_left = len(pairs) == x.ndim and pad_from_left_axis
+        return padded(x, pairs if from_left else pairs[::-1], value)
+    demand(3 <= x.ndim <= 5 and len(pairs) <= x.ndim - 2, "this mode pads only spatial axes")
+    demand(data_format is None or len(data_format) == x.ndim, f"x must be {data_format}")
+    if mode == "constant":
+        return channels_first(lambda x: padded(x, pairs[::-1], value), x, data_format)
+    return channels_first(lambda x: _repeated(x, pairs[::-1], mode), x, data_format)
+
+
+def _amounts(x: Tensor, mode: str, data_format: str | None) -> Whole:
+    return Whole(0, min(3, min(extents_of(x, data_format)) - 1) if mode == "reflect" else 3)
+
+
+def _most_elements(x: Tensor, pad: Any, pad_from_left_axis: bool = True) -> int:
+    """In whichever layout gives more."""
+    growth = [sum(pair) for pair in _pairs(listed(pad))]
+    if len(growth) == x.ndim and pad_from_left_axis:
+        growth.reverse()
+    return max(
+        math.prod(n + more for n, more in zip(x.shape[::-1], order + [0] * x.ndim, strict=False))
+        for order in (growth, [0, *growth][: x.ndim] if len(growth) == x.ndim - 2 else growth)
+    )
+
+
+op(
+    "F.pad",
+    pad,
+    pad=Size(_amounts),
+    value=Scalar(-2, 2),
+    output_elements=_most_elements,
+    example='f32[3,5], [1,2,0,3], value=0.5; f32[2,4,5,3], i32[4], "reflect", data_format="NHWC"',
+)
+op(
+    "F.zeropad2d",
+    lambda x, padding, data_format: pad(x, padding, data_format=data_format),
+    padding=Size(0, 3),
+    output_elements=lambda x, padding: _most_elements(x, padding),
+    example="f32[2,3,4,5], [1,2,0,3]",
+)

@@ -1,0 +1,256 @@
+"""Interpolation, sampling on grids, and rearranging blocks of images."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+from opdiff._domains import Range, Scalar, Size
+from opdiff._ops.common import Tensor, elements, listed
+from opdiff._ops.pooling import adaptive_average_pool
+from opdiff._ops.windows import (
+    Slide,
+    channels_first,
+    demand,
+    extents_of,
+    padded,
+    per_axis,
+    slides,
+    zeros_from,
+)
+from opdiff._records import op
+
+_LINEAR = ("linear", "bilinear", "trilinear")
+_RANKS = {
+    "nearest": (4, 5),
+    "linear": (3,),
+    "bilinear": (4,),
+    "bicubic": (4,),
+    "trilinear": (5,),
+    "area": (3, 4, 5),
+}
+
+
+def _resized(extents: Sequence[int], size: Any, scale_factor: Any) -> list[int]:
+    demand((size is None) != (scale_factor is None), "give either size or scale_factor")
+    given = per_axis(scale_factor if size is None else size, len(extents))
+    demand(min(given) > 0, "sizes and scales must be positive")
+    if size is not None:
+        return [int(extent) for extent in given]
+    return [int(extent * scale) for extent, scale in zip(extents, given, strict=True)]
+
+
+def _from_origin(x: Tensor, sizes: list[int], scales: list[float] | None) -> Tensor:
+    """Paddle's align_mode=1, which PyTorch lacks: element i is read at i / scale."""
+    for axis, size in enumerate(sizes, 2):
+        extent = x.shape[axis]
+        step = 1 / scales[axis - 2] if scales else extent / size
+        at = (torch.arange(size, dtype=x.dtype, device=x.device) * step).clamp(max=extent - 1)
+        share = at.frac().reshape(size, *[1] * (x.ndim - axis - 1))
+        low, high = at.long(), (at.long() + 1).clamp(max=extent - 1)
+        x = x.index_select(axis, low) * (1 - share) + x.index_select(axis, high) * share
+    return x
+
+
+def interpolate(
+    x: Tensor,
+    size: Any,
+    scale_factor: Any,
+    mode: str,
+    align_corners: bool,
+    align_mode: Any,
+    data_format: Any,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Tensor:
+    if type(align_mode) is not int:
+        # Paddle also takes PyTorch's order: recompute_scale_factor, antialias.
+        recompute_scale_factor, align_mode = align_mode, 0
+        if isinstance(data_format, bool):
+            antialias, data_format = data_format, None
+    mode = mode.lower()
+    demand(x.ndim in _RANKS.get(mode, ()), f"mode {mode!r} does not take {x.ndim} axes")
+    demand(not (align_corners and mode == "nearest"), "the nearest mode has no corners to align")
+    demand(align_mode in (0, 1), "align_mode must be 0 or 1")
+    sizes = _resized(extents_of(x, data_format), size, scale_factor)
+    by_size = scale_factor is None or recompute_scale_factor
+    scales = None if by_size else [float(scale) for scale in per_axis(scale_factor, len(sizes))]
+
+    def apply(x: Tensor) -> Tensor:
+        shape = [*x.shape[:2], *sizes]
+        if not math.prod(shape):
+            return zeros_from(shape, x)
+        if mode == "area":
+            return adaptive_average_pool(x, sizes)
+        if mode in _LINEAR and align_mode == 1 and not align_corners and not antialias:
+            return _from_origin(x, sizes, scales)
+        corners = None if mode == "nearest" else align_corners
+        target = None if scales else sizes
+        return functional.interpolate(x, target, scales, mode, corners, antialias=antialias)
+
+    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    return channels_first(apply, wide, data_format).to(x.dtype)
+
+
+def _interpolated_elements(x: Tensor, size: Any, scale_factor: Any, data_format: Any) -> float:
+    extents = extents_of(x, data_format)
+    return float(x.size / math.prod(extents) * math.prod(_resized(extents, size, scale_factor)))
+
+
+def grid_sample(
+    x: Tensor, grid: Tensor, mode: str, padding_mode: str, align_corners: bool
+) -> Tensor:
+    demand(mode in ("bilinear", "nearest"), f"unknown mode {mode!r}")
+    shape = [*x.shape[:2], *grid.shape[1:-1]]
+    if not math.prod(shape) and len(x) == len(grid) and grid.shape[-1] == x.ndim - 2:
+        return zeros_from(shape, x, grid)
+    return functional.grid_sample(x, grid, mode, padding_mode, align_corners)
+
+
+def affine_grid(theta: Tensor, out_shape: list[int], align_corners: bool) -> Tensor:
+    batch, _, *extents = out_shape
+    if not batch * math.prod(extents) or not len(theta):
+        return zeros_from([len(theta), *extents, len(extents)], theta)
+    return functional.affine_grid(theta, [len(theta), 1, *extents], align_corners)
+
+
+def _grid_shape(slot: Any, theta: Tensor) -> Any:
+    sizes = slot.integers(2, 7)
+    if slot.position == 0:
+        sizes.flat[0] = theta.shape[0]
+    return sizes
+
+
+def _blocks(
+    extents: Sequence[int], kernel_sizes: Any, strides: Any, paddings: Any, dilations: Any
+) -> list[Slide]:
+    amounts = listed(paddings)
+    if len(amounts) == 4:
+        top, left, bottom, right = amounts
+        amounts = [top, bottom, left, right]
+    return slides(extents, kernel_sizes, strides, amounts, dilations)
+
+
+def _settings(axes: list[Slide]) -> dict[str, Any]:
+    return {
+        "kernel_size": [axis.kernel for axis in axes],
+        "stride": [axis.stride for axis in axes],
+        "dilation": [axis.dilation for axis in axes],
+    }
+
+
+def unfold(x: Tensor, kernel_sizes: Any, strides: Any, paddings: Any, dilations: Any) -> Tensor:
+    demand(x.ndim == 4, "x must be NCHW")
+    axes = _blocks(x.shape[2:], kernel_sizes, strides, paddings, dilations)
+    if not x.numel():
+        rows = x.shape[1] * math.prod(axis.kernel for axis in axes)
+        return zeros_from([len(x), rows, math.prod(axis.count() for axis in axes)], x)
+    return functional.unfold(padded(x, [(a.before, a.after) for a in axes]), **_settings(axes))
+
+
+def fold(
+    x: Tensor, output_sizes: Any, kernel_sizes: Any, strides: Any, paddings: Any, dilations: Any
+) -> Tensor:
+    demand(x.ndim == 3, "x must be NCL")
+    axes = _blocks(per_axis(output_sizes, 2), kernel_sizes, strides, paddings, dilations)
+    whole = functional.fold(x, [a.before + a.extent + a.after for a in axes], **_settings(axes))
+    return padded(whole, [(-a.before, -a.after) for a in axes])
+
+
+def _regrouped(
+    x: Tensor, data_format: str, split: Sequence[int], order: Sequence[int], shape: Sequence[int]
+) -> Tensor:
+    """Each image is split into more axes, which are reordered and merged."""
+    axes = [0, *(axis + 1 for axis in order)]
+    return channels_first(
+        lambda x: x.reshape(len(x), *split).permute(axes).reshape(len(x), *shape), x, data_format
+    )
+
+
+def _image_shape(x: Tensor, data_format: str) -> list[int]:
+    return [x.shape[data_format.index(axis)] for axis in "CHW"]
+
+
+def pixel_shuffle(x: Tensor, upscale_factor: int, data_format: str) -> Tensor:
+    (c, h, w), r = _image_shape(x, data_format), upscale_factor
+    demand(r > 0 and c % r**2 == 0, "the factor's square must divide the channels")
+    c //= r**2
+    return _regrouped(x, data_format, (c, r, r, h, w), (0, 3, 1, 4, 2), (c, h * r, w * r))
+
+
+def pixel_unshuffle(x: Tensor, downscale_factor: int, data_format: str) -> Tensor:
+    (c, h, w), r = _image_shape(x, data_format), downscale_factor
+    demand(r > 0 and h % r == w % r == 0, "the factor must divide the height and the width")
+    h, w = h // r, w // r
+    return _regrouped(x, data_format, (c, h, r, w, r), (0, 2, 4, 1, 3), (c * r**2, h, w))
+
+
+def channel_shuffle(x: Tensor, groups: int, data_format: str) -> Tensor:
+    c, h, w = _image_shape(x, data_format)
+    demand(groups > 0 and c % groups == 0, "groups must divide the channels")
+    return _regrouped(x, data_format, (groups, c // groups, h, w), (1, 0, 2, 3), (c, h, w))
+
+
+def temporal_shift(x: Tensor, seg_num: int, shift_ratio: float, data_format: str) -> Tensor:
+    demand(x.ndim == 4 and 0 < shift_ratio < 0.5, "x needs 4 axes, and a ratio in (0, 0.5)")
+
+    def apply(x: Tensor) -> Tensor:
+        first, second = (int(x.shape[1] * shift_ratio * n) for n in (1, 2))
+        clips = padded(x.unflatten(0, (len(x) // seg_num, seg_num)), [(1, 1), *[(0, 0)] * 3])
+        parts = clips[:, :-2, :first], clips[:, 2:, first:second], clips[:, 1:-1, second:]
+        return torch.cat(parts, 2).flatten(0, 1)
+
+    return channels_first(apply, x, data_format)
+
+
+_BLOCKS: dict[str, Any] = dict.fromkeys(
+    ("output_sizes", "kernel_sizes", "strides", "paddings", "dilations"), Size(1, 2)
+)
+
+op(
+    "F.interpolate F.upsample",
+    interpolate,
+    size=Size(2, 12),
+    scale_factor=Scalar(1, 3),
+    output_elements=_interpolated_elements,
+    example='f32[2,3,4,5], [7,3], mode="bicubic"; f32[2,3,4,5], scale_factor=2;'
+    'f32[2,3,4,5], [7,9], mode="bilinear", align_mode=1',
+)
+op(
+    "F.grid_sample",
+    grid_sample,
+    grid=Range(-1.3, 1.3),
+    output_elements=lambda x, grid: x.shape[1] * math.prod(grid.shape[:-1]),
+    example='f32[2,3,4,5], f32[2,6,3,2]; f32[2,3,4,5], f32[2,6,3,2], padding_mode="reflection"',
+)
+op(
+    "F.affine_grid",
+    affine_grid,
+    out_shape=Size(_grid_shape),
+    output_elements=lambda theta, out_shape: math.prod(theta.shape[:2]) * elements(out_shape[2:]),
+    example="f32[2,2,3], [2,1,4,5]; f32[2,3,4], i32[5], False",
+)
+op(
+    "F.unfold",
+    unfold,
+    output_elements=lambda x, kernel_sizes, strides: (
+        x.size * elements(per_axis(kernel_sizes, 2)) / elements(per_axis(strides, 2))
+    ),
+    example="f32[2,3,6,7], [2,3], 2, [1,0,2,1]",
+    **_BLOCKS,
+)
+op(
+    "F.fold",
+    fold,
+    output_elements=lambda x, output_sizes, kernel_sizes: (
+        elements([*x.shape[:2], *per_axis(output_sizes, 2)]) / elements(per_axis(kernel_sizes, 2))
+    ),
+    example="f32[2,12,12], [4,5], 2",
+    **_BLOCKS,
+)
+op("F.pixel_shuffle", pixel_shuffle, upscale_factor=Size(1, 1), example="f32[2,8,3,4], 2")
+op("F.pixel_unshuffle", pixel_unshuffle, downscale_factor=Size(1, 1), example="f32[2,3,4,6], 2")
+op("F.channel_shuffle", channel_shuffle, groups=Size(1, 1), example="f32[2,6,3,4], 2")
+op("F.temporal_shift", temporal_shift, seg_num=Size(1, 1), example="f32[6,8,2,3], 3")
