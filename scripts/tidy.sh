@@ -45,7 +45,8 @@ batches() {
     {
       folder = $0
       sub(/\/[^\/]*$/, "", folder)
-      batch = folder SUBSEP int(seen[folder]++ / size)
+      position = seen[folder]++
+      batch = folder SUBSEP int(position / size)
       files[batch] = files[batch] " " $0
     }
     END { for (batch in files) print files[batch] }'

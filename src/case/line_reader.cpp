@@ -1,5 +1,6 @@
 #include "case/line_reader.h"
 
+#include <fmt/format.h>
 #include <glob.h>
 
 #include <algorithm>
@@ -52,7 +53,7 @@ std::vector<std::string> expand_paths(const std::vector<std::string>& patterns) 
   std::error_code ignored;
   for (const std::string& pattern : patterns) {
     if (std::filesystem::is_directory(pattern, ignored)) {
-      throw UserError(pattern + " is a folder; name its files, as in " + pattern + "/*.txt");
+      throw UserError(fmt::format("{0} is a folder; name its files, as in {0}/*.txt", pattern));
     }
     if (pattern == "-" || std::filesystem::exists(pattern, ignored)) {
       paths.push_back(pattern);

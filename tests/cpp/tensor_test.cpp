@@ -95,7 +95,8 @@ TEST(Tensor, ViewsAreReadInRowMajorOrder) {
                                Shape{0, 0, 0, 2}, Shape{40, 1, -1, 0}}) {
     std::vector<double> expected(3000);
     for (int64_t i = 0; i < 3000; ++i) {
-      expected[i] = 3000 + i / 600 * strides[0] + i / 30 % 20 * strides[2] + i % 30 * strides[3];
+      const int64_t offset = i / 600 * strides[0] + i / 30 % 20 * strides[2] + i % 30 * strides[3];
+      expected[i] = 3000 + offset;
     }
     EXPECT_EQ(to_numbers(view_of(base, shape, strides, 3000)), expected) << shape_text(strides);
   }
