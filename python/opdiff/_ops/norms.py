@@ -1,0 +1,126 @@
+"""Norms, distances and covariance."""
+
+import math
+from typing import Any
+
+import torch
+
+from opdiff._domains import Range, Scalar, Slot, Whole
+from opdiff._ops.common import Tensor, listed, reduced_axes
+from opdiff._records import op
+
+_ORDER = Scalar(1, 3)
+
+
+def _converted(x: Tensor, dtype: Any) -> Tensor:
+    return x if dtype is None else x.to(dtype)
+
+
+def _vector_norm(x: Tensor, p: float, axis: Any, keepdim: bool, dtype: Any = None) -> Tensor:
+    x, axes = _converted(x, dtype), reduced_axes(x, axis)
+    if x.numel() == 0:
+        # PyTorch refuses the orders that have no identity. An empty vector's norm is 0.
+        return x.abs().sum(axes, keepdim)
+    return torch.linalg.vector_norm(x, p, axes, keepdim)
+
+
+def _matrix_norm(x: Tensor, p: float | str, axis: Any, keepdim: bool) -> Tensor:
+    if x.numel() == 0 and p in (1, -1, 2, -2, math.inf, -math.inf):
+        p = "fro"
+    return torch.linalg.matrix_norm(x, p, tuple(axis), keepdim)
+
+
+def _norm(x: Tensor, p: Any, axis: Any, keepdim: bool, dtype: Any = None) -> Tensor:
+    """Unlike in PyTorch, a number `p` without axes takes a matrix as a vector."""
+    x = _converted(x, dtype)
+    if axis is not None and len(listed(axis)) == 2:
+        return _matrix_norm(x, "fro" if p is None else p, axis, keepdim)
+    if p == "nuc":
+        return _matrix_norm(x, p, reduced_axes(x, axis), keepdim)
+    return _vector_norm(x, 2 if p in (None, "fro") else p, axis, keepdim)
+
+
+op("linalg.norm norm", _norm, p=_ORDER, example='f32[3,5]; f32[3,4,5], "nuc", [0,2], True')
+op("linalg.vector_norm", _vector_norm, p=_ORDER, example="f32[3,4,5], 3.0, [0,2]")
+op("linalg.matrix_norm", _matrix_norm, example="f32[2,3,5]; f32[3,4,5], -1, [2,0]")
+op("dist", lambda x, y, p: _vector_norm(x - y, p, None, False), p=_ORDER)
+
+
+def _cdist(x: Tensor, y: Tensor, p: float, compute_mode: str) -> Tensor:
+    if compute_mode == "use_mm_for_euclid_dist_if_necessary":
+        return torch.cdist(x, y, p)
+    return torch.cdist(x, y, p, compute_mode)
+
+
+def _cdist_elements(x: Slot, y: Slot) -> int:
+    """Paddle holds every pair's difference."""
+    return max(x.size * y.shape[-2], y.size * x.shape[-2])
+
+
+def _pdist(x: Tensor, p: float) -> Tensor:
+    if x.ndim != 2:
+        raise ValueError("pdist takes a matrix")
+    first, second = torch.triu_indices(len(x), len(x), 1)
+    return _vector_norm(x[first] - x[second], p, -1, False)
+
+
+def _renorm(x: Tensor, p: float, axis: int, max_norm: float) -> Tensor:
+    """PyTorch's own adds 1e-7 to the norm."""
+    slices = x.movedim(axis, 0).unsqueeze(-1)
+    norms = _vector_norm(slices, p, list(range(1, slices.ndim)), True)
+    too_long = norms > max_norm
+    scales = torch.where(too_long, max_norm / torch.where(too_long, norms, 1), 1)
+    return (slices * scales).squeeze(-1).movedim(0, axis)
+
+
+def _around_max_norm(x: Slot, p: float, axis: int, max_norm: float) -> Range:
+    """Slices whose expected norm is `max_norm`, so that some are scaled and some are not."""
+    bound = max_norm * ((p + 1) * x.shape[axis] / x.size) ** (1 / p) if p > 0 < max_norm else 1
+    return Range(-bound, bound)
+
+
+op("cdist", _cdist, p=_ORDER, output_elements=_cdist_elements, example="f32[2,3,5], f32[2,4,5]")
+op("pdist", _pdist, p=_ORDER, output_elements=lambda x: x.size * x.shape[0])
+op(
+    "renorm",
+    _renorm,
+    x=_around_max_norm,
+    p=_ORDER,
+    max_norm=Scalar(0.5, 2),
+    example="f32[3,8,4], 2.0, 1, 1.5",
+)
+
+
+def _variables_in_rows(x: Tensor, rowvar: bool) -> Tensor:
+    """A single row is one variable whatever `rowvar` says."""
+    return x.T if x.ndim == 2 and not rowvar and len(x) != 1 else x
+
+
+def _cov(x: Tensor, rowvar: bool, ddof: bool, fweights: Tensor, aweights: Tensor) -> Tensor:
+    return torch.cov(
+        _variables_in_rows(x, rowvar),
+        correction=int(ddof),
+        fweights=None if fweights is None else fweights.long(),
+        aweights=None if aweights is None else aweights.to(x.real.dtype),
+    )
+
+
+def _covariance_elements(x: Slot, rowvar: bool) -> int:
+    return x.shape[0 if rowvar else 1] ** 2 if x.ndim == 2 else 1
+
+
+op(
+    "linalg.cov",
+    _cov,
+    fweights=Whole(1, 4),
+    aweights=Range(1, 4),
+    no_gradient={"fweights": "they are counts"},
+    output_elements=_covariance_elements,
+    example="f32[3,8]; f64[8,3], False, True, i64[8], f64[8]",
+)
+op(
+    "linalg.corrcoef",
+    lambda x, rowvar: torch.corrcoef(_variables_in_rows(x, rowvar)),
+    output_elements=_covariance_elements,
+    example="f32[3,8]",
+)

@@ -1,0 +1,170 @@
+"""Matrix products and other contractions."""
+
+import math
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import torch
+
+from opdiff._domains import Axis, Scalar, Size, Slot, is_tensor_like
+from opdiff._ops.common import Tensor, listed, plain
+from opdiff._records import op
+
+_FIRST_AXIS_OF_THREE = 9  # Paddle's default axis of `cross`
+
+
+def _promoted(*tensors: Tensor) -> list[Tensor]:
+    """Paddle's products mix integer, real and complex operands, but not two widths of float."""
+    if len({tensor.dtype for tensor in tensors if tensor.is_floating_point()}) > 1:
+        raise TypeError("the operands are floats of different widths")
+    dtype = reduce(torch.promote_types, (tensor.dtype for tensor in tensors))
+    return [tensor.to(dtype) for tensor in tensors]
+
+
+def _matmul(x: Tensor, y: Tensor, transpose_x: bool = False, transpose_y: bool = False) -> Tensor:
+    x, y = _promoted(x, y)
+    return (x.mT if transpose_x and x.ndim > 1 else x) @ (y.mT if transpose_y and y.ndim > 1 else y)
+
+
+def _matmul_elements(x: Slot, y: Slot, transpose_x: bool = False, transpose_y: bool = False) -> int:
+    rows = x.shape[-1 if transpose_x else -2] if x.ndim > 1 else 1
+    columns = y.shape[-2 if transpose_y else -1] if y.ndim > 1 else 1
+    return math.prod(np.broadcast_shapes(x.shape[:-2], y.shape[:-2])) * rows * columns
+
+
+def _all_pairs(x: Slot, y: Slot) -> int:
+    return x.size * y.size
+
+
+op(
+    "matmul",
+    _matmul,
+    output_elements=_matmul_elements,
+    example="f32[2,3,5], f32[5,4]; f32[5,3], f32[4,5], True, True",
+)
+op(
+    "mm",
+    lambda input, mat2: _matmul(input, mat2),
+    output_elements=lambda input, mat2: _matmul_elements(input, mat2),
+    example="f32[3,5], f32[5,4]",
+)
+op("bmm", torch.bmm, output_elements=_matmul_elements, example="f32[2,3,5], f32[2,5,4]")
+op("mv", torch.mv, example="f32[3,5], f32[5]")
+for _name, _function, _example in (
+    ("addmm", torch.addmm, "f32[4], f32[3,5], f32[5,4], 0.5, 2.0"),
+    ("baddbmm", torch.baddbmm, "f32[2,3,4], f32[2,3,5], f32[2,5,4], 0.5, 2.0"),
+):
+    op(
+        _name,
+        lambda input, x, y, beta, alpha, f=_function: f(input, x, y, beta=beta, alpha=alpha),
+        beta=Scalar(-2, 2),
+        alpha=Scalar(-2, 2),
+        output_elements=_matmul_elements,
+        example=_example,
+    )
+op(
+    "linalg.multi_dot",
+    lambda x: torch.linalg.multi_dot(list(x)),
+    output_elements=lambda x: _matmul_elements(x[0], x[-1]),
+    example="[f32[3,5], f32[5,4], f32[4,2]]",
+)
+
+
+def _dot(x: Tensor, y: Tensor) -> Tensor:
+    """Paddle also takes a batch of vectors."""
+    if x.shape != y.shape or x.ndim not in (1, 2):
+        raise ValueError("dot takes two vectors, or two matrices, of one shape")
+    return torch.dot(x, y) if x.ndim == 1 else (x[:, None, :] @ y[:, :, None])[:, 0, 0]
+
+
+def _cross(x: Tensor, y: Tensor, axis: int | None) -> Tensor:
+    if x.shape != y.shape:
+        raise ValueError("cross does not broadcast")
+    if axis in (None, _FIRST_AXIS_OF_THREE):
+        axis = x.shape.index(3)
+    return torch.linalg.cross(x, y, dim=axis)
+
+
+op("dot", _dot, example="f32[7], f32[7]; f32[3,5], f32[3,5]")
+op("vecdot linalg.vecdot", lambda x, y, axis: (x.conj() * y).sum(axis))
+op(
+    "inner",
+    lambda x, y: torch.inner(*_promoted(x, y)),
+    output_elements=lambda x, y: math.prod(x.shape[:-1]) * math.prod(y.shape[:-1]),
+)
+op("outer", lambda x, y: torch.outer(x.flatten(), y.flatten()), output_elements=_all_pairs)
+op(
+    "kron",
+    lambda x, y: torch.kron(*_promoted(x.contiguous(), y.contiguous())),
+    output_elements=_all_pairs,
+)
+op("cross", _cross, example="f32[4,3], f32[4,3]; f32[3,3], f32[3,3], -1")
+op(
+    "trace",
+    lambda x, offset, axis1, axis2: x.diagonal(offset, axis1, axis2).sum(-1, dtype=x.dtype),
+    offset=Size(-1, 1),
+    axis1=Axis(),
+    axis2=Axis(),
+    example="f32[3,4,5], 1, -1, 0",
+)
+op("linalg.matrix_transpose matrix_transpose", lambda x: x.transpose(-2, -1))
+
+
+def _einsum_elements(equation: str, operands: list[Slot]) -> int:
+    shapes = (torch.empty(operand.shape, device="meta") for operand in operands)
+    return int(torch.einsum(equation, *shapes).numel())
+
+
+op(
+    "einsum",
+    lambda equation, operands: torch.einsum(equation, *_promoted(*operands)),
+    output_elements=_einsum_elements,
+    example='"bij,bkj->bik", f32[2,3,5], f32[2,4,5]',
+)
+
+
+def _contracted(axes: Any, rank: int) -> tuple[list[int], list[int]]:
+    """One list serves both tensors, and the shorter of two is continued by the longer."""
+    if isinstance(axes, int):
+        if axes < 0:
+            raise ValueError("the number of axes is negative")
+        return list(range(rank - axes, rank)), list(range(axes))
+    if not axes or isinstance(axes[0], int):
+        return list(axes), list(axes)
+    first, second = listed(axes[0]), listed(axes[1]) if len(axes) > 1 else []
+    return first + second[len(first) :], second + first[len(second) :]
+
+
+class _ContractedAxes(Axis):
+    """In tensors: axes along which x and y have the same extent, or one of them has 1."""
+
+    def choose(self, slot: Slot, arguments: Any) -> Any:
+        x, y = arguments["x"], arguments["y"]
+        pairs = enumerate(zip(x.shape, y.shape, strict=False))
+        fitting = [axis for axis, (a, b) in pairs if a == b or 1 in (a, b)]
+        return np.broadcast_to(fitting[: slot.shape[-1]], slot.shape) if slot.ndim else 0
+
+    def simplify(self, value: Any) -> Any:
+        # A tensor of one axis is a list of axes, never a count.
+        if isinstance(value, list | tuple):
+            return [plain(item) for item in value]
+        return value.tolist() if is_tensor_like(value) else value
+
+
+def _tensordot(x: Tensor, y: Tensor, axes: Any) -> Tensor:
+    return torch.tensordot(*_promoted(x, y), dims=_contracted(axes, x.ndim))
+
+
+def _tensordot_elements(x: Slot, y: Slot, axes: Any) -> int:
+    return int(_tensordot(*(torch.empty(s.shape, device="meta") for s in (x, y)), axes).numel())
+
+
+op(
+    "tensordot",
+    _tensordot,
+    axes=_ContractedAxes(),
+    output_elements=_tensordot_elements,
+    example="f32[3,4,5], f32[4,5,2]; f32[3,4,5], f32[4,3,5], [[0,1], [1,0,2]]; "
+    "f32[3,4,5], f32[3,4,2], i64[2]",
+)
