@@ -1,17 +1,21 @@
 """Finds the record that serves a name, and the signature by which its arguments bind.
 
 A record names a function. It also serves that function's other names, its method, its in-place
-form, its Python operator and its `_C_ops` entry.
+form, its Python operator, and its entry in `paddle._C_ops` or `torch.ops.aten`.
 """
 
+import keyword
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from inspect import Parameter, Signature
 from typing import Any
 
 import torch
 
-from opdiff._binding import signature_of
+from opdiff._allowlist import NAMESPACES, members
+from opdiff._binding import declared, signature_of
+from opdiff._c_ops import C_OPS, find_entry
 from opdiff._namespaces import MISSING, Snapshot, look_up, namespace_of
 from opdiff._records import RECORDS, Function, Record
 
@@ -45,7 +49,8 @@ _OTHER_OPERATORS = {
 }
 # Where a method's function may live, in order.
 _HOMES = ("", ".linalg", ".nn.functional", ".signal")
-CUSTOM_OPERATOR = "paddle._C_ops._run_custom_op"
+CUSTOM_OPERATOR = f"{C_OPS}._run_custom_op"
+_ATEN = re.compile(r"torch\.ops\.aten\.((?!__)\w+)(?:\.((?!__)\w+))?")
 
 
 @dataclass(frozen=True)
@@ -81,12 +86,16 @@ class Aliases:
         """Never looks up `api` itself outside the namespaces that hold records."""
         if api in RECORDS:
             return RECORDS[api]
+        if aten := _ATEN.fullmatch(api):
+            return self._aten_record(aten[1]) if _schema(api) else None
         namespace, _, member = api.rpartition(".")
+        if namespace == C_OPS:
+            return self._entry_alias(member)[0]
         root = namespace.partition(".")[0]
         names = [_operator(member)[0] or member]
         if re.fullmatch(r"[^_].*_", member):
             names.append(member[:-1])
-        borrows = namespace in (f"{root}.Tensor", f"{root}._C_ops")
+        borrows = namespace == f"{root}.Tensor"
         homes = [namespace, *(root + home for home in _HOMES if borrows)]
         for name in names:
             for home in homes:
@@ -98,11 +107,55 @@ class Aliases:
                     break
         return None
 
+    def serving(self, api: str, keywords: Sequence[str], kinds: str) -> Record | None:
+        """The record for one form of call. `keywords` and `kinds` are as in `Call`."""
+        namespace, _, member = api.rpartition(".")
+        if api not in RECORDS and namespace not in NAMESPACES and not _ATEN.fullmatch(api):
+            return None
+        record = self.record(api)
+        if record is None or namespace != C_OPS or api in record.names:
+            return record
+        entry = find_entry(member)
+        return record if entry and entry.takes(keywords, kinds) else None
+
+    def names_served(self, record: Record) -> Iterator[str]:
+        """The installed frameworks' names that lead to `record`."""
+        root = record.name.partition(".")[0]
+        homes = [name for name in NAMESPACES if name.partition(".")[0] == root]
+        for api in dict.fromkeys([*record.names, *(n for h in homes for n in members(h))]):
+            if self.record(api) is record and look_up(api) is not MISSING:
+                yield api
+
+    def _aten_record(self, name: str) -> Record | None:
+        name = re.sub(r"^(linalg|special|fft)_", r"\1.", name)
+        return self.record(f"torch.{name}") or self.record(f"torch.nn.functional.{name}")
+
+    def _entry_alias(self, member: str) -> tuple[Record | None, Signature | None]:
+        """The record that a `_C_ops` entry can soundly borrow, and how its arguments bind then."""
+        entry = find_entry(member)
+        if entry is None:
+            return None, None
+        if own := RECORDS.get(f"{C_OPS}.{member.removesuffix('_')}"):
+            return own, entry.signature
+        for name in dict.fromkeys((member.removesuffix("_"), member)):
+            for home in (*_HOMES, ".incubate.nn.functional"):
+                api = f"paddle{home}.{name}"
+                record = self.record(api)
+                if record is None or record.invoke is not None:
+                    continue
+                public = self._signature(api, record)
+                signature = public and entry.signature_like(public)
+                if public and signature and not _swallows(record, signature, public):
+                    return record, signature
+        return None, None
+
     def _namesake(self, api: str) -> Record | None:
         return self._by_function.get(id(self._snapshot.original(api)))
 
     def resolve(self, api: str, record: Record | None) -> Alias:
         namespace, _, member = api.rpartition(".")
+        if aten := _ATEN.fullmatch(api):
+            member = aten[1]
         is_method = namespace.endswith(".Tensor")
         function = look_up(api)
         if function is not MISSING and is_method and not callable(function):
@@ -118,6 +171,10 @@ class Aliases:
         )
 
     def _declared(self, api: str) -> Signature | None:
+        namespace, _, member = api.rpartition(".")
+        if namespace == C_OPS:
+            entry = find_entry(member)
+            return entry.signature if entry else None
         function = self._snapshot.original(api)
         if function is MISSING or not callable(function):
             return None
@@ -131,23 +188,58 @@ class Aliases:
     def _signature(self, api: str, record: Record | None) -> Signature | None:
         if record is None:
             return self._declared(api)
+        if api == CUSTOM_OPERATOR:
+            described = signature_of(record.signature or record.reference or print)
+            return _with_name_first(described and _without(described, "observed"))
+        if api not in record.names and _ATEN.fullmatch(api):
+            return _schema_signature(_schema(api))
+        if api not in record.names and namespace_of(api) == C_OPS:
+            return self._entry_alias(api.rpartition(".")[2])[1]
         if record.signature is not None:
             primary = signature_of(record.signature)
-            if api in record.names or api == CUSTOM_OPERATOR:
-                return _with_name_first(primary) if api == CUSTOM_OPERATOR else primary
+            if api in record.names:
+                return primary
         else:
             primary = self._declared(record.name)
         function, form = _operator(api.rpartition(".")[2])
-        own = None if function or namespace_of(api) == "paddle._C_ops" else self._declared(api)
+        own = None if function else self._declared(api)
         if primary is None:
             primary = own or signature_of(record.invoke or record.reference or print)
         if primary is None or not primary.parameters:
             return own or primary
-        if api == CUSTOM_OPERATOR:
-            return _with_name_first(primary)
         if own is None:
             return _reflected(primary) if form == "r" else _without(primary, "observed")
         return _renamed(own, primary)
+
+
+def _swallows(record: Record, signature: Signature, public: Signature) -> bool:
+    """Whether the reference's `**rest` would take an option that it has never heard of."""
+    asked = (declared(record.reference) or {}).values()
+    unknown = signature.parameters.keys() - public.parameters.keys() - {"place"}
+    return bool(unknown) and any(p.kind is Parameter.VAR_KEYWORD for p in asked)
+
+
+def _schema(api: str) -> Any:
+    """Of an ATen overload. A name without one stands for its first."""
+    found = look_up(api)
+    if isinstance(found, torch._ops.OpOverloadPacket):
+        overloads = found.overloads()
+        found = getattr(found, "default" if "default" in overloads else overloads[0])
+    return found._schema if isinstance(found, torch._ops.OpOverload) else None
+
+
+def _schema_signature(schema: Any) -> Signature:
+    parameters: list[Parameter] = []
+    default: Any = Parameter.empty
+    for argument in schema.arguments:
+        name = "input" if argument.name == "self" else argument.name
+        if argument.has_default_value() or default is not Parameter.empty:
+            default = argument.default_value
+        kind = Parameter.KEYWORD_ONLY if argument.kwarg_only else Parameter.POSITIONAL_OR_KEYWORD
+        if name in (parameter.name for parameter in parameters) or keyword.iskeyword(name):
+            name += "_"
+        parameters.append(Parameter(name, kind, default=default))
+    return Signature(parameters)
 
 
 def _getter(member: str) -> Function:

@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from types import BuiltinFunctionType
 from typing import Any
 
 import torch
@@ -51,12 +52,20 @@ _PYTHON_OPERATORS = re.compile(
 _TENSOR_METHODS = re.compile(
     r"T|mT|H|mH|astype|to|type_as|contiguous|clone|detach|copy_|new_\w+|fill_\w*|zero_|tolist|item"
     r"|bool|byte|char|short|long|half|c?double|c?float|(u?int|b?float|complex)\d*|cpu|dim|numel"
+    r"|ndimension|nelement|unique"
 )
 # Operators that touch files, run programs, print or talk to other processes.
 _NOT_COMPUTATIONS = re.compile(
     r"(^|_)(file|save|load|print|debug|program|python|pylayer|hook|share|shared|profil\w*)(_|$)"
     r"|^c_|^(send|recv)(_v2|_array)?$|^p_(send|recv)|^all_|^(broadcast|reduce|reduce_scatter)_?$"
-    r"|^(barrier|pyramid_hash|apply|backward)_?$|^(global|partial|sync|distributed|comm)_|^mp_"
+    r"|^(barrier|pyramid_hash|apply|backward)_?$|^(global|sync|distributed|comm|mp)_"
+    r"|^partial_(allgather|send|recv)"
+    # These read or change the process's state, or exist for the frameworks' own tests.
+    r"|^(manual_)?seed$|^(enable|disable|monkey_patch|get_core_ops|has_torch|_cufft|_test|ap)_"
+    r"|^(create_(parameter|tensor)|sdp_kernel|record_stream|get_gradients|data|set_data)$"
+    r"|^(assert_int_or_pair|_foobar|_propagate_xla_data|_nnpack_available|_(make|sink)_tokens?)$"
+    # It can write its report to a folder.
+    r"|^check_numerics$"
 )
 _TORCH_LIBRARIES = ("aten", "prims", "quantized", "torchvision", "torchaudio", "npu")
 
@@ -64,6 +73,19 @@ _TORCH_LIBRARIES = ("aten", "prims", "quantized", "torchvision", "torchaudio", "
 @cache
 def _torch_functions() -> frozenset[Any]:
     return frozenset(torch.overrides.get_testing_overrides())
+
+
+@cache
+def _aten_operators() -> frozenset[str]:
+    """Those with kernels. `torch.ops.aten` also holds TorchScript's built-in functions."""
+    names = torch._C._dispatch_get_all_op_names()
+    return frozenset(name[6:].partition(".")[0] for name in names if name.startswith("aten::"))
+
+
+def members(namespace: str) -> list[str]:
+    """The full names in one of `NAMESPACES`, operators or not."""
+    found = look_up(namespace)
+    return [] if found is MISSING else [f"{namespace}.{member}" for member in dir(found)]
 
 
 def torch_libraries() -> set[str]:
@@ -96,6 +118,8 @@ class Allowlist:
 
 
 def _is_operator(namespace: str, member: str, found: Any) -> bool:
+    if namespace.startswith("torch.ops.aten") and member not in _aten_operators():
+        return False
     if namespace.startswith("torch.ops."):
         return isinstance(found, torch._ops.OpOverloadPacket | torch._ops.OpOverload)
     is_method = namespace.endswith(".Tensor")
@@ -106,12 +130,16 @@ def _is_operator(namespace: str, member: str, found: Any) -> bool:
     home = getattr(found, "__module__", None) or ""
     if namespace.startswith("torch"):
         if namespace not in ("torch", "torch.Tensor") and not member.startswith("_"):
-            return home.startswith(("torch._C", namespace)) or found in _torch_functions()
-        return hasattr(torch.ops.aten, member) or (not is_method and found in _torch_functions())
+            own = home.startswith(("torch._C", namespace))
+            return own or member in _aten_operators() or found in _torch_functions()
+        if member in _aten_operators() or member in ("tensor", "as_tensor", "asarray"):
+            return True
+        return not is_method and found in _torch_functions()
+    table = look_up("paddle.base.core.eager.ops")
     if namespace == "paddle._C_ops":
-        table = look_up("paddle.base.core.eager.ops")
         return hasattr(table, member) or member == "_run_custom_op"
     return not member.startswith("_") and (
         bool(_PADDLE_HOMES.match(home))
+        or (isinstance(found, BuiltinFunctionType) and hasattr(table, member))
         or (is_method and member in look_up("paddle.tensor.tensor_method_func"))
     )
