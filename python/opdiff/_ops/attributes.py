@@ -1,0 +1,64 @@
+"""What a tensor says of itself, and its values as Python objects."""
+
+from typing import Any
+
+import torch
+
+from opdiff._domains import Index, Whole
+from opdiff._ops.common import Tensor
+from opdiff._ops.positions import demand
+from opdiff._records import op
+
+_ALWAYS_LISTED = ("dtype", "shape", "ndim", "numpy", "reshape", "__add__", "__getitem__")
+
+
+def item(x: Tensor, args: list[int]) -> Any:
+    """One coordinate counts in the flattened tensor."""
+    demand(len(args) in (0, 1, x.ndim), "there must be one coordinate, or one for each axis")
+    return (x.flatten() if len(args) == 1 else x)[tuple(args)].item()
+
+
+def listing_facts(function: Any, x: Any) -> list[bool]:
+    """The names differ between frameworks, so what must hold of them is compared."""
+    names = set(function(x))
+    return [names.issuperset(dir(type(x))), *(name in names for name in _ALWAYS_LISTED)]
+
+
+def only_x(x: Any) -> None:
+    """The signature of a method without arguments."""
+
+
+op("shape", lambda input: torch.tensor(input.shape, dtype=torch.int64))
+op("rank", lambda input: torch.tensor(input.ndim, dtype=torch.int32))
+op("numel", lambda x: torch.tensor(x.numel()))
+op("is_empty", lambda x: torch.tensor(x.numel() == 0), example="f32[3,5]; f32[3,0]")
+op("is_complex", lambda x: x.is_complex(), example="f32[3]; c64[3]")
+op("is_floating_point", lambda x: x.is_floating_point(), example="f32[3]; i32[3]")
+op(
+    "is_integer",
+    lambda x: not (x.is_floating_point() or x.is_complex() or x.dtype is torch.bool),
+    example="f32[3]; i32[3]",
+)
+op("tolist", lambda x: x.tolist())
+op("Tensor.dim Tensor.ndimension Tensor.ndim", lambda x: x.ndim, signature=only_x)
+op("Tensor.__len__", lambda x: len(x), signature=only_x)
+op(
+    "Tensor.__nonzero__ Tensor.__bool__",
+    lambda x: bool(x),
+    signature=only_x,
+    x=Whole(-1, 1),
+    example="b[1,1]",
+)
+op(
+    "Tensor.item",
+    item,
+    signature=lambda x, *args: ...,
+    args=Index(lambda x, args: x.size if len(args) == 1 else x.shape),
+    example="f32[1,1]; i64[3,5], 7; f32[3,5], 2, 1",
+)
+op(
+    "Tensor.__dir__",
+    lambda x: [True] * (1 + len(_ALWAYS_LISTED)),
+    signature=only_x,
+    invoke=listing_facts,
+)

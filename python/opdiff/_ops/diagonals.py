@@ -1,0 +1,110 @@
+"""Operators that read, write or build diagonals and triangles."""
+
+from typing import Any
+
+import torch
+
+from opdiff._domains import Axis, Scalar, Size
+from opdiff._ops.common import Tensor
+from opdiff._ops.positions import converted, demand
+from opdiff._records import op
+
+_OFFSET = Size(-2, 2)
+
+
+def diag(x: Tensor, offset: int, padding_value: Any) -> Tensor:
+    if x.ndim != 1:
+        return x.diag(offset)
+    side = len(x) + abs(offset)
+    return converted(padding_value, x.dtype).repeat(side, side).diagonal_scatter(x, offset)
+
+
+def fill_diagonal(x: Tensor, value: Any, offset: int, wrap: bool) -> Tensor:
+    demand(x.ndim == 2 or (x.ndim > 2 and len(set(x.shape)) == 1), "x is no matrix or hypercube")
+    first, *middle, last = torch.meshgrid([torch.arange(n) for n in x.shape], indexing="ij")
+    chosen = last == first + offset
+    if wrap and x.ndim == 2:
+        # The diagonal starts again after a gap of one row.
+        row = first % (x.shape[1] + 1)
+        chosen = (last == row + offset) & (row < x.shape[1])
+    for other in middle:
+        chosen &= other == first
+    return torch.where(chosen, converted(value, x.dtype), x)
+
+
+def triangle_indices(name: str) -> None:
+    def reference(row: int, col: int | None, offset: int, dtype: Any) -> Tensor:
+        return getattr(torch, name)(row, row if col is None else col, offset, dtype=dtype)
+
+    op(
+        name,
+        reference,
+        row=Size(),
+        col=Size(),
+        offset=_OFFSET,
+        output_elements=lambda row, col: 2 * row * (row if col is None else col),
+        example="4, 5, -1",
+    )
+
+
+op("tril", lambda x, diagonal: x.tril(diagonal), diagonal=_OFFSET, example="f32[2,4,5], -1")
+op("triu", lambda x, diagonal: x.triu(diagonal), diagonal=_OFFSET, example="f32[2,4,5], 1")
+triangle_indices("tril_indices")
+triangle_indices("triu_indices")
+op(
+    "diag",
+    diag,
+    offset=_OFFSET,
+    padding_value=Scalar(-2, 2),
+    output_elements=lambda x, offset: (x.size + abs(offset)) ** 2 if x.ndim == 1 else x.size,
+    example="f32[4], 1, 0.5; f32[3,5], -1",
+)
+op(
+    "diagflat",
+    lambda x, offset: x.diagflat(offset),
+    offset=_OFFSET,
+    output_elements=lambda x, offset: (x.size + abs(offset)) ** 2,
+    example="f32[2,3], -1",
+)
+op(
+    "diag_embed",
+    lambda input, offset, dim1, dim2: input.diag_embed(offset, dim1, dim2),
+    offset=_OFFSET,
+    dim1=Axis(extra=1),
+    dim2=Axis(extra=1),
+    output_elements=lambda input, offset: (
+        input.size / input.shape[-1] * (input.shape[-1] + abs(offset)) ** 2
+    ),
+    example="i32[2,3], 1, 0, 2",
+)
+op(
+    "diagonal",
+    lambda x, offset, axis1, axis2: x.diagonal(offset, axis1, axis2),
+    offset=_OFFSET,
+    axis1=Axis(),
+    axis2=Axis(),
+    example="f32[3,4,5], 1, 2, 0",
+)
+op(
+    "diagonal_scatter",
+    lambda x, y, offset, axis1, axis2: x.diagonal_scatter(y, offset, axis1, axis2),
+    offset=_OFFSET,
+    axis1=Axis(),
+    axis2=Axis(),
+    example="i32[3,5], i32[3], 1",
+)
+op(
+    "Tensor.fill_diagonal_tensor",
+    lambda x, y, offset, dim1, dim2: x.diagonal_scatter(y, offset, dim1, dim2),
+    offset=_OFFSET,
+    dim1=Axis(),
+    dim2=Axis(),
+    example="i32[2,3,5], i32[2,3], 1, 1, 2",
+)
+op(
+    "Tensor.fill_diagonal_",
+    fill_diagonal,
+    value=Scalar(-2, 2),
+    offset=_OFFSET,
+    example="f32[3,5], 2.5, 1; f32[7,3], 2.5, 0, True; f32[3,3,3], 2.5",
+)

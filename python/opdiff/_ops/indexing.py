@@ -1,0 +1,369 @@
+"""Operators that read or write elements chosen by an index tensor or a mask."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+
+from opdiff._domains import Arguments, Axis, Domain, Index, Scalar, Size, Slot, Whole
+from opdiff._ops.common import Tensor, elements
+from opdiff._ops.positions import (
+    Depending,
+    apart,
+    axis_in,
+    contested,
+    converted,
+    demand,
+    extents,
+    has_repeats,
+    positions,
+    trues,
+    whole,
+)
+from opdiff._records import op
+
+_REDUCTIONS = {"add": "sum", "mul": "prod", "multiply": "prod"}
+_SOME_ZEROS = Whole(-1, 1)
+
+
+class Overwriting(Index):
+    """Positions along an axis that do not repeat within any one lane along it."""
+
+    def __init__(self, of: str, axis: int) -> None:
+        super().__init__(of, axis)
+
+    def choose(self, slot: Slot, arguments: Arguments) -> Any:
+        axis, bound = whole(self._axis), max(self._bound(slot, arguments), 1)
+        lanes = list(slot.shape)
+        lanes[axis] = 1
+        lane = np.arange(math.prod(lanes)).reshape(lanes)
+        rank = np.indices(slot.shape, sparse=True)[axis]
+        return apart(slot, bound, lane, rank)
+
+
+def in_order(index: Any, axis: Any) -> tuple[Any, int]:
+    """Some operators also take PyTorch's order, with the axis before the index."""
+    return (axis, index) if isinstance(index, int) else (index, 0 if axis is None else whole(axis))
+
+
+def either_order(negative: bool) -> dict[str, Any]:
+    def role(index: Any, axis: Any, dim: Any, holds_index: bool) -> Domain:
+        if holds_index == isinstance(index, int):
+            return Axis()
+        return Index("x", in_order(index, axis)[1] if dim is None else dim, negative=negative)
+
+    return {
+        "index": Depending("index", lambda index, axis, dim=None: role(index, axis, dim, True)),
+        "axis": Depending("axis", lambda index, axis: role(index, axis, None, False)),
+    }
+
+
+def index_select(x: Tensor, index: Any, axis: Any) -> Tensor:
+    index, axis = in_order(index, axis)
+    axis = axis_in(x.ndim, axis)
+    demand(index.shape[1:] in ((), (1,)), "the index must be a vector or one column")
+    return x.index_select(axis, positions(index, x.shape[axis]).flatten())
+
+
+def take_along_axis(arr: Tensor, indices: Tensor, axis: Any, broadcast: bool = False) -> Tensor:
+    demand(arr.ndim == indices.ndim, "the index must have the input's rank")
+    axis = axis_in(arr.ndim, axis)
+    indices = positions(indices, arr.shape[axis] if arr.ndim else 1)
+    return arr.take_along_dim(indices, axis) if broadcast else arr.gather(axis, indices)
+
+
+def along_dim(index: Any, dim: Any) -> Any:
+    """The axis, if gather or scatter is called as PyTorch's: (x, dim, index) or with `dim=`."""
+    return index if isinstance(index, int) else dim
+
+
+def gather(x: Tensor, index: Any, axis: Any, dim: Any = None) -> Tensor:
+    if (along := along_dim(index, dim)) is not None:
+        return take_along_axis(x, axis if dim is None else index, along)
+    axis = 0 if axis is None else whole(axis)
+    picked = index_select(x, index, axis)
+    return picked if index.ndim else picked.squeeze(axis)
+
+
+def coordinates(x: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
+    """x with the axes that an index's last axis names merged into one, and positions in that."""
+    depth = index.shape[-1]
+    demand(depth <= x.ndim, "the index names more axes than there are")
+    flat = torch.zeros(index.shape[:-1], dtype=torch.int64)
+    for axis in range(depth):
+        flat = flat * x.shape[axis] + positions(index[..., axis], x.shape[axis])
+    return x.reshape(math.prod(x.shape[:depth]), *x.shape[depth:]), flat
+
+
+def gather_nd(x: Tensor, index: Tensor) -> Tensor:
+    rows, flat = coordinates(x, index)
+    return rows[flat]
+
+
+def take(x: Tensor, index: Tensor, mode: str) -> Tensor:
+    demand(mode in ("raise", "wrap", "clip"), f"there is no mode {mode!r}")
+    if mode != "raise" and index.numel():
+        index = index % x.numel() if mode == "wrap" else index.clamp(0, x.numel() - 1)
+    return x.flatten()[positions(index, x.numel())]
+
+
+def _take_index(x: Slot, mode: str) -> Domain:
+    return Index("x", None, negative=True) if mode == "raise" else Whole(-2 * x.size, 2 * x.size)
+
+
+def _selected_elements(x: Slot, index: Any, axis: Any) -> float:
+    index, axis = in_order(index, axis)
+    return float(x.size / x.shape[axis] * index.size)
+
+
+op(
+    "gather Tensor.gather",
+    gather,
+    signature=lambda x, index, axis=None, name=None, out=None, *, dim=None: ...,
+    **either_order(negative=True),
+    dim=Axis(),
+    output_elements=_selected_elements,
+    example="f32[3,4,5], i64[6], 1; f32[3,4], i32[], i64[1]; f32[3,4], 1, i64[2,6]",
+)
+op(
+    "index_select",
+    index_select,
+    **either_order(negative=False),
+    output_elements=_selected_elements,
+    example="f32[3,4,5], i32[6], -2",
+)
+op(
+    "take_along_axis",
+    take_along_axis,
+    indices=Index("arr", "axis", negative=True),
+    output_elements=lambda arr, indices, axis: max(
+        indices.size, arr.size / arr.shape[axis] * indices.shape[axis]
+    ),
+    example="f32[3,4], i64[1,6], 1; f32[3,4], i64[2,6], 1, False",
+)
+op(
+    "index_sample",
+    lambda x, index: take_along_axis(x, index, 1),
+    index=Index("x", 1),
+    example="f32[3,4], i32[3,6]",
+)
+op(
+    "gather_nd",
+    gather_nd,
+    index=Index(lambda x, index: x.shape[: index.shape[-1]], negative=True),
+    output_elements=lambda x, index: elements([*index.shape[:-1], *x.shape[index.shape[-1] :]]),
+    example="f32[3,4,5], i64[2,7,2]",
+)
+op(
+    "take",
+    take,
+    index=Depending("index", _take_index),
+    example='f32[3,4], i64[2,9]; f32[3,4], i64[9], "wrap"; f32[3,4], i64[9], "clip"',
+)
+
+
+def put_along_axis(
+    arr: Tensor,
+    indices: Tensor,
+    values: Any,
+    axis: int,
+    reduce: str = "assign",
+    include_self: bool = True,
+    broadcast: bool = False,
+    observed: Any = None,
+) -> Tensor:
+    demand(arr.ndim == indices.ndim, "the index must have the input's rank")
+    axis = axis_in(arr.ndim, axis)
+    indices = positions(indices, arr.shape[axis] if arr.ndim else 1)
+    if broadcast:
+        indices = indices.expand([-1 if a == axis else n for a, n in enumerate(arr.shape)])
+    if broadcast or not torch.is_tensor(values):
+        values = converted(values, arr.dtype).expand(indices.shape)
+    # PyTorch has no gradient for values that the index leaves unused.
+    values = values[tuple(map(slice, indices.shape))]
+    if reduce == "assign":
+        if has_repeats(indices, axis):
+            return contested(arr, lambda t: t.gather(axis, indices), values, observed)
+        return arr.scatter(axis, indices, values)
+    reduce = _REDUCTIONS.get(reduce, reduce)
+    return arr.scatter_reduce(axis, indices, values, reduce, include_self=include_self)
+
+
+def _written(of: str, axis: int, overwrites: bool) -> Domain:
+    return Overwriting(of, axis) if overwrites else Index(of, axis)
+
+
+def scatter(
+    x: Tensor,
+    index: Any,
+    updates: Any,
+    overwrite: Any,
+    observed: Any,
+    dim: Any = None,
+    src: Any = None,
+    value: Any = None,
+    reduce: str | None = None,
+) -> Tensor:
+    if (along := along_dim(index, dim)) is not None:
+        source = next(given for given in (src, value, overwrite) if given is not None)
+        index = updates if dim is None else index
+        return put_along_axis(x, index, source, along, reduce or "assign", observed=observed)
+    demand(index.shape[1:] in ((), (1,)), "the index must be a vector or one column")
+    rows = positions(index, len(x)).flatten()
+    updates = updates[: len(rows)] if index.ndim else updates.reshape(1, *x.shape[1:])
+    if overwrite and has_repeats(rows):
+        return contested(x, lambda t: t[rows], updates, observed)
+    if overwrite:
+        return x.index_copy(0, rows, updates)
+    # Rows that are added to start from zero.
+    return x.index_fill(0, rows, 0).index_add(0, rows, updates)
+
+
+def _scatter_parameters(
+    x: Any,
+    index: Any,
+    updates: Any = None,
+    overwrite: Any = True,
+    name: Any = None,
+    out: Any = None,
+    **as_in_pytorch: Any,
+) -> None:
+    """Called as PyTorch's, the axis lands in `index`, and the next two move along likewise."""
+
+
+def _scatter_index(index: Any, overwrite: Any, dim: Any = None, reduce: Any = None) -> Domain:
+    if isinstance(index, int):
+        return Axis()
+    if dim is not None:
+        return _written("x", dim, not reduce)
+    return Index("x", negative=True, distinct=bool(overwrite))
+
+
+def scatter_nd_add(x: Tensor, index: Tensor, updates: Tensor) -> Tensor:
+    rows, flat = coordinates(x, index)
+    demand(updates.shape == flat.shape + rows.shape[1:], "the updates do not fit the index")
+    updates = updates.reshape(flat.numel(), *rows.shape[1:])
+    return rows.index_add(0, flat.flatten(), updates).reshape(x.shape)
+
+
+def index_add(x: Tensor, index: Any, axis: Any, value: Tensor, alpha: Any = 1) -> Tensor:
+    index, axis = in_order(index, axis)
+    return x.index_add(axis, positions(index, x.shape[axis]), value, alpha=alpha)
+
+
+def index_fill(x: Tensor, index: Tensor, axis: int, value: Any) -> Tensor:
+    return x.index_fill(axis, positions(index, x.shape[axis]), converted(value, x.dtype))
+
+
+op(
+    "put_along_axis",
+    put_along_axis,
+    indices=Depending("index", lambda axis, reduce: _written("arr", axis, reduce == "assign")),
+    example='f32[3,4], i64[1,2], f32[3,2], 1; f32[3,4], i64[2,6], f32[2,6], 1, "add", True, False',
+)
+op(
+    "scatter_add",
+    lambda input, dim, index, src: put_along_axis(input, index, src, dim, "add"),
+    dim=Axis(),
+    index=Index("input", "dim"),
+    example="f32[3,4], 1, i64[2,6], f32[2,6]",
+)
+op(
+    "scatter_reduce",
+    lambda input, dim, index, src, reduce, include_self: put_along_axis(
+        input, index, src, dim, reduce, include_self
+    ),
+    dim=Axis(),
+    index=Index("input", "dim"),
+    example='f32[3,4], 1, i64[2,6], f32[2,6], "amax"',
+)
+op(
+    "scatter scatter_ Tensor.scatter Tensor.scatter_",
+    scatter,
+    signature=_scatter_parameters,
+    index=Depending("index", _scatter_index),
+    updates=Depending(
+        "value",
+        lambda index, reduce=None: (
+            _written("x", index, not reduce) if isinstance(index, int) else None
+        ),
+    ),
+    dim=Axis(),
+    example="f32[5,2], i64[3], f32[3,2]; f32[3,2], i64[5], f32[5,2], False;"
+    "f32[3,4], 1, i64[3,2], f32[3,2]",
+)
+op(
+    "scatter_nd_add",
+    scatter_nd_add,
+    index=Index(lambda x, index: x.shape[: index.shape[-1]], negative=True),
+    example="f32[3,2,5], i64[7,2], f32[7,5]",
+)
+op(
+    "scatter_nd",
+    lambda index, updates, shape: scatter_nd_add(updates.new_zeros(extents(shape)), index, updates),
+    index=Index(lambda shape, index: shape[: index.shape[-1]], negative=True),
+    output_elements=lambda shape: elements(shape),
+    example="i64[7,2], f32[7,5], [3,2,5]",
+)
+op(
+    "index_add",
+    index_add,
+    **either_order(negative=True),
+    alpha=Scalar(-2, 2),
+    example="f32[3,4], i32[6], 1, f32[3,6]",
+)
+op(
+    "index_fill",
+    index_fill,
+    index=Index("x", "axis", negative=True),
+    example="f32[3,6], i64[3], 1, 2.5",
+)
+
+
+def _scatter_mask(slot: Slot, x: Slot, value: Slot) -> Any:
+    """Selects no more elements than there are values."""
+    size = math.prod(np.broadcast_shapes(x.shape, slot.shape))
+    if value.size >= size:
+        return None
+    return trues(slot, min(value.size * slot.size // size, (slot.size + 1) // 2))
+
+
+def where(condition: Tensor, x: Any, y: Any) -> Any:
+    if x is None and y is None:
+        return condition.nonzero(as_tuple=True)
+    demand(condition.dtype is torch.bool, "the condition must be boolean")
+    return torch.where(condition, x, y)
+
+
+def shard_index(
+    input: Tensor, index_num: int, nshards: int, shard_id: int, ignore_value: int
+) -> Tensor:
+    demand(input.ndim > 1 and input.shape[-1] == 1, "the input's last extent must be 1")
+    demand(0 <= shard_id < nshards, "there is no such shard")
+    demand(((input >= 0) & (input < index_num)).all(), "an id is out of range")
+    size = -(-index_num // nshards)
+    return torch.where(input // size == shard_id, input % size, ignore_value)
+
+
+op("masked_select", torch.masked_select, example="f32[3,5], b[3,5]; f32[3,5], b[5]")
+op(
+    "masked_fill",
+    lambda x, mask, value: torch.where(mask.bool(), converted(value, x.dtype), x),
+    mask=Whole(0, 1),
+    no_gradient={"mask": "it only selects"},
+    example="f32[3,5], b[5], -2.5; i32[3,5], b[3,5], i32[]",
+)
+op("masked_scatter", torch.masked_scatter, mask=_scatter_mask, example="f32[3,5], b[3,5], f32[2,3]")
+op("where", where, condition=_SOME_ZEROS, example="b[3,5], f32[5], f32[3,1]; b[3,5]")
+op("nonzero", lambda x, as_tuple: x.nonzero(as_tuple=as_tuple), x=_SOME_ZEROS)
+op("argwhere", torch.argwhere, input=_SOME_ZEROS)
+op(
+    "shard_index",
+    shard_index,
+    input=Index(lambda index_num: index_num),
+    index_num=Size(),
+    nshards=Size(),
+    shard_id=Index(lambda nshards: nshards),
+    example="i64[9,1], 20, 3, 1",
+)

@@ -1,0 +1,142 @@
+"""Operators that join tensors, or split one."""
+
+import math
+from typing import Any
+
+import torch
+
+from opdiff._domains import Axis, Index, Size, Slot, slots_in
+from opdiff._ops.common import Tensor
+from opdiff._ops.positions import Depending, axis_in, demand, extents, places, positions
+from opdiff._records import op
+
+_THREE = "[f32[2,3], f32[2,3], f32[2,3]]"
+_COPIED = "parameters are copied outside the graph"
+
+
+def concat(x: Any, axis: int) -> Tensor:
+    # PyTorch would skip an empty vector.
+    demand(len({tensor.ndim for tensor in x}) == 1, "the ranks differ")
+    return torch.cat(x, axis)
+
+
+op("concat", concat, example="[f32[3,2], f32[3,4]], -1")
+op("stack", lambda x, axis: torch.stack(x, axis), axis=Axis(extra=1), example=f"{_THREE}, -1")
+op("hstack", torch.hstack, example=_THREE)
+op("vstack row_stack", torch.vstack, example=_THREE)
+op("dstack", torch.dstack, example=_THREE)
+op("column_stack", torch.column_stack, example="[f32[3], f32[3,2]]")
+op(
+    "block_diag",
+    lambda inputs: torch.block_diag(*inputs),
+    output_elements=lambda inputs: math.prod(
+        sum((1, 1, *x.shape)[axis] for x in inputs) for axis in (-2, -1)
+    ),
+    example="[f32[2,3], f32[4], f32[]]",
+)
+
+
+def split(x: Tensor, num_or_sections: Any, axis: int) -> Any:
+    """A number counts the parts, which must be equal. One section may be -1, for the rest."""
+    length = x.shape[axis]
+    if isinstance(num_or_sections, int):
+        demand(num_or_sections > 0 and length % num_or_sections == 0, "the parts are not equal")
+        return x.split([length // num_or_sections] * num_or_sections, axis)
+    demand(not torch.is_tensor(num_or_sections), "the sections must be a list")
+    sections = extents(num_or_sections)
+    demand(sections.count(-1) <= 1, "only one section may be -1")
+    return x.split([length - sum(sections) - 1 if n == -1 else n for n in sections], axis)
+
+
+def section_sizes(slot: Slot, x: Slot, num_or_sections: Any, axis: int) -> list[int]:
+    numbers, _ = places(slot, num_or_sections)
+    left = x.shape[axis] - sum(n for n in numbers if n and n > 0)
+    share = left // (numbers.count(None) + numbers.count(-1))
+    last = list(slots_in(num_or_sections))[-1] is slot and -1 not in numbers
+    return [share] * (slot.size - 1) + [left - share * (slot.size - 1) if last else share]
+
+
+def unstack(x: Tensor, axis: int, num: int | None) -> Any:
+    demand(num in (None, x.shape[axis]), "num is not the length of the axis")
+    return x.unbind(axis)
+
+
+op(
+    "split",
+    split,
+    num_or_sections=Depending("size", lambda: Size(section_sizes)),
+    example="f32[3,6], 3, 1; f32[7,2], [2,-1,1]; f32[7,2], [i64[1],2,i64[1]]",
+)
+op("chunk", lambda x, chunks, axis: split(x, chunks, axis), chunks=Size(), example="f32[3,6], 3, 1")
+op(
+    "tensor_split",
+    lambda x, num_or_indices, axis: x.tensor_split(num_or_indices, axis),
+    num_or_indices=Size(),
+    example="f32[7,2], 3; f32[2,7], [2,-2], 1",
+)
+# Unlike PyTorch's, these three allow unequal parts.
+for _name, _axis, _least_rank in (("vsplit", 0, 2), ("hsplit", 1, 1), ("dsplit", 2, 3)):
+
+    def _split(x: Tensor, num_or_indices: Any, along: int = _axis, rank: int = _least_rank) -> Any:
+        demand(x.ndim >= rank, f"the input needs {rank} axes or more")
+        return x.tensor_split(num_or_indices, min(along, x.ndim - 1))
+
+    op(_name, _split, num_or_indices=Size(), example="f32[4,5,7], 3; f32[4,5,7], [1,3]")
+
+op("unbind", lambda input, axis: input.unbind(axis_in(input.ndim, axis)), example="f32[3,5], -1")
+op("unstack", unstack, num=Size(), example="f32[3,5], 1")
+
+
+def grid_axes(args: Any) -> Any:
+    return args[0] if isinstance(args[0], list | tuple) else args
+
+
+def meshgrid(args: Any, indexing: str | None = None) -> Any:
+    return torch.meshgrid(*grid_axes(args), indexing=indexing or "ij")
+
+
+def grid_elements(vectors: Any) -> float:
+    return float(len(vectors) * math.prod(x.size for x in vectors))
+
+
+def multiplex(inputs: Any, index: Tensor) -> Tensor:
+    demand(len(inputs) > 1 and inputs[0].ndim > 1, "it takes several tensors of 2 axes or more")
+    demand(index.shape[1:] == (1,), "the index must be one column")
+    return torch.stack(inputs)[positions(index[:, 0], len(inputs)), torch.arange(len(index))]
+
+
+op(
+    "meshgrid",
+    meshgrid,
+    signature=lambda *args, indexing=None, name=None: ...,
+    output_elements=lambda args: grid_elements(grid_axes(args)),
+    example='f32[2], f32[3], f32[4]; [f32[2], f32[3]], indexing="xy"',
+)
+op(
+    "cartesian_prod",
+    lambda x: torch.cartesian_prod(*x),
+    output_elements=lambda x: grid_elements(x),
+    example="[f32[2], f32[3]]",
+)
+op(
+    "combinations",
+    lambda x, r, with_replacement: torch.combinations(x, r, with_replacement),
+    r=Size(),
+    # Both frameworks build the whole grid first.
+    output_elements=lambda x, r: r * x.size**r,
+    example="f32[5], 3; f32[4], 2, True",
+)
+op(
+    "multiplex",
+    multiplex,
+    index=Index(lambda inputs: len(inputs)),
+    example=f"{_THREE}, i32[2,1]",
+)
+
+
+op(
+    "nn.utils.parameters_to_vector",
+    lambda parameters: torch.cat([parameter.flatten() for parameter in parameters]),
+    no_gradient={"parameters": _COPIED},
+    example="[f32[3,5], f32[5]]",
+)

@@ -1,0 +1,123 @@
+"""Other views of a tensor's memory, and casts."""
+
+from typing import Any
+
+import torch
+
+from opdiff._domains import Range, Size, Slot, Whole
+from opdiff._ops.common import Tensor, as_dtype, elements, is_widened
+from opdiff._ops.positions import demand, extents
+from opdiff._records import op
+
+
+def as_strided(x: Tensor, shape: Any, stride: Any, offset: int, observed: Any) -> Tensor:
+    # Paddle's offset counts bytes, of the dtype that x had before any widening.
+    skipped, misaligned = divmod(offset, (x if observed is None else observed).itemsize)
+    demand(not misaligned, "the offset is not a whole number of elements")
+    memory = x.clone(memory_format=torch.contiguous_format)
+    return memory.as_strided(extents(shape), extents(stride), skipped)
+
+
+class _Reinterpret(torch.autograd.Function):
+    """Paddle reads the gradient's bits back in the input's dtype, where PyTorch gives none."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, dtype: Any) -> Tensor:
+        context.dtype = x.dtype
+        return x.detach().view(dtype).clone()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return gradient.contiguous().view(context.dtype), None
+
+
+def view(x: Tensor, shape_or_dtype: Any) -> Tensor:
+    if isinstance(shape_or_dtype, list):
+        return x.reshape(shape_or_dtype)
+    demand(not is_widened(), "reinterpreted bits have no wider form")
+    dtype = as_dtype(shape_or_dtype)
+    if dtype is x.dtype:
+        return x
+    viewed = x.view(dtype)
+    return (
+        _Reinterpret.apply(x, dtype)
+        if viewed.is_floating_point() or viewed.is_complex()
+        else viewed
+    )
+
+
+def set_(x: Tensor, source: Any, shape: Any, stride: Any, offset: int, observed: Any) -> Tensor:
+    if source is None:
+        x.data = x.new_empty(0)
+        return x
+    if stride is None:
+        stride = torch.empty(source.shape if shape is None else shape, device="meta").stride()
+    shape = source.shape if shape is None else shape
+    x.data = as_strided(source.detach(), list(shape), list(stride), offset, observed)
+    return x
+
+
+op(
+    "as_strided",
+    as_strided,
+    stride=Size(),
+    offset=Size(0, 0),
+    output_elements=lambda shape: elements(shape),
+    example="f32[4,6], [3,4], [1,6]",
+)
+op("view", view, shape_or_dtype=Size(), example='f32[4,6], [-1,8]; i32[4,6], "uint8"')
+op(
+    "view_as",
+    lambda x, other: x.reshape(other.shape),
+    no_gradient={"other": "only its shape is used"},
+    example="f32[4,6], f32[3,8]",
+)
+op(
+    "unfold",
+    lambda x, axis, size, step: x.unfold(axis, size, step),
+    size=Size(),
+    step=Size(),
+    output_elements=lambda x, size, step: x.size * size / step,
+    example="f32[3,12], -1, 2, 5",
+)
+op(
+    "Tensor.set_",
+    set_,
+    stride=Size(),
+    offset=Size(0, 0),
+    no_gradient=dict.fromkeys(("x", "source"), "memory is exchanged outside the graph"),
+    example="i32[4], i32[5,3], [2,3], [6,2]",
+)
+op("as_complex", lambda x: torch.view_as_complex(x.contiguous()), example="f32[3,5,2]")
+op("as_real", lambda x: torch.view_as_real(x), example="c64[3,5]")
+op("clone", torch.clone)
+op("Tensor.contiguous", lambda x: x.contiguous(), signature=lambda x: ...)
+op("Tensor.detach", lambda x: x.detach(), signature=lambda x: ...)
+
+
+def castable(slot: Slot, dtype: Any) -> Any:
+    """Values whose conversion is defined, and does not give the same number for all."""
+    target = as_dtype(dtype)
+    if target is torch.bool:
+        # Fractions are true, though they truncate to 0.
+        return slot.integers(-2, 3) / 2 if slot.is_inexact and slot.size < 2**24 else Whole(-2, 2)
+    if not slot.is_inexact or target.is_floating_point or target.is_complex:
+        return None
+    return Range(-100 if target.is_signed else 0, 100)
+
+
+op(
+    "cast Tensor.astype",
+    lambda x, dtype: x.to(dtype),
+    signature=lambda x, dtype: ...,
+    x=castable,
+    example='f32[3,5], "float64"; f32[3,5], "int32"; f32[3,5], "bool"',
+)
+op(
+    "Tensor.type_as",
+    lambda x, other: x.to(other.dtype),
+    signature=lambda x, other: ...,
+    x=lambda slot, other: castable(slot, other.dtype),
+    no_gradient={"other": "only its dtype is used"},
+    example="f32[3,5], f64[2]",
+)
