@@ -24,7 +24,7 @@ def _vector_norm(x: Tensor, p: float, axis: Any, keepdim: bool, dtype: Any = Non
     return torch.linalg.vector_norm(x, p, axes, keepdim)
 
 
-def _matrix_norm(x: Tensor, p: float | str, axis: Any, keepdim: bool) -> Tensor:
+def matrix_norm(x: Tensor, p: float | str, axis: Any, keepdim: bool) -> Tensor:
     if x.numel() == 0 and p in (1, -1, 2, -2, math.inf, -math.inf):
         p = "fro"
     return torch.linalg.matrix_norm(x, p, tuple(axis), keepdim)
@@ -34,15 +34,15 @@ def _norm(x: Tensor, p: Any, axis: Any, keepdim: bool, dtype: Any = None) -> Ten
     """Unlike in PyTorch, a number `p` without axes takes a matrix as a vector."""
     x = _converted(x, dtype)
     if axis is not None and len(listed(axis)) == 2:
-        return _matrix_norm(x, "fro" if p is None else p, axis, keepdim)
+        return matrix_norm(x, "fro" if p is None else p, axis, keepdim)
     if p == "nuc":
-        return _matrix_norm(x, p, reduced_axes(x, axis), keepdim)
+        return matrix_norm(x, p, reduced_axes(x, axis), keepdim)
     return _vector_norm(x, 2 if p in (None, "fro") else p, axis, keepdim)
 
 
 op("linalg.norm norm", _norm, p=_ORDER, example='f32[3,5]; f32[3,4,5], "nuc", [0,2], True')
 op("linalg.vector_norm", _vector_norm, p=_ORDER, example="f32[3,4,5], 3.0, [0,2]")
-op("linalg.matrix_norm", _matrix_norm, example="f32[2,3,5]; f32[3,4,5], -1, [2,0]")
+op("linalg.matrix_norm", matrix_norm, example="f32[2,3,5]; f32[3,4,5], -1, [2,0]")
 op("dist", lambda x, y, p: _vector_norm(x - y, p, None, False), p=_ORDER)
 
 

@@ -157,7 +157,9 @@ def _tensordot(x: Tensor, y: Tensor, axes: Any) -> Tensor:
 
 
 def _tensordot_elements(x: Slot, y: Slot, axes: Any) -> int:
-    return int(_tensordot(*(torch.empty(s.shape, device="meta") for s in (x, y)), axes).numel())
+    first, second = _contracted(axes, x.ndim)
+    summed = [x.shape[axis] for axis in first] + [y.shape[axis] for axis in second]
+    return x.size * y.size // math.prod(summed)
 
 
 op(

@@ -1,0 +1,274 @@
+"""Matrix decompositions. Signs, phases, order and pivots are the subject's to choose."""
+
+from typing import Any
+
+import torch
+
+from opdiff._arrays import Array
+from opdiff._domains import Size, Slot
+from opdiff._ops import matrices
+from opdiff._ops.common import Tensor
+from opdiff._ops.matrices import full_rank
+from opdiff._records import op
+from opdiff._results import UNSPECIFIED, require
+
+View = dict[str, Tensor]
+
+_SQUARE = "f32[5,5]"
+_DEFAULT_LOW_RANK = 6
+
+
+def _gram(columns: Tensor) -> Tensor:
+    """Constant, so no gradient goes through it."""
+    return (columns.mH @ columns).detach()
+
+
+op(
+    "linalg.cholesky",
+    lambda x, upper: torch.linalg.cholesky(x, upper=upper),
+    x=matrices.positive_definite,
+    example=_SQUARE,
+)
+
+
+def _eigh_view(result: list[Tensor]) -> View:
+    values, vectors = result
+    rebuilt = vectors * values[..., None, :] @ vectors.mH
+    return {"eigenvalues": values, "V diag(w) V^H": rebuilt, "V^H V": _gram(vectors)}
+
+
+def _in_triangle(slot: Slot, UPLO: str) -> Array:
+    return matrices.hermitian_in_triangle(slot, UPLO == "U")
+
+
+op(
+    "linalg.eigh",
+    lambda x, UPLO: torch.linalg.eigh(x, UPLO),
+    x=_in_triangle,
+    compare=_eigh_view,
+    example=f'{_SQUARE}; c128[4,4], "U"',
+)
+op(
+    "linalg.eigvalsh",
+    lambda x, UPLO: torch.linalg.eigvalsh(x, UPLO),
+    x=_in_triangle,
+    example=_SQUARE,
+)
+
+
+def _as_set(values: Tensor) -> View:
+    """Each part in order, and a mix of the two that shows whether they are paired rightly.
+
+    Sorting the complex values themselves would let rounding swap a conjugate pair.
+    """
+    return {
+        "sorted real parts of the eigenvalues": values.real.detach().sort().values,
+        "sorted imaginary parts of the eigenvalues": values.imag.detach().sort().values,
+        "sorted sums of the parts": (values.real + values.imag).detach().sort().values,
+        # Symmetric functions have a gradient that no order or tie affects.
+        "sum of exp(w)": values.exp().sum(-1),
+    }
+
+
+def _eig_view(result: list[Tensor]) -> View:
+    values, vectors = result
+    rebuilt = torch.linalg.solve(vectors, vectors * values[..., None, :], left=False)
+    lengths = torch.linalg.vector_norm(vectors.detach(), dim=-2)
+    return {**_as_set(values), "V diag(w) V^-1": rebuilt, "lengths of the eigenvectors": lengths}
+
+
+op(
+    "linalg.eig",
+    torch.linalg.eig,
+    x=matrices.with_distinct_eigenvalues,
+    compare=_eig_view,
+    example=_SQUARE,
+)
+op(
+    "linalg.eigvals",
+    torch.linalg.eigvals,
+    x=matrices.with_distinct_eigenvalues,
+    compare=lambda result: _as_set(result),
+    no_gradient={"x": "the operator has no backward pass"},
+    example=_SQUARE,
+)
+
+
+def _svd_view(result: list[Tensor]) -> View:
+    left, values, right = result
+    count = values.shape[-1]
+    rebuilt = left[..., :count] * values[..., None, :] @ right[..., :count, :]
+    return {
+        "singular values": values,
+        "U diag(S) V^H": rebuilt,
+        "U^H U": _gram(left),
+        "V^H V": _gram(right.mH),
+    }
+
+
+def _square_factors(x: Slot) -> int:
+    return x.size // min(x.shape[-2:]) * max(x.shape[-2:])
+
+
+op(
+    "linalg.svd",
+    lambda x, full_matrices: torch.linalg.svd(x, full_matrices),
+    x=full_rank,
+    compare=_svd_view,
+    output_elements=lambda x, full_matrices: _square_factors(x) if full_matrices else x.size,
+    example="f32[2,3,5]; f64[5,3], True",
+)
+op("linalg.svdvals", torch.linalg.svdvals, x=full_rank)
+
+
+def _low_rank(x: Any, q: int | None) -> int:
+    return min(_DEFAULT_LOW_RANK, *x.shape[-2:]) if q is None else q
+
+
+def _svd_lowrank(x: Tensor, q: int | None, niter: int, M: Tensor = None) -> list[Tensor]:
+    """Inputs have rank q, so the randomised algorithm must find this exact decomposition."""
+    q = _low_rank(x, q)
+    if niter < 0 or q < 0 or q > min(x.shape[-2:]) > 0:
+        raise ValueError("q or niter is out of range")
+    x = x if M is None else x - M
+    # Differentiating a full SVD would divide by the singular values that are zero.
+    row_space = torch.linalg.svd(x.detach(), full_matrices=False).Vh[..., :q, :]
+    basis = torch.linalg.qr(x @ row_space.mH).Q
+    left, values, right = torch.linalg.svd(basis.mH @ x, full_matrices=False)
+    return [basis @ left, values, right.mH]
+
+
+def pca_lowrank(x: Tensor, q: int | None, center: bool, niter: int) -> list[Tensor]:
+    if _low_rank(x, q) > min(x.shape[-2:]):
+        raise ValueError("q is out of range")
+    return _svd_lowrank(x, q, niter, x.mean(-2, keepdim=True) if center else None)
+
+
+def low_rank_view(result: list[Tensor], x: Tensor, niter: int, center: bool = False) -> View:
+    left, values, right = result
+    view = _svd_view([left, values, right.mH])
+    if center and values.shape[-1] == x.shape[-2]:
+        # Centring makes the last singular value zero, where it has no derivative.
+        return {label: tensor.detach() for label, tensor in view.items()}
+    if niter == 0:
+        # Without an iteration, the vectors' derivatives depend on the random start.
+        view["U diag(S) V^H"] = view["U diag(S) V^H"].detach()
+    return view
+
+
+def _seeded(function: Any, positional: list[Any], keywords: dict[str, Any]) -> Any:
+    """The start is random, though only the result's rounding and signs depend on it."""
+    import paddle
+
+    paddle.seed(0)
+    return function(*positional, **keywords)
+
+
+def principal_components(slot: Slot, q: int | None, center: bool) -> Array:
+    return (matrices.centred_of_rank if center else matrices.of_rank)(slot, _low_rank(slot, q))
+
+
+op(
+    "linalg.svd_lowrank",
+    _svd_lowrank,
+    x=lambda slot, q, M: matrices.of_rank(slot, _low_rank(slot, q)) + (M.values if M else 0),
+    q=Size(1, 2),
+    niter=Size(1, 2),
+    invoke=_seeded,
+    compare=low_rank_view,
+    # Paddle 3.3 crashes in the backward pass of every call that it has kernels for.
+    example="f16[9,7], 3",
+)
+op(
+    "linalg.pca_lowrank",
+    pca_lowrank,
+    x=principal_components,
+    q=Size(1, 2),
+    niter=Size(1, 2),
+    invoke=_seeded,
+    compare=low_rank_view,
+    example="f64[4,7], 4",
+)
+
+
+def _qr_view(result: Any, mode: str) -> View:
+    q, r = (None, result) if mode == "r" else result
+    if q is None or r.shape[-2] > r.shape[-1]:
+        # Both frameworks decline to differentiate without Q, or with columns that are not unique.
+        q, r = None if q is None else q.detach(), r.detach()
+    require(r.tril(-1) == 0, "R is not upper triangular")
+    phases = r.diagonal(0, -2, -1).sgn()
+    phases = torch.where(phases == 0, 1, phases)
+    count = phases.shape[-1]
+    view = {"R with a positive diagonal": r[..., :count, :] * phases.conj()[..., None]}
+    if q is not None:
+        view["Q to match"] = q[..., :count] * phases[..., None, :]
+        view |= {"Q R": (q @ r).detach(), "Q^H Q": _gram(q)}
+    return view
+
+
+op(
+    "linalg.qr",
+    lambda x, mode: torch.linalg.qr(x, mode).R if mode == "r" else torch.linalg.qr(x, mode),
+    x=full_rank,
+    compare=_qr_view,
+    output_elements=lambda x, mode: _square_factors(x) if mode == "complete" else x.size,
+    example='f32[2,5,3]; f32[3,5], "complete"',
+)
+
+
+def _are_pivots(pivots: Tensor, x: Tensor) -> bool:
+    if not torch.is_tensor(pivots) or pivots.shape != (*x.shape[:-2], min(x.shape[-2:])):
+        return False
+    return bool(((pivots > torch.arange(pivots.shape[-1])) & (pivots <= x.shape[-2])).all())
+
+
+def _eliminate(x: Tensor) -> Tensor:
+    """Packed LU factors without pivoting, which PyTorch lacks on the CPU."""
+    rows, columns = torch.arange(x.shape[-2])[:, None], torch.arange(x.shape[-1])
+    for k in range(min(x.shape[-2:])):
+        factors = x[..., k : k + 1] / x[..., k : k + 1, k : k + 1]
+        updated = torch.where(columns == k, factors, x - factors * x[..., k : k + 1, :])
+        x = torch.where((rows > k) & (columns >= k), updated, x)
+    return x
+
+
+def _lu(x: Tensor, pivot: bool, get_infos: bool, observed: Any) -> list[Tensor]:
+    packed, pivots, infos = torch.linalg.lu_factor_ex(x)
+    if not pivot:
+        packed = _eliminate(x)
+        pivots = torch.arange(1, pivots.shape[-1] + 1, dtype=pivots.dtype).expand_as(pivots)
+    elif observed and _are_pivots(observed[1], x) and (observed[1] != pivots).any():
+        # Rounding may break a near tie the other way. The view checks that the choice is legal.
+        pivots = observed[1].to(pivots.dtype)
+        packed = _eliminate(torch.lu_unpack(packed.detach(), pivots).P.mT @ x)
+    return [packed, pivots, infos] if get_infos else [packed, pivots]
+
+
+def _lu_view(result: list[Tensor], x: Tensor, pivot: bool) -> View:
+    packed, pivots, *infos = result
+    require(_are_pivots(pivots, x), "a pivot is out of range")
+    permutation, lower, upper = torch.lu_unpack(packed.detach(), pivots.int())
+    # LAPACK ranks complex pivots by |re| + |im|.
+    bound = 1.01 * (2**0.5 if x.is_complex() else 1)
+    require(not pivot or ~(lower.abs() > bound), "a pivot is not the largest in its column")
+    view = {"factors": packed, "pivots": pivots, "P L U": permutation @ lower @ upper}
+    return view | {"infos": infos[0]} if infos else view
+
+
+def _lu_unpack(x: Tensor, y: Tensor, unpack_ludata: bool, unpack_pivots: bool) -> list[Tensor]:
+    permutation, *factors = torch.lu_unpack(x, y.int())
+    return [
+        permutation if unpack_pivots else UNSPECIFIED,
+        *(factors if unpack_ludata else [UNSPECIFIED] * 2),
+    ]
+
+
+op(
+    "linalg.lu",
+    _lu,
+    x=lambda slot, pivot: full_rank(slot) if pivot else matrices.triangular(slot),
+    compare=_lu_view,
+    example="f32[2,5,5]; f32[5,3], True, True",
+)
+op("linalg.lu_unpack", _lu_unpack, y=matrices.Pivots("x"), example="f32[2,5,4], i32[2,4]")

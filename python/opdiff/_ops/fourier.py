@@ -1,0 +1,137 @@
+"""Fourier transforms, of whole signals and of short frames."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+
+from opdiff._domains import Axis, Range, Scalar, Size, Slot
+from opdiff._ops.common import Tensor, elements, listed
+from opdiff._records import op
+
+_LENGTH = Size(2, 8)
+
+
+def _transform(function: Callable[..., Tensor], x: Tensor, s: Any, axes: Any, norm: str) -> Tensor:
+    if s is not None and min(listed(s), default=1) < 1:
+        raise ValueError("lengths must be positive")
+    if axes is None:
+        axes = tuple(range(x.ndim - len(s) if s else 0, x.ndim))
+    taken = {range(x.ndim)[axis] for axis in listed(axes)}
+    batch = [axis for axis in range(x.ndim) if axis not in taken and x.shape[axis] == 0]
+    # PyTorch's library refuses an empty batch, so one signal of zeros stands in for it.
+    for axis in batch:
+        x = x.sum(axis, keepdim=True)
+    result = function(x, s, axes, norm)
+    for axis in batch:
+        result = result.narrow(axis, 0, 0)
+    return result
+
+
+def _declare(name: str) -> None:
+    one, two, many = (getattr(torch.fft, name + suffix) for suffix in ("", "2", "n"))
+    x = "f32[3,4,6]" if name in ("rfft", "ihfft") else "c64[3,4,6]"
+    op(
+        f"fft.{name}",
+        lambda x, n, axis, norm: _transform(one, x, n, -1 if axis is None else axis, norm),
+        n=_LENGTH,
+        output_elements=lambda x, n, axis: 2 * x.size * max((n or 0) / x.shape[axis], 1),
+        example=f'{x}; {x}, 5, 1, "ortho"',
+    )
+    for suffix, function in (("2", two), ("n", many)):
+        op(
+            f"fft.{name}{suffix}",
+            lambda x, s, axes, norm, f=function: _transform(f, x, s, axes, norm),
+            s=_LENGTH,
+            axes=Axis(),
+            output_elements=_resized_elements,
+            example=f'{x}; {x}, [5,4], [2,0], "forward"',
+        )
+
+
+def _resized_elements(x: Slot, s: Any, axes: Any) -> float:
+    if not s:
+        return 2 * x.size
+    return 2 * x.size * elements(s) / math.prod(x.shape[a] for a in axes or range(-len(s), 0))
+
+
+for _name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft"):
+    _declare(_name)
+
+
+def _frequencies(function: Callable[..., Tensor], n: int, d: float, dtype: Any) -> Tensor:
+    if n * d == 0:
+        raise ValueError("n and d must not be zero")
+    return function(n, d, dtype=dtype)
+
+
+for _name in ("fftfreq", "rfftfreq"):
+    op(
+        f"fft.{_name}",
+        partial(_frequencies, getattr(torch.fft, _name)),
+        n=_LENGTH,
+        d=Scalar(0.1, 2),
+        output_elements=lambda n: n,
+        example="9, 0.5",
+    )
+op("fft.fftshift", lambda x, axes: torch.fft.fftshift(x, axes), axes=Axis())
+op("fft.ifftshift", lambda x, axes: torch.fft.ifftshift(x, axes), axes=Axis())
+
+
+def _window(window: Tensor, length: int, x: Tensor) -> Tensor:
+    return torch.ones(length, dtype=x.real.dtype) if window is None else window
+
+
+def _stft(
+    x: Tensor,
+    n_fft: int,
+    hop_length: int | None,
+    win_length: int | None,
+    window: Tensor,
+    center: bool,
+    pad_mode: str,
+    normalized: bool,
+    onesided: bool | None,
+) -> Tensor:
+    if n_fft > x.shape[-1]:
+        raise ValueError("the signal is shorter than a frame")
+    window = _window(window, win_length or n_fft, x)
+    settings = (center, pad_mode, normalized, onesided)
+    return torch.stft(x, n_fft, hop_length, win_length, window, *settings, return_complex=True)
+
+
+def _istft(
+    x: Tensor,
+    n_fft: int,
+    hop_length: int | None,
+    win_length: int | None,
+    window: Tensor,
+    center: bool,
+    normalized: bool,
+    onesided: bool,
+    length: int | None,
+    return_complex: bool,
+) -> Tensor:
+    window = _window(window, win_length or n_fft, x)
+    settings = (center, normalized, onesided, length, return_complex)
+    return torch.istft(x, n_fft, hop_length, win_length, window, *settings)
+
+
+_FRAMING: dict[str, Any] = {"n_fft": Size(4, 8), "hop_length": Size(1, 2), "win_length": Size(3, 4)}
+op(
+    "signal.stft",
+    _stft,
+    output_elements=lambda x, n_fft, hop_length: x.size * n_fft / (hop_length or n_fft // 4),
+    example="f32[2,40], 8, 3, 6, f32[6]",
+    **_FRAMING,
+)
+op(
+    "signal.istft",
+    _istft,
+    window=Range(0.25, 1),  # the result is divided by its overlapping squares
+    length=Size(4, 8),
+    example="c64[2,5,9], 8, 3, 6, f32[6]",
+    **_FRAMING,
+)
