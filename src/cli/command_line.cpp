@@ -5,9 +5,11 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 #include <cmath>
+#include <filesystem>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/config_file.h"
 
 namespace opdiff {
 namespace {
@@ -23,11 +25,30 @@ T parse_number(const std::string& text, std::string_view wanted, bool (*acceptab
   return value;
 }
 
+// A named type, so that completion can find the choices in a Setter.
+struct Choice {
+  std::vector<std::string> choices;
+  CommandLine::Setter set;
+  bool several;
+
+  void operator()(const std::string& text) const {
+    if (!several || text.empty()) return take(text);
+    for (const std::string& item : split(text, ',')) take(std::string(trim(item)));
+  }
+  void take(const std::string& item) const {
+    if (std::find(choices.begin(), choices.end(), item) == choices.end()) {
+      throw UserError(fmt::format("\"{}\" is not one of {}", item, fmt::join(choices, ", ")));
+    }
+    set(item);
+  }
+};
+
 }  // namespace
 
 CommandLine::CommandLine(const std::string& name, const std::string& summary,
                          std::vector<std::string> arguments)
-    : app_(std::make_unique<CLI::App>(summary, "opdiff " + name)),
+    : name_(name),
+      app_(std::make_unique<CLI::App>(summary, "opdiff " + name)),
       arguments_(std::move(arguments)) {
   app_->get_formatter()->label("...", "");
 }
@@ -36,6 +57,7 @@ CommandLine::~CommandLine() = default;
 
 void CommandLine::option(const std::string& names, const std::string& placeholder,
                          const std::string& help, const Setter& set) {
+  declared_[split(names, ',').back()] = {set, false};
   const auto take = [set, name = split(names, ',').back()](const CLI::results_t& values) {
     try {
       for (const std::string& value : values) set(value);
@@ -50,6 +72,8 @@ void CommandLine::option(const std::string& names, const std::string& placeholde
 }
 
 void CommandLine::flag(const std::string& names, const std::string& help, bool& target) {
+  const auto set = [&target](const std::string& text) { target = text == "true"; };
+  declared_[split(names, ',').back()] = {one_of({"true", "false"}, set), true};
   app_->add_flag(names, target, help);
 }
 
@@ -64,6 +88,18 @@ void CommandLine::positionals(const std::string& name, const std::string& help,
 }
 
 void CommandLine::parse() {
+  std::string config;
+  bool no_config = false;
+  configurable_ &= !declared_.empty();
+  if (configurable_) {
+    app_->add_option("--config", config, "Usual options (default: ./opdiff.yaml, if it is there)")
+        ->type_name("FILE");
+    app_->add_flag("--no-config", no_config, "Read no such file");
+  }
+  if (completing_) {
+    print_candidates();
+    throw HelpShown();
+  }
   try {
     app_->parse(std::vector(arguments_.rbegin(), arguments_.rend()));
   } catch (const CLI::CallForHelp&) {
@@ -71,6 +107,53 @@ void CommandLine::parse() {
     throw HelpShown();
   } catch (const CLI::ParseError& error) {
     throw UserError(fmt::format("{}\nSee {} --help.", error.what(), app_->get_name()));
+  }
+  std::error_code ignored;
+  if (config.empty() && std::filesystem::exists(kConfigFile, ignored)) config = kConfigFile;
+  if (configurable_ && !no_config && !config.empty()) apply_config(config);
+}
+
+void CommandLine::apply_config(const std::string& file) {
+  std::string taken;
+  for (const ConfiguredOption& option : read_config(file, name_)) {
+    const std::string name = "--" + option.name;
+    const auto found = declared_.find(name);
+    if (found == declared_.end()) {
+      throw UserError(fmt::format("{}: opdiff {} has no option {}", option.place, name_, name));
+    }
+    if (app_->count(name) > 0) continue;
+    for (const std::string& value : option.values) {
+      try {
+        found->second.set(value);
+      } catch (const UserError& error) {
+        throw UserError(fmt::format("{}: {}: {}", option.place, option.name, error.what()));
+      }
+      taken += fmt::format(" {}={}", name, value);
+    }
+  }
+  if (!taken.empty()) fmt::print(stderr, "From {}:{}\n", printable(file), printable(taken));
+}
+
+void CommandLine::print_candidates() const {
+  // Bash makes three words of --check=smoke.
+  std::vector<std::string> words = arguments_;
+  if (words.back() == "=") words.emplace_back();
+  std::erase(words, "=");
+  const std::string& last = words.back();
+  const auto offer = [&](const std::string& candidate) {
+    if (candidate.starts_with(last)) fmt::print("{}\n", candidate);
+  };
+
+  const auto before = words.size() > 1 ? declared_.find(words[words.size() - 2]) : declared_.end();
+  if (before != declared_.end() && !before->second.is_flag) {
+    const auto* choice = before->second.set.target<Choice>();
+    if (choice == nullptr) return;
+    const std::string done = choice->several ? last.substr(0, last.rfind(',') + 1) : "";
+    for (const std::string& item : choice->choices) offer(done + item);
+  } else if (last.starts_with('-')) {
+    for (const CLI::Option* option : app_->get_options()) {
+      for (const std::string& name : option->get_lnames()) offer("--" + name);
+    }
   }
 }
 
@@ -105,19 +188,11 @@ CommandLine::Setter number_into(double& target, bool positive) {
 }
 
 CommandLine::Setter one_of(std::vector<std::string> choices, CommandLine::Setter set) {
-  return [choices = std::move(choices), set = std::move(set)](const std::string& text) {
-    if (std::find(choices.begin(), choices.end(), text) == choices.end()) {
-      throw UserError(fmt::format("\"{}\" is not one of {}", text, fmt::join(choices, ", ")));
-    }
-    set(text);
-  };
+  return Choice{std::move(choices), std::move(set), false};
 }
 
 CommandLine::Setter each_of(std::vector<std::string> choices, CommandLine::Setter set) {
-  return [one = one_of(std::move(choices), std::move(set))](const std::string& text) {
-    if (text.empty()) one(text);
-    for (const std::string& item : split(text, ',')) one(std::string(trim(item)));
-  };
+  return Choice{std::move(choices), std::move(set), true};
 }
 
 }  // namespace opdiff

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -33,10 +34,26 @@ class CommandLine {
   void positionals(const std::string& name, const std::string& help,
                    std::vector<std::string>& target, bool required = false);
 
-  // Throws UserError or HelpShown.
+  // For a command that takes its options from the command line alone.
+  void ignore_config() { configurable_ = false; }
+  // Makes parse() print the candidates for the last argument, for a shell, and throw HelpShown.
+  void complete_instead() { completing_ = true; }
+
+  // Options that the arguments lack are taken from the config file. Throws UserError or HelpShown.
   void parse();
 
  private:
+  struct Declared {
+    Setter set;
+    bool is_flag;
+  };
+  void apply_config(const std::string& file);
+  void print_candidates() const;
+
+  std::string name_;
+  std::map<std::string, Declared> declared_;  // by long name, with its dashes
+  bool configurable_ = true;
+  bool completing_ = false;
   std::unique_ptr<CLI::App> app_;
   std::vector<std::string> arguments_;
 };

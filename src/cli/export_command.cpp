@@ -1,18 +1,24 @@
-#include "base/error.h"
 #include "cli/commands.h"
+#include "cli/reading.h"
 #include "report/export.h"
 
 namespace opdiff {
 namespace {
 
 int export_command(CommandLine& line) {
-  std::string folder;
+  const std::map<std::string, decltype(&export_jsonl)> formats = {{"jsonl", export_jsonl},
+                                                                  {"csv", export_csv},
+                                                                  {"junit", export_junit},
+                                                                  {"markdown", export_markdown}};
+  std::vector<std::string> names;
+  names.reserve(formats.size());
+  for (const auto& [name, write] : formats) names.push_back(name);
+  Reading reading(line);
   std::string format = "jsonl";
-  line.positional("DIR", "A run's folder", folder);
-  line.option("--format", "NAME", "jsonl (the default)", one_of({"jsonl"}, into(format)));
+  line.option("--format", "NAME", "jsonl (the default), csv, junit, or markdown for a summary",
+              one_of(names, into(format)));
   line.parse();
-  export_jsonl(Store::open(folder), stdout);
-  if (std::ferror(stdout) != 0) throw_errno("cannot write the output");
+  formats.at(format)(Store::open(reading.folder), reading.known_file, stdout);
   return kExitClean;
 }
 

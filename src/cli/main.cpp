@@ -23,6 +23,22 @@ void print_usage(std::FILE* out) {
   fmt::print(out, "\nopdiff COMMAND --help lists a command's options.\n");
 }
 
+// For the scripts of `opdiff completion`: the candidates for the last of the words.
+int complete(const std::vector<std::string>& words) {
+  for (const Command& command : all_commands()) {
+    if (words.size() == 1 && std::string_view(command.name).starts_with(words[0])) {
+      fmt::print("{}\n", command.name);
+    }
+    // A stand-in may read its arguments in its own way, and would then run.
+    if (words.size() > 1 && words[0] == command.name && command.topic != Topic::stand_ins) {
+      CommandLine line(command.name, command.summary, {words.begin() + 1, words.end()});
+      line.complete_instead();
+      command.run(line);
+    }
+  }
+  return kExitClean;
+}
+
 int dispatch(const std::vector<std::string>& words) {
   if (words.empty()) {
     print_usage(stderr);
@@ -32,6 +48,7 @@ int dispatch(const std::vector<std::string>& words) {
     print_usage(stdout);
     return kExitClean;
   }
+  if (words[0] == "--complete") return complete({words.begin() + 1, words.end()});
   if (words[0] == "--version") {
     fmt::print("opdiff {}\n", OPDIFF_VERSION);
     return kExitClean;
@@ -39,6 +56,7 @@ int dispatch(const std::vector<std::string>& words) {
   for (const Command& command : all_commands()) {
     if (words[0] != command.name) continue;
     CommandLine line(command.name, command.summary, {words.begin() + 1, words.end()});
+    if (command.topic == Topic::stand_ins) line.ignore_config();
     const int status = command.run(line);
     if (std::fflush(stdout) != 0) throw_errno("cannot write the output");
     return status;

@@ -1,7 +1,6 @@
 #include <fmt/chrono.h>
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <csignal>
 
 #include "base/error.h"
@@ -41,10 +40,12 @@ std::filesystem::path new_run_folder() {
 int run_and_report(const RunRequest& request) {
   // A reader that goes away, such as head, must not cost the run.
   std::signal(SIGPIPE, SIG_IGN);
+  const Known known = Known::read(request.known);
   Store store =
       Store::open_for_writing(request.out.empty() ? new_run_folder().string() : request.out);
   Terminal terminal(stdout);
-  Progress progress(terminal);
+  Progress progress(terminal, known);
+  known.save_in(store);
   const std::string folder = terminal.styled(store.folder().string());
   try {
     run_cases(request.sources, request.options, store, progress);
@@ -57,14 +58,12 @@ int run_and_report(const RunRequest& request) {
   store.set_meta("seconds", std::to_string(progress.seconds()));
   store.commit();
 
-  const Summary summary(store);
+  const Summary summary(store, {.fail_on = request.fail_on});
   summary.print(terminal);
-  terminal.print_line(fmt::format(
-      "\n{}; {} in {}. Results are in {}", counted(summary.findings(), "finding"),
-      counted(progress.done(), "new verdict"), human_duration(progress.seconds()), folder));
-  const bool fails = std::any_of(request.fail_on.begin(), request.fail_on.end(),
-                                 [&](Verdict verdict) { return summary.count(verdict) > 0; });
-  if (fails || summary.findings() > 0) return kExitFindings;
+  terminal.print_line(fmt::format("\n{}; {} in {}. Results are in {}", summary.findings_phrase(),
+                                  counted(progress.done(), "new verdict"),
+                                  human_duration(progress.seconds()), folder));
+  if (summary.fails()) return kExitFindings;
   if (!summary.judged_anything()) explain_empty_run(store);
   return kExitClean;
 }

@@ -1,6 +1,8 @@
 #include "report/export.h"
 
+#include "base/error.h"
 #include "base/json.h"
+#include "report/known.h"
 
 namespace opdiff {
 namespace {
@@ -25,7 +27,7 @@ Json to_json(const TensorErrors& tensor) {
           {"details", object_or_null(tensor.details)}};
 }
 
-Json to_json(const Row& row) {
+Json to_json(const Row& row, const std::string& reason) {
   const Outcome& outcome = row.outcome;
   Json object;
   object["id"] = id_text(row.id);
@@ -42,6 +44,7 @@ Json to_json(const Row& row) {
   object["gradients_compared"] = outcome.gradients_compared;
   object["seconds"] = row.seconds;
   object["operator"] = text_or_null(row.operator_name);
+  object["known"] = text_or_null(reason);
   object["details"] = object_or_null(outcome.details);
   Json& tensors = object["tensors"] = Json::array();
   for (const TensorErrors& tensor : outcome.tensors) tensors.push_back(to_json(tensor));
@@ -50,11 +53,16 @@ Json to_json(const Row& row) {
 
 }  // namespace
 
-void export_jsonl(const Store& store, std::FILE* out) {
-  store.for_each_row([&](const Row& row) {
-    const std::string line = to_text(to_json(row)) + '\n';
-    std::fwrite(line.data(), 1, line.size(), out);
-  });
+void export_jsonl(const Store& store, const std::string& known_file, std::FILE* out) {
+  Known known = Known::of(store, known_file);
+  store.for_each_row(
+      [&](const Row& row) { put(out, to_text(to_json(row, known.match(row))) + '\n'); });
+}
+
+void put(std::FILE* out, std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), out) != text.size()) {
+    throw_errno("cannot write the output");
+  }
 }
 
 }  // namespace opdiff

@@ -13,18 +13,9 @@ namespace {
 constexpr double kBarSeconds = 0.1;
 constexpr double kPlainSeconds = 10;
 constexpr size_t kLongestShown = 300;
+constexpr int kMostShownPerCause = 3;
 
 }  // namespace
-
-std::string verdict_phrase(const Outcome& outcome) {
-  std::string phrase(name_of(outcome.verdict));
-  if (outcome.kind) phrase += fmt::format(" ({})", name_of(*outcome.kind));
-  if (outcome.stage) {
-    phrase += fmt::format(" in {}{}", outcome.side == Side::reference ? "the reference's " : "",
-                          name_of(*outcome.stage));
-  }
-  return phrase;
-}
 
 void Progress::planned(const RunPlan& plan) {
   plan_ = plan;
@@ -48,13 +39,15 @@ void Progress::settled(const Row& row) {
   if (outcome.stage == Stage::parse) terminal_.print_line(terminal_.styled(outcome.message));
   if (!is_finding(outcome)) return;
   ++findings_;
+  // The summary has the rest.
+  if (!known_.match(row).empty() || causes_.add(row).count > kMostShownPerCause) return;
   const std::string check = row.check == "accuracy" ? "" : row.check + ": ";
-  terminal_.print_line(fmt::format(
-      "{} {} {}\n    {}",
-      terminal_.styled(check + verdict_phrase(outcome), style_of(outcome.verdict)),
-      terminal_.styled(id_text(row.id), Style::dim),
-      terminal_.styled(shorten(row.text, kLongestShown)),
-      terminal_.styled(shorten(first_line(outcome.message), kLongestShown), Style::dim)));
+  terminal_.print_line(
+      fmt::format("{} {} {}\n    {}",
+                  terminal_.styled(check + verdict_phrase(outcome), style_of(outcome.verdict)),
+                  terminal_.styled(id_text(row.id), Style::dim),
+                  terminal_.styled(shorten(row.text, kLongestShown)),
+                  terminal_.styled(shorten(headline(outcome.message), kLongestShown), Style::dim)));
 }
 
 void Progress::tick() {

@@ -1,15 +1,17 @@
 #pragma once
 
+#include "report/known.h"
 #include "report/terminal.h"
 #include "run/run.h"
 
 namespace opdiff {
 
-// Shows a run as it goes: findings and bad lines when they occur, and a bar with the rate and the
-// time left, or a plain line now and then where the output is not a terminal.
+// Shows a run as it goes: bad lines and the first new findings of each cause, and a bar with the
+// rate and the time left, or a plain line now and then where the output is not a terminal.
 class Progress : public RunObserver {
  public:
-  explicit Progress(Terminal& terminal) : terminal_(terminal) {}
+  explicit Progress(Terminal& terminal, Known known = {})
+      : terminal_(terminal), known_(std::move(known)) {}
 
   void planned(const RunPlan& plan) override;
   void started() override;
@@ -24,6 +26,8 @@ class Progress : public RunObserver {
   std::string figures() const;
 
   Terminal& terminal_;
+  Known known_;
+  Grouper causes_;
   RunPlan plan_;
   int64_t done_ = 0;
   int64_t findings_ = 0;
@@ -31,8 +35,5 @@ class Progress : public RunObserver {
   double last_settled_ = 0;
   double shown_ = 0;
 };
-
-// "mismatch (value)", "crash in the reference's backward".
-std::string verdict_phrase(const Outcome& outcome);
 
 }  // namespace opdiff

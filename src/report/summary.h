@@ -1,29 +1,53 @@
 #pragma once
 
-#include <set>
-
+#include "report/groups.h"
+#include "report/known.h"
 #include "report/terminal.h"
-#include "store/store.h"
 
 namespace opdiff {
 
-// A store's verdicts, counted.
+// A store's verdicts, counted, and its findings, grouped by cause. The counts and the groups come
+// from one reading, so they agree even while the run is going.
 class Summary {
  public:
-  explicit Summary(const Store& store);
+  struct Options {
+    std::string known_file;                  // instead of the one that the run was given
+    std::set<Verdict> fail_on;               // these fail the run as findings do
+    std::function<bool(const Row&)> wanted;  // if set, the only rows to take
+    std::function<void(const Row&, bool accepted)> also_visit;
+  };
+  Summary(const Store& store, const Options& options);
+  explicit Summary(const Store& store) : Summary(store, Options()) {}
 
   int64_t count(Verdict verdict) const { return by_verdict_[static_cast<size_t>(verdict)]; }
+  // With those that are accepted.
   int64_t findings() const { return findings_; }
+  // Whether a finding, or a verdict of `fail_on`, is not accepted.
+  bool fails() const { return fails_; }
   // Whether any case reached `pass` or a finding.
   bool judged_anything() const { return count(Verdict::pass) + findings_ > 0; }
 
-  // Every verdict's count, then the APIs with findings.
-  void print(Terminal& terminal) const;
+  // Those that are accepted come last, with the reason as their label.
+  const std::vector<Group>& groups() const { return groups_; }
+  // "12 findings in 3 groups, 4 of them known".
+  std::string findings_phrase() const;
+  // A sentence for each entry of the known file that accepted nothing.
+  std::vector<std::string> stale_entries() const;
+
+  // Every verdict's count, then the first groups.
+  void print(Terminal& terminal, size_t most_groups = 15) const;
 
  private:
-  std::vector<Tally> tallies_;
+  std::string folder_;
+  Known known_;
+  std::vector<Group> groups_;
   std::array<int64_t, kVerdictNames.size()> by_verdict_ = {};
   int64_t findings_ = 0;
+  int64_t accepted_ = 0;
+  bool fails_ = false;
 };
+
+// A few lines: the title and count, the smallest case, its message, what the cases share.
+void print_group(Terminal& terminal, const Group& group, std::string_view label_heading = "known");
 
 }  // namespace opdiff

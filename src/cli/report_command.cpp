@@ -1,0 +1,29 @@
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/reading.h"
+#include "report/html.h"
+
+namespace opdiff {
+namespace {
+
+int report_command(CommandLine& line) {
+  Reading reading(line);
+  std::string file;
+  line.option("-o,--output", "FILE", "Where it goes (default: DIR/report.html)", into(file));
+  line.parse();
+  const Store store = Store::open(reading.folder);
+  if (file.empty()) file = store.folder() / "report.html";
+  if (file.ends_with(".sqlite")) throw UserError(file + " is a store's name; choose another -o");
+  write_file(file, html_report(store, reading.known_file));
+  fmt::print(stderr, "Wrote {}\n", printable(file));
+  return kExitClean;
+}
+
+const Registration kCommand({Topic::reading, "report", "Write a run's report as one HTML file",
+                             report_command});
+
+}  // namespace
+}  // namespace opdiff

@@ -1,0 +1,146 @@
+#include "report/cause.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "report/details.h"
+#include "report/pattern.h"
+#include "report/traits.h"
+
+namespace opdiff {
+namespace {
+
+constexpr size_t kNone = std::string_view::npos;
+constexpr size_t kLongestPattern = 240;
+
+// A crash passes through these on its way from the code at fault.
+constexpr std::array<std::string_view, 7> kBystanders = {
+    "libc.so", "libc-", "libstdc++", "libgcc_s", "libpthread", "ld-linux", "linux-vdso"};
+
+std::string_view before(std::string_view text, std::string_view mark) {
+  return text.substr(0, text.find(mark));
+}
+
+// "void phi::Foo<float>(int)" gives "phi::Foo", which all dtypes and builds share.
+std::string_view function_name(std::string_view symbol) {
+  symbol = symbol.substr(0, symbol.find_first_of("<("));
+  return symbol.substr(symbol.rfind(' ') + 1);
+}
+
+std::string crash_site(const std::string& native_stack) {
+  std::string nameless;
+  for (const std::string& frame : split(native_stack, '\n')) {
+    const size_t colon = frame.find(": ");
+    const auto passed = [&](std::string_view library) { return frame.starts_with(library); };
+    if (colon == kNone || std::any_of(kBystanders.begin(), kBystanders.end(), passed)) continue;
+    // From the interpreter on, every crash looks the same.
+    if (!nameless.empty() && contains(frame.substr(0, colon), "python")) break;
+    const std::string_view name = function_name(std::string_view(frame).substr(colon + 2));
+    if (!name.empty() && name[0] != '+') return std::string(name);
+    if (nameless.empty()) nameless = frame.substr(0, colon);
+  }
+  return nameless;
+}
+
+// "gradient of x: 3 of 100 elements differ; ..." gives "gradient of x:".
+std::string_view without_figures(std::string_view line) {
+  for (size_t at = line.find(": "); at != kNone; at = line.find(": ", at + 1)) {
+    if (line.find_first_of("0123456789", at) == at + 2) return line.substr(0, at + 1);
+  }
+  return line;
+}
+
+std::string message_pattern(const Outcome& outcome) {
+  std::string_view line = headline(outcome.message);
+  // Whichever tensor shows it first, the kernel computes in float32.
+  if (outcome.kind == Kind::precision) return "";
+  if (outcome.kind) line = without_figures(line);
+  std::string pattern = generalise(before(line, " (at /"));
+  if (pattern.size() <= kLongestPattern) return pattern;
+  pattern = shorten(pattern, kLongestPattern);
+  return pattern.replace(pattern.size() - 3, 3, "*");
+}
+
+std::string variant_of(const Outcome& outcome, const std::optional<Case>& call) {
+  // An exception or a crash names its own cause. A wrong result does not, but kernels treat these
+  // inputs in code of their own.
+  if (!call || !outcome.kind || outcome.kind == Kind::precision) return "";
+  if (has_empty_tensor(*call)) return "empty input";
+  if (outcome.kind != Kind::value && outcome.kind != Kind::nonfinite) return "";
+  const auto dtype = dtype_named(main_dtype(*call));
+  if (!dtype) return "";
+  if (is_complex(*dtype)) return "complex";
+  if (!is_inexact(*dtype)) return "integers";
+  return size_of(*dtype) <= 2 ? "low precision" : "";
+}
+
+}  // namespace
+
+const std::string& operator_of(const Row& row) {
+  return row.operator_name.empty() ? row.api : row.operator_name;
+}
+
+std::string_view headline(std::string_view message) {
+  message = before(before(message, "\nLast output:"), "\nThe reference refuses too");
+  constexpr std::string_view kCause = "\nCaused by ";
+  if (const size_t at = message.rfind(kCause); at != kNone) {
+    message.remove_prefix(at + kCause.size());
+  }
+  // Paddle may put a C++ traceback first.
+  constexpr std::string_view kSummary = "Error Message Summary:";
+  if (const size_t at = message.find(kSummary); at != kNone) {
+    const size_t start = message.find_first_not_of("-\n ", at + kSummary.size());
+    if (start != kNone) message.remove_prefix(start);
+  }
+  return trim(first_line(message));
+}
+
+Cause cause_of(const Row& row, const std::optional<Case>& call) {
+  const Outcome& outcome = row.outcome;
+  const bool crashed = outcome.verdict == Verdict::crash || outcome.verdict == Verdict::flaky;
+  return {operator_of(row),
+          row.check,
+          outcome.verdict,
+          outcome.kind,
+          outcome.stage,
+          outcome.side,
+          message_pattern(outcome),
+          crashed ? crash_site(text_detail(outcome.details, "native_stack")) : "",
+          variant_of(outcome, call)};
+}
+
+int severity(Verdict verdict, std::optional<Kind> kind) {
+  switch (verdict) {
+    case Verdict::crash:
+      return 0;
+    case Verdict::mismatch:
+      if (kind == Kind::precision) return 6;
+      return kind == Kind::shape || kind == Kind::dtype || kind == Kind::structure ||
+                     kind == Kind::accepted
+                 ? 2
+                 : 1;
+    case Verdict::error:
+      return 3;
+    case Verdict::timeout:
+    case Verdict::oom:
+      return 4;
+    case Verdict::flaky:
+      return 5;
+    default:
+      return 7;
+  }
+}
+
+std::string verdict_phrase(const Outcome& outcome) {
+  std::string phrase(name_of(outcome.verdict));
+  if (outcome.kind) phrase += fmt::format(" ({})", name_of(*outcome.kind));
+  if (outcome.stage) {
+    phrase += fmt::format(" in {}{}", outcome.side == Side::reference ? "the reference's " : "",
+                          name_of(*outcome.stage));
+  }
+  return phrase;
+}
+
+}  // namespace opdiff

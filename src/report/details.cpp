@@ -1,0 +1,101 @@
+#include "report/details.h"
+
+#include <algorithm>
+
+#include "base/json.h"
+#include "check/settings.h"
+
+namespace opdiff {
+namespace {
+
+std::string plain_text(const Json& value) {
+  return value.is_string() ? value.get<std::string>() : to_text(value);
+}
+
+const Json& member(const Json& object, const std::string& key) {
+  static const Json kNull;
+  return object.contains(key) ? object[key] : kNull;
+}
+
+double number(const Json& value) { return value.is_number() ? value.get<double>() : 0; }
+
+void add_fields(const Json& object, Fields& fields) {
+  if (!object.is_object()) return;
+  for (const auto& item : object.items()) fields.emplace_back(item.key(), plain_text(item.value()));
+}
+
+Json meta_object(const Store& store, std::string_view key) {
+  return parse_json(store.meta(key).value_or(""));
+}
+
+Json changed_settings(const Store& store) {
+  const Json defaults = parse_json(to_json_text(Settings()));
+  const Json settings = meta_object(store, "settings");
+  Json changed = Json::object();
+  for (const auto& item : settings.items()) {
+    if (item.value() != member(defaults, item.key())) changed[item.key()] = item.value();
+  }
+  return changed;
+}
+
+}  // namespace
+
+Fields fields_of(std::string_view object) {
+  Fields fields;
+  add_fields(parse_json(object), fields);
+  return fields;
+}
+
+std::string text_detail(std::string_view details, const std::string& key) {
+  const Json object = parse_json(details);
+  return object.contains(key) ? plain_text(object[key]) : "";
+}
+
+Times times_of(const Row& row) {
+  if (row.check != "perf" || row.outcome.verdict != Verdict::pass) return {};
+  const Json details = parse_json(row.outcome.details);
+  Times times{number(member(details, "elements"))};
+  for (const Stage stage : {Stage::forward, Stage::backward}) {
+    const auto timing = [&](const char* side) {
+      const Json& measured = member(member(details, side), std::string(name_of(stage)));
+      return Timing{number(member(measured, "median")), number(member(measured, "spread"))};
+    };
+    const StageTimes both{stage, timing("subject"), timing("reference")};
+    if (both.subject.median > 0) times.stages.push_back(both);
+  }
+  return times;
+}
+
+Fields provenance_of(const Store& store) {
+  const Json environment = meta_object(store, "environment");
+  Fields fields;
+  add_fields(member(environment, "versions"), fields);
+  if (const auto version = store.meta("opdiff")) fields.emplace_back("opdiff", *version);
+  add_fields(changed_settings(store), fields);
+  add_fields(member(environment, "flags"), fields);
+  return fields;
+}
+
+std::vector<std::string> setting_flags(const Store& store) {
+  Json settings = changed_settings(store);
+  // Two standards are chosen by flags of their own.
+  if (member(settings, "standard") == "tolerance") {
+    settings.erase("standard");
+    if (!settings.contains("rtol")) settings["rtol"] = 0;
+  } else if (member(settings, "standard") == "bitwise") {
+    settings.erase("standard");
+    settings["bitwise"] = true;
+  }
+  std::vector<std::string> words;
+  for (const auto& item : settings.items()) {
+    std::string flag = "--" + (item.key() == "plugins" ? "plugin" : item.key());
+    std::replace(flag.begin(), flag.end(), '_', '-');
+    for (const Json& value : item.value().is_array() ? item.value() : Json::array({item.value()})) {
+      words.push_back(flag);
+      if (!value.is_boolean()) words.push_back(plain_text(value));
+    }
+  }
+  return words;
+}
+
+}  // namespace opdiff

@@ -1,0 +1,143 @@
+// The exports that are not JSON.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "report/details.h"
+#include "report/escape.h"
+#include "report/export.h"
+#include "report/summary.h"
+
+namespace opdiff {
+namespace {
+
+// These keep the Markdown within the 65,536 characters of a comment on GitHub.
+constexpr size_t kMostListed = 40;
+constexpr size_t kLongestListed = 240;
+
+template <class Enum>
+std::string_view name_or_empty(std::optional<Enum> value) {
+  return value ? name_of(*value) : "";
+}
+
+// The element inside a test case; none for a pass.
+std::string_view junit_element(const Outcome& outcome, bool accepted) {
+  if (outcome.verdict == Verdict::pass) return "";
+  if (accepted || !is_finding(outcome)) return "skipped";
+  return outcome.kind ? "failure" : "error";
+}
+
+std::string junit_case(const Row& row, std::string_view element, const std::string& reason) {
+  const Outcome& outcome = row.outcome;
+  const std::string opening =
+      fmt::format(R"(<testcase classname="{}" name="{} [{}]" time="{:.6f}")",
+                  xml_escaped(row.api.empty() ? "unparsed" : row.api), xml_escaped(row.text),
+                  xml_escaped(row.check), row.seconds);
+  if (element.empty()) return opening + "/>\n";
+  const std::string message = xml_escaped(fmt::format(
+      "{}{}: {}", reason.empty() ? "" : "known (" + reason + "): ", verdict_phrase(outcome),
+      headline(outcome.message)));
+  if (element == "skipped") {
+    return fmt::format("{}><skipped message=\"{}\"/></testcase>\n", opening, message);
+  }
+  return fmt::format("{0}><{1} type=\"{2}\" message=\"{3}\">{4}\n{5}{6}id {7}</{1}></testcase>\n",
+                     opening, element, name_of(outcome.verdict), message,
+                     xml_escaped(outcome.message),
+                     xml_escaped(text_detail(outcome.details, "native_stack")),
+                     xml_escaped(text_detail(outcome.details, "python_stack")), id_text(row.id));
+}
+
+std::string code(std::string_view text) { return markdown_code(shorten(text, kLongestListed)); }
+
+std::string markdown_item(const Group& group) {
+  std::string item = fmt::format("1. {}, {}, id `{}`\n   - {}\n   - {}\n", code(title_of(group)),
+                                 counted(group.count, "case"), id_text(group.smallest.id),
+                                 code(group.smallest.text), code(gist_of(group)));
+  if (!group.contrast.empty()) item += "   - All have " + code(group.contrast) + "\n";
+  if (!group.label.empty()) item += "   - Known: " + code(group.label) + "\n";
+  return item;
+}
+
+template <class Item, class Format>
+void put_list(std::FILE* out, std::string_view heading, const std::vector<Item>& items,
+              Format format) {
+  if (items.empty()) return;
+  put(out, fmt::format("\n### {}\n\n", heading));
+  for (size_t i = 0; i < std::min(items.size(), kMostListed); ++i) put(out, format(items[i]));
+  if (items.size() > kMostListed) {
+    put(out, fmt::format("\nAnd {} more.\n", with_commas(int64_t(items.size() - kMostListed))));
+  }
+}
+
+}  // namespace
+
+void export_csv(const Store& store, const std::string& known_file, std::FILE* out) {
+  Known known = Known::of(store, known_file);
+  put(out,
+      "id,case,api,check,device,verdict,kind,stage,side,message,outputs_compared,"
+      "gradients_compared,seconds,operator,known\r\n");
+  store.for_each_row([&](const Row& row) {
+    const Outcome& outcome = row.outcome;
+    put(out, fmt::format("{},{},{},{},{},{},{},{},{},{},{},{},{},{},{}\r\n", id_text(row.id),
+                         csv_field(row.text), csv_field(row.api), csv_field(row.check),
+                         csv_field(row.device), name_of(outcome.verdict),
+                         name_or_empty(outcome.kind), name_or_empty(outcome.stage),
+                         name_or_empty(outcome.side), csv_field(outcome.message),
+                         outcome.outputs_compared, outcome.gradients_compared, row.seconds,
+                         csv_field(row.operator_name), csv_field(known.match(row))));
+  });
+}
+
+void export_junit(const Store& store, const std::string& known_file, std::FILE* out) {
+  Known known = Known::of(store, known_file);
+  // The totals come first, and a second reading of a run that is going would not add up to them.
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> body(std::tmpfile(), std::fclose);
+  if (!body) throw_errno("cannot create a temporary file");
+  std::map<std::string_view, int64_t> counts;
+  int64_t tests = 0;
+  double seconds = 0;
+  store.for_each_row([&](const Row& row) {
+    const std::string& reason = known.match(row);
+    const std::string_view element = junit_element(row.outcome, !reason.empty());
+    ++counts[element];
+    ++tests;
+    seconds += row.seconds;
+    put(body.get(), junit_case(row, element, reason));
+  });
+  if (std::fseek(body.get(), 0, SEEK_SET) != 0) throw_errno("cannot write a temporary file");
+
+  put(out, fmt::format(R"(<?xml version="1.0" encoding="UTF-8"?>
+<testsuites>
+<testsuite name="opdiff" tests="{}" failures="{}" errors="{}" skipped="{}" time="{:.3f}">
+)",
+                       tests, counts["failure"], counts["error"], counts["skipped"], seconds));
+  std::array<char, 1 << 16> buffer;
+  while (const size_t size = std::fread(buffer.data(), 1, buffer.size(), body.get())) {
+    put(out, {buffer.data(), size});
+  }
+  if (std::ferror(body.get()) != 0) throw_errno("cannot read a temporary file");
+  put(out, "</testsuite>\n</testsuites>\n");
+}
+
+void export_markdown(const Store& store, const std::string& known_file, std::FILE* out) {
+  const Summary summary(store, {known_file});
+  std::vector<std::string> facts;
+  for (const auto& [name, value] : provenance_of(store)) facts.push_back(code(name + " " + value));
+  std::string rule = "|";
+  std::string counts = "|";
+  for (size_t i = 0; i < kVerdictNames.size(); ++i) {
+    rule += "--:|";
+    counts += fmt::format(" {} |", with_commas(summary.count(static_cast<Verdict>(i))));
+  }
+  put(out,
+      fmt::format("## opdiff: {}\n\n{}\n\n| {} |\n{}\n{}\n",
+                  summary.judged_anything() ? summary.findings_phrase() : "nothing was checked",
+                  fmt::join(facts, ", "), fmt::join(kVerdictNames, " | "), rule, counts));
+  put_list(out, "Findings by cause", summary.groups(), markdown_item);
+  put_list(out, "Known findings that did not occur", summary.stale_entries(),
+           [](const std::string& remark) { return "- " + code(remark) + "\n"; });
+}
+
+}  // namespace opdiff

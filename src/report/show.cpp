@@ -1,0 +1,177 @@
+#include "report/show.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "report/details.h"
+#include "report/escape.h"
+#include "report/summary.h"
+#include "report/traits.h"
+
+namespace opdiff {
+namespace {
+
+constexpr size_t kAll = std::numeric_limits<size_t>::max();
+constexpr size_t kLabelWidth = 14;
+
+class Sheet {
+ public:
+  explicit Sheet(Terminal& terminal) : terminal_(terminal) {}
+
+  void heading(const std::string& text) {
+    terminal_.print_line("\n" + terminal_.styled(text, Style::bold));
+  }
+  // Nothing for an empty value.
+  void field(std::string label, std::string_view value) {
+    for (const std::string& line : split(value, '\n')) {
+      const std::string padded = fmt::format("  {:<{}} ", std::exchange(label, ""), kLabelWidth);
+      terminal_.print_line(terminal_.styled(padded, Style::dim) + terminal_.styled(line));
+    }
+  }
+
+ private:
+  Terminal& terminal_;
+};
+
+void print_provenance(const Store& store, Sheet& sheet) {
+  sheet.heading("Run " + store.folder().string());
+  for (const auto& [name, value] : provenance_of(store)) sheet.field(name, value);
+}
+
+void print_tensor(const TensorErrors& tensor, Sheet& sheet) {
+  sheet.heading(tensor.name + (tensor.leg.empty() ? "" : " (" + tensor.leg + ")"));
+  sheet.field("bad", fmt::format("{} of {}, {}", with_commas(tensor.bad),
+                                 counted(tensor.elements, "element"), tensor.dtype));
+  sheet.field("largest error",
+              fmt::format("{:.3g} absolute, {:.3g} relative", tensor.absolute, tensor.relative));
+  for (const auto& [name, value] : fields_of(tensor.details)) {
+    // The HTML report draws these.
+    if (name != "map" && name != "histogram") sheet.field(name, value);
+  }
+}
+
+void print_row(const Row& row, const std::string& reason, Sheet& sheet) {
+  const Outcome& outcome = row.outcome;
+  sheet.heading("Case " + id_text(row.id));
+  sheet.field("case", row.text);
+  sheet.field("operator", row.operator_name);
+  sheet.field("check", fmt::format("{} on {}", row.check, row.device));
+  sheet.field("verdict", verdict_phrase(outcome));
+  if (outcome.side) sheet.field("side", name_of(*outcome.side));
+  sheet.field("known", reason);
+  sheet.field("message", outcome.message);
+  sheet.field("compared",
+              fmt::format("{} and {} in {:.3g} s", counted(outcome.outputs_compared, "output"),
+                          counted(outcome.gradients_compared, "gradient"), row.seconds));
+  for (auto [name, value] : fields_of(outcome.details)) {
+    std::replace(name.begin(), name.end(), '_', ' ');
+    sheet.field(name, value);
+  }
+  for (const TensorErrors& tensor : outcome.tensors) print_tensor(tensor, sheet);
+}
+
+void print_group_of(const Store& store, const Row& row, Known& known, Sheet& sheet) {
+  const std::string reason = known.match(row);
+  const Cause cause = cause_of(row, try_parse(row.text));
+  Grouper grouper;
+  store.for_each_row(
+      [&](const Row& other) {
+        if (operator_of(other) == cause.operator_name && known.match(other) == reason &&
+            cause_of(other, try_parse(other.text)) == cause) {
+          grouper.add(other);
+        }
+      },
+      fmt::format("verdict = '{}'", name_of(row.outcome.verdict)));
+  std::vector<Group> groups = std::move(grouper).ranked();
+  contrast_with_passes(store, groups);
+  for (const Group& group : groups) {
+    sheet.heading(fmt::format("Group of {}: {}", counted(group.count, "case"), title_of(group)));
+    sheet.field("APIs", fmt::format("{}", fmt::join(group.apis, ", ")));
+    sheet.field("dtypes", fmt::format("{}", fmt::join(group.dtypes, ", ")));
+    sheet.field("crash site", cause.site);
+    sheet.field("all have", group.contrast);
+    sheet.field("smallest", id_text(group.smallest.id) + " " + group.smallest.text);
+    std::string others;
+    for (const Example& example : group.examples) {
+      if (example.id != group.smallest.id)
+        others += id_text(example.id) + " " + example.text + "\n";
+    }
+    sheet.field("among others", others);
+  }
+}
+
+}  // namespace
+
+NextSteps::NextSteps(const Store& store) : folder_(shell_word(store.folder().string())) {
+  for (const std::string& word : setting_flags(store)) flags_ += " " + shell_word(word);
+}
+
+Fields NextSteps::operator()(const Row& row) const {
+  const std::string flags =
+      (row.check == "accuracy" ? "" : " --check " + shell_word(row.check)) + flags_;
+  // A table's row is not whole without its table.
+  if (!try_parse(row.text)) {
+    return {{"rerun", fmt::format("opdiff run FILE --only {}{}", shell_word(row.api), flags)}};
+  }
+  Fields steps = {{"rerun", fmt::format("opdiff run --case {}{}", shell_word(row.text), flags)}};
+  const std::string target = folder_ + " " + id_text(row.id);
+  if (is_finding(row.outcome)) steps.emplace_back("shrink", "opdiff shrink " + target);
+  steps.emplace_back("reproduce", "opdiff repro " + target + " > repro.py");
+  return steps;
+}
+
+void show_run(const Store& store, const std::string& known_file, Terminal& terminal) {
+  const Summary summary(store, {known_file});
+  Sheet sheet(terminal);
+  print_provenance(store, sheet);
+  summary.print(terminal, kAll);
+  terminal.print_line("\n" + summary.findings_phrase());
+}
+
+void show_api(const Store& store, const std::string& glob, const std::string& known_file,
+              Terminal& terminal) {
+  Grouper others;
+  int64_t rows = 0;
+  const auto wanted = [&](const Row& row) {
+    return matches_glob(glob, row.api) || matches_glob(glob, row.operator_name);
+  };
+  const auto visit = [&](const Row& row, bool) {
+    ++rows;
+    if (row.outcome.verdict != Verdict::pass && !is_finding(row.outcome)) others.add(row);
+  };
+  const Summary summary(store, {known_file, {}, wanted, visit});
+  if (rows == 0) {
+    throw UserError(
+        fmt::format("{} has no case whose API is \"{}\"", store.folder().string(), glob));
+  }
+  summary.print(terminal, kAll);
+  Sheet sheet(terminal);
+  std::vector<Group> groups = std::move(others).ranked();
+  contrast_with_passes(store, groups);
+  if (!groups.empty()) sheet.heading("Not checked");
+  for (const Group& group : groups) print_group(terminal, group);
+  if (summary.groups().empty()) return;
+  sheet.heading("Commands for the first group");
+  for (const auto& [purpose, command] : NextSteps(store)(summary.groups()[0].smallest)) {
+    sheet.field(purpose, command);
+  }
+}
+
+void show_case(const Store& store, const std::string& prefix, const std::string& known_file,
+               Terminal& terminal) {
+  const Row row = store.find(prefix);
+  Known known = Known::of(store, known_file);
+  Sheet sheet(terminal);
+  print_row(row, known.match(row), sheet);
+  if (row.outcome.verdict != Verdict::pass) print_group_of(store, row, known, sheet);
+  print_provenance(store, sheet);
+  if (row.outcome.stage == Stage::parse) return;
+  sheet.heading("Commands");
+  for (const auto& [purpose, command] : NextSteps(store)(row)) sheet.field(purpose, command);
+}
+
+}  // namespace opdiff

@@ -1,0 +1,108 @@
+#include "report/traits.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "case/parser.h"
+#include "case/printer.h"
+
+namespace opdiff {
+namespace {
+
+constexpr size_t kMostArguments = 24;
+constexpr size_t kLongestValue = 60;
+
+struct TensorTrait {
+  std::string_view phrase;
+  bool (*holds)(const TensorSpec& tensor, const TensorSpec& first);
+};
+
+using Spec = const TensorSpec&;
+// Each is a case's trait if it holds for any of its tensors.
+constexpr std::array<TensorTrait, 9> kTensorTraits = {{
+    {"a zero dimension", [](Spec t, Spec) { return element_count(t.shape) == 0; }},
+    {"a 0-d tensor", [](Spec t, Spec) { return t.shape.empty(); }},
+    {"a strided tensor", [](Spec t, Spec) { return !t.strides.empty(); }},
+    {"a frozen tensor", [](Spec t, Spec) { return t.stop_gradient; }},
+    {"a complex dtype", [](Spec t, Spec) { return is_complex(t.dtype); }},
+    {"half precision", [](Spec t, Spec) { return is_inexact(t.dtype) && size_of(t.dtype) == 2; }},
+    {"an integer dtype", [](Spec t, Spec) { return info(t.dtype).category == Category::integer; }},
+    {"mixed dtypes", [](Spec t, Spec first) { return t.dtype != first.dtype; }},
+    {"unequal shapes", [](Spec t, Spec first) { return t.shape != first.shape; }},
+}};
+
+std::string argument_name(const Case& call, size_t index) {
+  const std::string& keyword = call.arguments[index].keyword;
+  return keyword.empty() ? fmt::format("argument {}", index + 1) : keyword;
+}
+
+bool holds_negative(const Value& value) {
+  bool negative = false;
+  for_each_value(value, [&](const Value& item) {
+    negative |= (item.as<int64_t>() && *item.as<int64_t>() < 0) ||
+                (item.as<double>() && *item.as<double>() < 0);
+  });
+  return negative;
+}
+
+}  // namespace
+
+std::optional<Case> try_parse(std::string_view text) {
+  // Throwing is slow, and a table has a great many rows.
+  if (!contains(text, "(")) return std::nullopt;
+  try {
+    return parse_case(text);
+  } catch (const ParseError&) {
+    return std::nullopt;
+  }
+}
+
+std::string_view main_dtype(const Case& call) {
+  for (const TensorSpec& tensor : call.tensors) {
+    if (is_inexact(tensor.dtype)) return info(tensor.dtype).name;
+  }
+  return call.tensors.empty() ? "" : info(call.tensors[0].dtype).name;
+}
+
+bool has_empty_tensor(const Case& call) {
+  return std::any_of(call.tensors.begin(), call.tensors.end(),
+                     [](Spec tensor) { return element_count(tensor.shape) == 0; });
+}
+
+std::vector<std::string> traits_of(const Case& call) {
+  std::vector<std::string> traits;
+  for (const TensorSpec& tensor : call.tensors) {
+    const std::string_view name = info(tensor.dtype).name;
+    if (std::find(traits.begin(), traits.end(), name) == traits.end()) traits.emplace_back(name);
+  }
+  for (const TensorTrait& trait : kTensorTraits) {
+    if (std::any_of(call.tensors.begin(), call.tensors.end(),
+                    [&](Spec tensor) { return trait.holds(tensor, call.tensors[0]); })) {
+      traits.emplace_back(trait.phrase);
+    }
+  }
+
+  std::vector<std::string> weaker;
+  for (size_t i = 0; i < std::min(call.arguments.size(), kMostArguments); ++i) {
+    const Value& value = call.arguments[i].value;
+    const std::string name = argument_name(call, i);
+    if (const auto* tensor = value.as<TensorRef>()) {
+      weaker.push_back(name + " as a tensor");
+      weaker.push_back(
+          fmt::format("{} of rank {}", name, call.tensors[tensor->index].shape.size()));
+    } else if (name != "name") {
+      const std::string text = print_value(value, call);
+      if (text.size() <= kLongestValue) traits.push_back(fmt::format("{}={}", name, text));
+      if (holds_negative(value)) traits.push_back(name + " negative");
+      if (value.as<Sequence>()) weaker.push_back(name + " as a sequence");
+      if (!value.as<None>()) weaker.push_back(name + " given");
+    }
+  }
+  std::move(weaker.begin(), weaker.end(), std::back_inserter(traits));
+  traits.push_back("the spelling " + call.api);
+  return traits;
+}
+
+}  // namespace opdiff
