@@ -1,0 +1,85 @@
+"""Activation functions and softmax."""
+
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+from opdiff._domains import Axis, Range
+from opdiff._ops.common import WIDE, Tensor
+from opdiff._records import op
+
+_AROUND_ZERO = Range(-3, 3)
+
+
+def _gelu(x: Tensor, approximate: bool | str) -> Tensor:
+    if not isinstance(approximate, str):
+        approximate = "tanh" if approximate else "none"
+    return functional.gelu(x, approximate=approximate)
+
+
+def _selu(x: Tensor, scale: float, alpha: float) -> Tensor:
+    if scale <= 1 or alpha < 0:
+        raise ValueError("scale must be above 1, and alpha at least 0")
+    return scale * functional.elu(x, alpha)
+
+
+def _prelu(x: Tensor, weight: Tensor, data_format: str) -> Tensor:
+    if weight.ndim > 1:
+        raise ValueError("weight must have at most one axis")
+    if weight.numel() == 1:
+        weight = weight.reshape(())
+    elif data_format[1] == "C":
+        weight = weight.reshape(weight.shape + (1,) * (x.ndim - 2))
+    return torch.where(x > 0, x, weight * x)
+
+
+def _maxout(x: Tensor, groups: int, axis: int) -> Tensor:
+    if x.ndim != 4 or axis not in (1, 3, -1):
+        raise ValueError("x must have 4 axes, and axis must be 1, 3 or -1")
+    axis %= 4
+    return x.unflatten(axis, (x.shape[axis] // groups, groups)).max(axis + 1).values
+
+
+op("F.relu", torch.relu)
+op("F.relu6", lambda x: functional.relu6(x), x=Range(-4, 10))
+op("F.leaky_relu", lambda x, negative_slope: functional.leaky_relu(x, negative_slope))
+op("F.prelu", _prelu, example="f32[2,3,4], f32[3]")
+op("F.elu", lambda x, alpha: functional.elu(x, alpha), x=_AROUND_ZERO)
+op("F.celu", lambda x, alpha: functional.celu(x, alpha), x=_AROUND_ZERO)
+op("F.selu", _selu, x=_AROUND_ZERO)
+op("F.gelu", _gelu, x=_AROUND_ZERO)
+op("F.sigmoid sigmoid", torch.sigmoid, x=Range(-5, 5))
+op("F.log_sigmoid", functional.logsigmoid, x=WIDE)
+op("F.silu F.swish", functional.silu, x=Range(-5, 5))
+op("F.mish", functional.mish, x=Range(-5, 5))
+op("F.softsign", functional.softsign, x=_AROUND_ZERO)
+op("F.tanhshrink", functional.tanhshrink, x=_AROUND_ZERO)
+op("F.hardswish", functional.hardswish, x=Range(-5, 5))
+op("F.hardsigmoid", lambda x, slope, offset: (x * slope + offset).clamp(0, 1), x=Range(-5, 5))
+op("F.hardtanh", lambda x, min, max: functional.hardtanh(x, min, max), x=_AROUND_ZERO)
+op("F.hardshrink", lambda x, threshold: functional.hardshrink(x, threshold), x=Range(-2, 2))
+op("F.softshrink", lambda x, threshold: functional.softshrink(x, threshold), x=Range(-2, 2))
+op(
+    "F.softplus",
+    lambda x, beta, threshold: functional.softplus(x, beta, threshold),
+    x=Range(-10, 25),
+)
+op(
+    "F.thresholded_relu",
+    lambda x, threshold, value: functional.threshold(x, threshold, value),
+    x=_AROUND_ZERO,
+)
+op("stanh", lambda x, scale_a, scale_b: scale_b * torch.tanh(scale_a * x), x=_AROUND_ZERO)
+op("F.glu", lambda x, axis: functional.glu(x, axis), x=_AROUND_ZERO, example="f32[3,4]")
+op("F.maxout", _maxout, example="f32[2,6,2,3], 3")
+
+
+def _softmax_by_dim(input: Tensor, dim: int | None, dtype: Any) -> Tensor:
+    usual = 0 if input.ndim in (0, 1, 3) else 1
+    return torch.softmax(input, usual if dim is None else dim, dtype)
+
+
+op("F.softmax", lambda x, axis, dtype=None: torch.softmax(x, axis, dtype), x=_AROUND_ZERO)
+op("F.log_softmax", lambda x, axis, dtype=None: torch.log_softmax(x, axis, dtype), x=_AROUND_ZERO)
+op("softmax", _softmax_by_dim, input=_AROUND_ZERO, dim=Axis())

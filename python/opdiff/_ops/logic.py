@@ -1,0 +1,115 @@
+"""Comparisons, predicates, and logical and bitwise operators."""
+
+import operator
+from typing import Any
+
+import torch
+
+from opdiff._arrays import Array
+from opdiff._domains import Domain, Scalar, Slot, Whole
+from opdiff._ops.common import Tensor
+from opdiff._records import Function, op
+
+# Few enough values that equal pairs and zeros are common.
+_FEW = Whole(-3, 3)
+_INTEGERS = "i32[3,5], i32[5]"
+
+
+def _ordering(compare: Function) -> Function:
+    def reference(x: Tensor, y: Any) -> Tensor:
+        if not torch.result_type(x, y).is_complex:
+            return compare(x, y)
+        # Paddle orders complex numbers as NumPy does: by real part, then by imaginary part.
+        x, y = (torch.as_tensor(value, dtype=torch.complex128) for value in (x, y))
+        return torch.where(x.real == y.real, compare(x.imag, y.imag), compare(x.real, y.real))
+
+    return reference
+
+
+op("equal", operator.eq, x=_FEW, y=_FEW)
+op("not_equal", operator.ne, x=_FEW, y=_FEW)
+op("less_than less", _ordering(torch.lt), x=_FEW, y=_FEW)
+op("less_equal", _ordering(torch.le), x=_FEW, y=_FEW)
+op("greater_than", _ordering(torch.gt), x=_FEW, y=_FEW)
+op("greater_equal", _ordering(torch.ge), x=_FEW, y=_FEW)
+
+
+def _copy_of_x(x: Slot, slot: Slot, changed: float, step: Any) -> Array | None:
+    """The values of x, of which about the share `changed` are moved by `step`."""
+    if x.shape != slot.shape or x.dtype != slot.dtype or x.dtype == "bfloat16":
+        return None
+    values: Array = x.values + step * (slot.uniform() < changed)
+    return values
+
+
+def _often_equal(x: Slot, slot: Slot) -> Array | None:
+    """So that about half of all calls find the whole tensors equal."""
+    return _copy_of_x(x, slot, 0.7 / max(slot.size, 1), 1)
+
+
+def _near(x: Slot, rtol: Any, atol: Any, slot: Slot) -> Array | None:
+    """Well inside the tolerance or well outside it, so that rounding decides nothing."""
+    if isinstance(rtol, Slot) or isinstance(atol, Slot) or x.dtype == "bfloat16":
+        return None
+    if x.shape != slot.shape:
+        return None
+    factor = 0.3 + 3 * (slot.uniform() < 0.5)
+    return _copy_of_x(x, slot, 0.7, factor * (atol + rtol * abs(x.values)))
+
+
+def _isclose(x: Tensor, y: Tensor, rtol: float, atol: float, equal_nan: bool) -> Tensor:
+    # Paddle evaluates the test in float64.
+    wide = torch.complex128 if x.is_complex() else torch.float64
+    return torch.isclose(x.to(wide), y.to(wide), rtol, atol, equal_nan)
+
+
+def _allclose(x: Tensor, y: Tensor, rtol: float, atol: float, equal_nan: bool) -> Tensor:
+    return _isclose(x, y, rtol, atol, equal_nan).all()
+
+
+_TOLERANCE = Scalar(0.01, 0.5)
+op("equal_all", lambda x, y: torch.tensor(torch.equal(x, y)), y=_often_equal)
+op("isclose", _isclose, y=_near, rtol=_TOLERANCE, atol=_TOLERANCE)
+op("allclose", _allclose, y=_often_equal, rtol=_TOLERANCE, atol=_TOLERANCE)
+
+for _name in ("isnan", "isinf", "isfinite", "isposinf", "isneginf", "signbit"):
+    op(_name, getattr(torch, _name))
+op("isreal", torch.isreal, x=_FEW, example="c64[3,5]")
+
+
+def _members(x: Slot, test_x: Slot, assume_unique: bool, slot: Slot) -> Domain | Array:
+    if assume_unique:
+        return slot.permutation(x.size + test_x.size)[: slot.size]
+    return Whole(-test_x.size, test_x.size)
+
+
+op(
+    "isin",
+    lambda x, test_x, assume_unique, invert: torch.isin(x, test_x, invert=invert),
+    x=_members,
+    test_x=_members,
+)
+
+for _name in ("logical_and", "logical_or", "logical_xor"):
+    op(_name, getattr(torch, _name), x=Whole(-1, 1), y=Whole(-1, 1))
+op("logical_not", torch.logical_not, x=Whole(-1, 1))
+
+op("bitwise_and", operator.and_, example=_INTEGERS)
+op("bitwise_or", operator.or_, example=_INTEGERS)
+op("bitwise_xor", operator.xor, example=_INTEGERS)
+op("bitwise_not bitwise_invert", torch.bitwise_not, example="i32[3,5]")
+
+
+def _right_shift(x: Any, y: Any, is_arithmetic: bool = True) -> Tensor:
+    shifted = x >> y
+    if is_arithmetic or not shifted.dtype.is_signed:
+        return shifted
+    # Clear the copies of the sign bit.
+    sign_bit = torch.full_like(shifted, torch.iinfo(shifted.dtype).min)
+    kept = shifted & ~((sign_bit >> y) << 1)
+    return torch.where(torch.as_tensor((y < 0) | (y >= 8 * shifted.itemsize)), 0, kept)
+
+
+_SHIFT = Whole(0, 7)
+op("bitwise_left_shift", lambda x, y, is_arithmetic=True: x << y, y=_SHIFT, example=_INTEGERS)
+op("bitwise_right_shift", _right_shift, y=_SHIFT, example=f"{_INTEGERS}; {_INTEGERS}, False")

@@ -1,0 +1,145 @@
+"""Reductions and cumulative operators."""
+
+import math
+from typing import Any
+
+import torch
+
+from opdiff._arrays import Array
+from opdiff._domains import Axis, Domain, Magnitude, Range, Scalar, Size, Slot, Whole
+from opdiff._ops.common import Tensor, floating, reduced_axes
+from opdiff._ops.selection import as_rows, row_length, settle_ties
+from opdiff._records import Function, op
+
+_LARGEST_COMPUTED = 1 << 24
+"""Elements. Beyond this, values come from a plain range, which needs no array."""
+
+
+def _sum_dtype(x: Tensor, dtype: Any) -> Any:
+    """Paddle widens only these two, where PyTorch widens every integer."""
+    return dtype or (torch.int64 if x.dtype in (torch.bool, torch.int32) else x.dtype)
+
+
+def _sum(x: Tensor, axis: Any, keepdim: bool, dtype: Any = None) -> Tensor:
+    return torch.sum(x, axis, bool(keepdim), dtype=_sum_dtype(x, dtype))
+
+
+def _nansum(x: Tensor, axis: Any, keepdim: bool, dtype: Any) -> Tensor:
+    return _sum(x.masked_fill(x.isnan(), 0), axis, keepdim, dtype)
+
+
+def _mean(x: Tensor, axis: Any, keepdim: bool, dtype: Any = None) -> Tensor:
+    x = x if dtype is None else x.to(dtype)
+    if x.is_floating_point() or x.is_complex():
+        return torch.mean(x, axis, keepdim)
+    # Paddle keeps the dtype of integers and booleans, which PyTorch refuses.
+    return torch.mean(x.double(), axis, keepdim).to(x.dtype)
+
+
+def _prod(x: Tensor, axis: Any, keepdim: bool, dtype: Any = None) -> Tensor:
+    rows, shape = as_rows(x, axis, keepdim)
+    return rows.prod(-1, dtype=dtype or x.dtype).reshape(shape)
+
+
+def _factors(length: int, slot: Slot) -> Domain:
+    """Near enough to 1 that a product of `length` neither overflows nor vanishes."""
+    if not slot.is_inexact:
+        return Magnitude(1, 3 if length < 20 else 1)
+    spread = min(0.7, 2 / math.sqrt(max(length, 1)))
+    # Both parts of a complex factor add to its modulus.
+    centre = math.sqrt(0.5) if slot.is_complex else 1
+    return Magnitude(centre * (1 - spread), centre * (1 + spread))
+
+
+def _rarely(value: bool) -> Function:
+    """Rare enough that about half of the results are decided by it."""
+
+    def domain(x: Slot, axis: Any) -> Domain | Array:
+        if x.size > _LARGEST_COMPUTED:
+            return Whole(0, 1)
+        rare = x.uniform() < min(0.5, 0.7 / max(row_length(x, axis), 1))
+        values: Array = (rare == value) * x.integers(1, 4)
+        return values
+
+    return domain
+
+
+def _logsumexp(x: Tensor, axis: Any, keepdim: bool) -> Tensor:
+    rows, shape = as_rows(floating(x), axis, keepdim)
+    return rows.logsumexp(-1).reshape(shape)
+
+
+def _reduce_as(x: Tensor, target: Tensor) -> Tensor:
+    return x.sum_to_size(target.shape).to(_sum_dtype(x, None))
+
+
+op("sum", _sum, example="f32[3,5]; i32[2,3,4], [0,-1], keepdim=True")
+op("nansum", _nansum)
+op("mean", _mean)
+op("nanmean", lambda x, axis, keepdim: torch.nanmean(x, axis, keepdim))
+op("prod", _prod, x=lambda x, axis: _factors(row_length(x, axis), x))
+# Paddle's max and min share the gradient evenly among ties, as amax and amin do.
+op("max amax", lambda x, axis, keepdim: torch.amax(x, reduced_axes(x, axis), keepdim))
+op("min amin", lambda x, axis, keepdim: torch.amin(x, reduced_axes(x, axis), keepdim))
+op("all", lambda x, axis, keepdim: x.bool().all(reduced_axes(x, axis), keepdim), x=_rarely(False))
+op("any", lambda x, axis, keepdim: x.bool().any(reduced_axes(x, axis), keepdim), x=_rarely(True))
+op("count_nonzero", lambda x, axis, keepdim: _sum(x != 0, axis, keepdim), x=Whole(-1, 1))
+op("logsumexp", _logsumexp, x=Range(-4, 4))
+op(
+    "reduce_as",
+    _reduce_as,
+    no_gradient={"target": "only its shape is used"},
+    example="f32[2,3,5], f32[3,1]",
+)
+
+
+def _along(x: Tensor, axis: int | None, dtype: Any = None) -> tuple[Tensor, int]:
+    """Without an axis, a cumulative operator runs through the flattened tensor."""
+    x = x if dtype is None else x.to(dtype)
+    return (x.flatten(), 0) if axis is None else (x, axis)
+
+
+def _running(extreme: Function) -> Function:
+    def reference(x: Tensor, axis: int | None, dtype: Any, observed: Any) -> tuple[Tensor, Tensor]:
+        x, axis = _along(x, axis)
+        own = extreme(x.detach(), axis).indices
+        indices = settle_ties(x, axis, own, observed)
+        if x.ndim:
+            # An equal element that is still to come is no answer.
+            places = torch.ones_like(own).cumsum(axis) - 1
+            indices = torch.where(indices <= places, indices, own)
+        return x.gather(axis, indices), indices.to(dtype)
+
+    return reference
+
+
+def _diff(x: Tensor, n: int, axis: int, prepend: Tensor, append: Tensor) -> Tensor:
+    if n < 1:
+        raise ValueError("n must be at least 1")
+    return torch.diff(x, n, axis, prepend, append)
+
+
+def _integral(rule: Function) -> Function:
+    def reference(y: Tensor, x: Tensor, dx: Any, axis: int) -> Tensor:
+        if x is None:
+            return rule(y, dx=1.0 if dx is None else dx, dim=axis)
+        if dx is not None:
+            raise ValueError("x and dx exclude each other")
+        return rule(y, x, dim=axis)
+
+    return reference
+
+
+op("cumsum", lambda x, axis, dtype=None: torch.cumsum(*_along(x, axis, dtype), dtype=dtype))
+op(
+    "cumprod",
+    lambda x, dim, dtype=None: torch.cumprod(*_along(x, dim), dtype=dtype or x.dtype),
+    x=lambda x, dim: _factors(row_length(x, dim), x),
+    dim=Axis(),
+)
+op("logcumsumexp", lambda x, axis, dtype: torch.logcumsumexp(*_along(floating(x), axis, dtype)))
+op("cummax", _running(torch.cummax))
+op("cummin", _running(torch.cummin))
+op("diff", _diff, n=Size(1, 2))
+op("trapezoid", _integral(torch.trapezoid), dx=Scalar(0.5, 2))
+op("cumulative_trapezoid", _integral(torch.cumulative_trapezoid), dx=Scalar(0.5, 2))

@@ -1,0 +1,71 @@
+"""Exponentials, logarithms, trigonometry and the special functions."""
+
+import torch
+
+from opdiff._domains import Magnitude, Range
+from opdiff._ops.common import NONZERO, POSITIVE, PROBABILITY, WIDE, Tensor, floating
+from opdiff._records import op
+
+_MODERATE = Range(-4, 4)
+_INSIDE_UNIT = Range(-0.98, 0.98)
+# The gamma function's poles are at 0 and below.
+_OFF_POLES = Range(0.05, 12)
+
+op("exp", torch.exp, x=_MODERATE)
+op("expm1", torch.expm1, x=_MODERATE)
+op("log", torch.log, x=POSITIVE)
+op("log2", torch.log2, x=POSITIVE)
+op("log10", torch.log10, x=POSITIVE)
+op("log1p", torch.log1p, x=Range(-0.9, 4))
+op("sqrt", torch.sqrt, x=POSITIVE)
+op("rsqrt", torch.rsqrt, x=POSITIVE)
+op("logaddexp", lambda x, y: torch.logaddexp(floating(x), floating(y)), x=WIDE, y=WIDE)
+op("logit", lambda x, eps: torch.logit(x, eps or None), x=PROBABILITY)
+
+
+def _atan2(x: Tensor, y: Tensor) -> Tensor:
+    # Paddle documents a float64 result for integers.
+    return torch.atan2(*(t if t.is_floating_point() else t.double() for t in (x, y)))
+
+
+op("sin", torch.sin, x=WIDE)
+op("cos", torch.cos, x=WIDE)
+op("tan", torch.tan, x=Range(-1.45, 1.45))
+op("asin", torch.asin, x=_INSIDE_UNIT)
+op("acos", torch.acos, x=_INSIDE_UNIT)
+op("atan", torch.atan, x=WIDE)
+op("atan2", _atan2, y=NONZERO)
+op("sinh", torch.sinh, x=_MODERATE)
+op("cosh", torch.cosh, x=_MODERATE)
+op("tanh", torch.tanh, x=Range(-3, 3))
+op("asinh", torch.asinh, x=WIDE)
+op("acosh", torch.acosh, x=Range(1.05, 8))
+op("atanh", torch.atanh, x=_INSIDE_UNIT)
+op("sinc", torch.sinc, x=Magnitude(0.05, 4))
+op("deg2rad", torch.deg2rad, x=Range(-360, 360))
+op("rad2deg", torch.rad2deg, x=WIDE)
+
+op("erf", torch.erf, x=Range(-3, 3))
+op("erfinv", torch.erfinv, x=_INSIDE_UNIT)
+op("lgamma gammaln", torch.lgamma, x=_OFF_POLES)
+op("digamma", torch.digamma, x=_OFF_POLES)
+op("polygamma", lambda x, n: torch.polygamma(n, x), x=Range(0.5, 8), example="f32[3,5], 2")
+op(
+    "multigammaln",
+    torch.mvlgamma,
+    x=lambda p: Range(p / 2, p / 2 + 6),
+    example="f32[3,5], 3",
+)
+# Either side of 8, where the usual series for the Bessel functions change.
+for _name in ("i0", "i0e", "i1", "i1e"):
+    op(_name, getattr(torch.special, _name), x=Range(-10, 10))
+
+_SHAPE = {"x": "neither framework differentiates by the shape parameter"}
+op("gammainc", lambda x, y: torch.igamma(x.detach(), y), x=POSITIVE, y=POSITIVE, no_gradient=_SHAPE)
+op(
+    "gammaincc",
+    lambda x, y: torch.igammac(x.detach(), y),
+    x=POSITIVE,
+    y=POSITIVE,
+    no_gradient=_SHAPE,
+)

@@ -1,0 +1,173 @@
+"""Variances, medians, quantiles and histograms."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+
+from opdiff._domains import Range, Scalar, Size, Slot, Whole
+from opdiff._ops.common import POSITIVE, Tensor, elements, listed
+from opdiff._ops.selection import as_rows, pick, same, settle_ties
+from opdiff._records import Function, op
+
+
+def _spread(measure: Function) -> Function:
+    def reference(
+        x: Tensor, axis: Any, unbiased: bool | None, keepdim: bool, correction: float = 1
+    ) -> Tensor:
+        if unbiased is not None and correction != 1:
+            raise ValueError("unbiased and correction exclude each other")
+        correction = correction if unbiased is None else int(unbiased)
+        return measure(x, axis, correction=correction, keepdim=keepdim)
+
+    return reference
+
+
+op("var", _spread(torch.var))
+op("std", _spread(torch.std))
+
+
+def _shared_by_ties(rows: Tensor, indices: Tensor) -> Tensor:
+    """The chosen element of each row. Its gradient goes evenly to the elements that equal it."""
+    chosen = rows.gather(-1, indices)
+    if not rows.requires_grad:
+        return chosen
+    shared = rows.masked_fill(~same(rows, chosen) | rows.isnan(), -math.inf).amax(-1, True)
+    return torch.where(chosen.isnan(), chosen.detach(), shared)
+
+
+def _middle(rows: Tensor, skips_nan: bool) -> tuple[Tensor, Tensor]:
+    """The indices of each row's lower and upper middle element, or of a NaN that decides it."""
+    order = rows.argsort(dim=-1, stable=True)
+    count = (~rows.isnan()).sum(-1, keepdim=True)
+    places = [(count - 1).clamp(min=0) // 2, count // 2]
+    if not skips_nan:
+        places = [torch.where(count < rows.shape[-1], count, place) for place in places]
+    return order.gather(-1, places[0]), order.gather(-1, places[1])
+
+
+def _median(skips_nan: bool) -> Function:
+    def reference(x: Tensor, axis: Any, keepdim: bool, mode: str, observed: Any) -> Any:
+        if mode not in ("avg", "min") or axis == []:
+            raise ValueError("mode must be avg or min, and axis must not be empty")
+        if mode == "avg" and not skips_nan and x.dtype is not torch.float64:
+            x = x.to(torch.get_default_dtype())  # As documented, for median alone.
+        rows, shape = as_rows(x, axis, keepdim)
+        if rows.shape[-1] == 0:
+            rows = torch.nn.functional.pad(rows, (0, 1), value=math.nan)
+        lower, upper = _middle(rows, skips_nan)
+        if mode == "min" and isinstance(axis, int):
+            return pick(rows, settle_ties(rows, -1, lower, observed), shape)
+        median = _shared_by_ties(rows, lower)
+        if mode == "avg":
+            median = (median.double() / 2 + _shared_by_ties(rows, upper).double() / 2).to(x.dtype)
+        return median.reshape(shape)
+
+    return reference
+
+
+def _quantile(function: Function) -> Function:
+    def reference(x: Tensor, q: Any, axis: Any, keepdim: bool, interpolation: str) -> Tensor:
+        rows, shape = as_rows(x, axis, keepdim)
+        levels = listed(q)
+        result = function(
+            rows, torch.tensor(levels, dtype=x.dtype), -1, interpolation=interpolation
+        )
+        # Paddle adds no axis for a list of one level.
+        return result.reshape(shape if len(levels) == 1 else [len(levels), *shape])
+
+    return reference
+
+
+_MEDIANS = 'f32[3,4]; f32[3,4], 1, mode="min"'
+op("median", _median(skips_nan=False), example=_MEDIANS)
+op("nanmedian", _median(skips_nan=True), example=_MEDIANS)
+op("quantile", _quantile(torch.quantile), q=Scalar(0, 1), example="f32[3,5], [0.3,0.6], 1")
+op("nanquantile", _quantile(torch.nanquantile), q=Scalar(0, 1), example="f32[3,5], 0.3")
+
+
+def _limits(values: Tensor, low: float, high: float) -> tuple[float, float]:
+    """Two zeros stand for the data's own range."""
+    if high < low:
+        raise ValueError("max is below min")
+    if low == high == 0 and values.numel():
+        return values.min().item(), values.max().item()
+    return low, high
+
+
+def _histogram(
+    input: Tensor, bins: int, min: float, max: float, weight: Tensor, density: bool
+) -> Tensor:
+    low, high = _limits(input, min, max)
+    if low == high:
+        low, high = low - 1, high + 1  # As torch.histc does.
+    if weight is not None and weight.shape != input.shape:
+        raise ValueError("weight must have the shape of input")
+    values = input.detach() if input.is_floating_point() else input.double()
+    inside = (values >= low) & (values <= high)
+    places = ((values[inside] - low) * bins / (high - low)).long().clamp(max=bins - 1)
+    weights = None if weight is None else weight.detach()[inside].double()
+    counts = torch.bincount(places, weights, bins)
+    if density:
+        counts = counts.double() / counts.sum() * bins / (high - low)
+    # Paddle documents int64 for plain counts, and float32 otherwise.
+    return counts.to(torch.get_default_dtype()) if density or weight is not None else counts
+
+
+def _bin_edges(input: Tensor, bins: int, min: float, max: float) -> Tensor:
+    low, high = _limits(input, min, max)
+    margin = 0.5 * (low == high)
+    return torch.linspace(low - margin, high + margin, bins + 1)
+
+
+def _histogramdd(x: Tensor, bins: Any, ranges: Any, density: bool, weights: Tensor) -> Any:
+    weights = None if weights is None else weights.detach()
+    if isinstance(bins, int):
+        bins = [bins] * x.shape[-1]
+    if torch.is_tensor(bins[0]):
+        edges = [tensor.detach() for tensor in bins]
+        return tuple(torch.histogramdd(x.detach(), edges, weight=weights, density=density))
+    return tuple(torch.histogramdd(x.detach(), bins, range=ranges, weight=weights, density=density))
+
+
+def _around(min: float, max: float) -> Range | None:
+    margin = (max - min) / 4
+    return Range(min - margin, max + margin) if margin > 0 else None
+
+
+def _bincount(x: Tensor, weights: Tensor, minlength: Any) -> Tensor:
+    return torch.bincount(x, None if weights is None else weights.detach(), *listed(minlength))
+
+
+def _edges(slot: Slot) -> Any:
+    return np.sort(slot.uniform(-1, 1))
+
+
+_COUNTED = "a histogram has no gradient in Paddle"
+op(
+    "histogram",
+    _histogram,
+    input=_around,
+    weight=POSITIVE,
+    bins=Size(),
+    output_elements=lambda bins: bins,
+    example="f32[40], 5",
+)
+op("histogram_bin_edges", _bin_edges, bins=Size(), output_elements=lambda bins: bins)
+op(
+    "histogramdd",
+    _histogramdd,
+    x=Range(-1, 2),
+    bins=_edges,
+    weights=POSITIVE,
+    no_gradient=dict.fromkeys(("x", "bins", "weights"), _COUNTED),
+    output_elements=lambda x, bins: _cells(x, bins),
+    example="f32[40,2], [3,4]",
+)
+op("bincount", _bincount, x=Whole(0, 20), minlength=Size(0, 40), example="i64[30]")
+
+
+def _cells(x: Slot, bins: Any) -> float:
+    counts = [bins] * x.shape[-1] if isinstance(bins, int) else bins
+    return elements([count.size if isinstance(count, Slot) else count for count in counts])
