@@ -52,8 +52,9 @@ def one_hot(x: Tensor, num_classes: int) -> Tensor:
 
 
 def sequence_mask(x: Tensor, maxlen: int | None, dtype: Any) -> Tensor:
-    length = int(x.max()) if maxlen is None or maxlen < 0 else maxlen
-    return (torch.arange(length, device=x.device) < x[..., None]).to(dtype)
+    if maxlen is None or maxlen < 0:
+        maxlen = x.max().item() if x.numel() else 0
+    return (torch.arange(int(maxlen), device=x.device) < x[..., None]).to(dtype)
 
 
 # Where the call leaves the number of classes or the length to the data.

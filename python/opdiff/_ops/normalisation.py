@@ -49,7 +49,7 @@ def batch_norm(
         statistics = (None, None) if from_batch else (running_mean, running_var)
         parameters = _like(x, weight, bias, *statistics)
         demand(all(p is None or p.shape == x.shape[1:2] for p in parameters), "one value a channel")
-        result, _, _ = torch.native_batch_norm(x, *parameters, from_batch, 0, epsilon)  # type: ignore[call-arg]
+        result, _, _ = torch.native_batch_norm(x, *parameters, from_batch, 0, epsilon)
         if from_batch:
             # Paddle's momentum weighs the old value, and it tracks the biased variance.
             variance, mean = torch.var_mean(x.detach(), [0, *range(2, x.ndim)], correction=0)

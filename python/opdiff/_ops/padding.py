@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from opdiff._domains import Scalar, Size, Whole
+from opdiff._domains import Scalar, Size, Whole, is_tensor_like
 from opdiff._ops.common import Tensor, listed
 from opdiff._ops.windows import channels_first, demand, extents_of, padded
 from opdiff._records import op
@@ -16,6 +16,15 @@ _SOURCES = {
     "replicate": lambda at, extent: at.clamp(0, extent - 1),
     "circular": lambda at, extent: at % extent,
 }
+
+
+class _FromTensor(list[int]):
+    """Amounts that came as one tensor, which may pad only the spatial axes."""
+
+
+class _Amounts(Size):
+    def simplify(self, value: Any) -> Any:
+        return _FromTensor(listed(value)) if is_tensor_like(value) else super().simplify(value)
 
 
 def _pairs(amounts: list[int]) -> list[tuple[int, int]]:
@@ -45,10 +54,10 @@ def pad(
     pairs = _pairs(listed(pad))
     if not pairs:
         return x.clone()
-    if mode == "constant" and len(pairs) != x.ndim - 2:
+    if mode == "constant" and len(pairs) != x.ndim - 2 and not isinstance(pad, _FromTensor):
         from_left = len(pairs) == x.ndim and pad_from_left_axis
         return padded(x, pairs if from_left else pairs[::-1], value)
-    demand(3 <= x.ndim <= 5 and len(pairs) <= x.ndim - 2, "this mode pads only spatial axes")
+    demand(3 <= x.ndim <= 5 and len(pairs) == x.ndim - 2, "this form pads each spatial axis")
     demand(data_format is None or len(data_format) == x.ndim, f"x must be {data_format}")
     if mode == "constant":
         return channels_first(lambda x: padded(x, pairs[::-1], value), x, data_format)
@@ -73,7 +82,7 @@ def _most_elements(x: Tensor, pad: Any, pad_from_left_axis: bool = True) -> int:
 op(
     "F.pad",
     pad,
-    pad=Size(_amounts),
+    pad=_Amounts(_amounts),
     value=Scalar(-2, 2),
     output_elements=_most_elements,
     example='f32[3,5], [1,2,0,3], value=0.5; f32[2,4,5,3], i32[4], "reflect", data_format="NHWC"',

@@ -11,7 +11,7 @@ import torch
 from torch.nn import functional
 
 from opdiff._domains import Index, Magnitude, Range, Scalar, Size
-from opdiff._ops.common import Tensor, elements, listed
+from opdiff._ops.common import Tensor, listed
 from opdiff._ops.windows import (
     Slide,
     channels_first,
@@ -97,7 +97,7 @@ def _maxima(x: Tensor, index: Tensor, bounds: Bounds, return_mask: bool, observe
     """The elements at `index`, or at the subject's own where that is a tie in the same window."""
     if not return_mask:
         return _at(x, index)
-    theirs = observed[1] if isinstance(observed, list) and len(observed) == 2 else None
+    theirs: Tensor = observed[1] if isinstance(observed, list) and len(observed) == 2 else None
     if x.numel() and torch.is_tensor(theirs) and theirs.shape == index.shape:
         theirs = theirs.to(index).clamp(0, math.prod(x.shape[2:]) - 1)
         mine, other = _at(x, index), _at(x, theirs)
@@ -172,8 +172,7 @@ def adaptive_average_pool(x: Tensor, output_size: Any, data_format: str | None =
     def apply(x: Tensor) -> Tensor:
         sizes = _output_extents(x, output_size)
         if not x.numel():
-            demand(all(x.shape[2:]) or not math.prod([*x.shape[:2], *sizes]), "a window is empty")
-            return zeros_from([*x.shape[:2], *sizes], x)
+            return zeros_from([*x.shape[:2], *sizes], x) + math.nan  # the mean of nothing
         return _of_rank("adaptive_avg_pool{}d", x)(x, sizes)
 
     return channels_first(apply, x, data_format)
@@ -212,6 +211,8 @@ def _winners(x: Tensor, bounds: Bounds) -> Tensor:
 
 def _fraction(extent: int, size: int, kernel: int) -> tuple[np.float32, np.float32]:
     """The mean step between windows, and the largest offset that keeps the last one inside."""
+    if not extent or not size:
+        return np.float32(0), np.float32(0)
     step = np.float32((extent - kernel) / max(size - bool(kernel), 1))
     if kernel:
         return step, np.float32(1)
@@ -300,7 +301,7 @@ def max_unpool(
 
 def _resized_elements(x: Tensor, output_size: Any, data_format: str | None = None) -> float:
     sizes = zip(extents_of(x, data_format), per_axis(output_size, x.ndim - 2), strict=True)
-    return float(x.size * elements([(new or old) / old for old, new in sizes]))
+    return float(x.size * math.prod((new or old) / old for old, new in sizes))
 
 
 def _pool(name: str, ranks: str, reference: Function, example: str, **fields: Any) -> None:

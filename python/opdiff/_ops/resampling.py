@@ -42,15 +42,22 @@ def _resized(extents: Sequence[int], size: Any, scale_factor: Any) -> list[int]:
     return [int(extent * scale) for extent, scale in zip(extents, given, strict=True)]
 
 
-def _from_origin(x: Tensor, sizes: list[int], scales: list[float] | None) -> Tensor:
-    """Paddle's align_mode=1, which PyTorch lacks: element i is read at i / scale."""
+def _by_axis(
+    x: Tensor, sizes: list[int], scales: list[float] | None, centre: float, nearest: bool
+) -> Tensor:
+    """Element i is read at (i + centre) / scale - centre."""
     for axis, size in enumerate(sizes, 2):
         extent = x.shape[axis]
         step = 1 / scales[axis - 2] if scales else extent / size
-        at = (torch.arange(size, dtype=x.dtype, device=x.device) * step).clamp(max=extent - 1)
-        share = at.frac().reshape(size, *[1] * (x.ndim - axis - 1))
-        low, high = at.long(), (at.long() + 1).clamp(max=extent - 1)
-        x = x.index_select(axis, low) * (1 - share) + x.index_select(axis, high) * share
+        places = torch.arange(size, dtype=x.dtype, device=x.device)
+        at = ((places + centre) * step - centre).clamp(0, extent - 1)
+        below = x.index_select(axis, at.long())
+        if nearest:
+            x = below
+        else:
+            above = x.index_select(axis, (at.long() + 1).clamp(max=extent - 1))
+            share = at.frac().reshape(size, *[1] * (x.ndim - axis - 1))
+            x = below * (1 - share) + above * share
     return x
 
 
@@ -73,6 +80,7 @@ def interpolate(
     mode = mode.lower()
     demand(x.ndim in _RANKS.get(mode, ()), f"mode {mode!r} does not take {x.ndim} axes")
     demand(not (align_corners and mode == "nearest"), "the nearest mode has no corners to align")
+    demand(mode != "area" or size is not None, "the area mode needs a size")
     demand(align_mode in (0, 1), "align_mode must be 0 or 1")
     sizes = _resized(extents_of(x, data_format), size, scale_factor)
     by_size = scale_factor is None or recompute_scale_factor
@@ -84,8 +92,14 @@ def interpolate(
             return zeros_from(shape, x)
         if mode == "area":
             return adaptive_average_pool(x, sizes)
-        if mode in _LINEAR and align_mode == 1 and not align_corners and not antialias:
-            return _from_origin(x, sizes, scales)
+        if list(x.shape) == shape:
+            return x.clone()  # whatever the scales, as in both frameworks' device kernels
+        # PyTorch lacks align_mode=1, and may ignore a scale that keeps or doubles an extent.
+        rounded = scales is not None and not all(scale.is_integer() for scale in scales)
+        if mode == "nearest" and rounded:
+            return _by_axis(x, sizes, scales, 0, nearest=True)
+        if mode in _LINEAR and (align_mode or rounded) and not align_corners and not antialias:
+            return _by_axis(x, sizes, scales, 0 if align_mode else 0.5, nearest=False)
         corners = None if mode == "nearest" else align_corners
         target = None if scales else sizes
         return functional.interpolate(x, target, scales, mode, corners, antialias=antialias)

@@ -1,0 +1,96 @@
+"""What the records of random operators share.
+
+A record's `random` function turns a result into samples. Each must be made of nearly independent
+values, and be on a scale where an error shows: parameters that vary by element are divided out.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from opdiff._ops.common import Tensor, listed
+from opdiff._results import require
+
+Draws = dict[str, Tensor]
+
+_FALSE_ALARMS = 1e-7
+
+
+def adopted(observed: Any, shape: Sequence[int]) -> Tensor:
+    """The subject's result in double precision, or None if there is none to follow."""
+    if not torch.is_tensor(observed) or observed.shape != tuple(shape):
+        return None
+    return precise(observed)
+
+
+def precise(x: Any) -> Any:
+    """Numbers stay as they are."""
+    return x.to(torch.promote_types(x.dtype, torch.float64)) if torch.is_tensor(x) else x
+
+
+def unit_uniform(shape: Any, dtype: Any = None) -> Tensor:
+    """In double precision, and complex if `dtype` is."""
+    return torch.rand(listed(shape), dtype=_precise_dtype(dtype))
+
+
+def unit_normal(shape: Any, dtype: Any = None) -> Tensor:
+    return torch.randn(listed(shape), dtype=_precise_dtype(dtype))
+
+
+def _precise_dtype(dtype: Any) -> Any:
+    return torch.complex128 if dtype is not None and dtype.is_complex else torch.float64
+
+
+def samples(values: Tensor, label: str = "output") -> Draws:
+    """The values, and their steps: these show an element that depends on its neighbour."""
+    if values.is_complex():
+        pairs = torch.view_as_real(values)
+        return {
+            **samples(values.real, f"real part of {label}"),
+            **samples(values.imag, f"imaginary part of {label}"),
+            f"real minus imaginary part of {label}": pairs[..., 0] - pairs[..., 1],
+        }
+    found = {label: values}
+    axes = [axis for axis, extent in enumerate(values.shape) if extent > 1]
+    for axis in sorted({*axes[:1], *axes[-1:]}):
+        rows = values.movedim(axis, 0)
+        found[f"steps of {label} along axis {axis}"] = precise(rows[1::2]) - precise(rows[:-1:2])
+    return found
+
+
+def finite_samples(result: Tensor) -> Draws:
+    require(precise(result).isfinite(), "a draw is not finite")
+    return samples(result)
+
+
+def require_within(result: Tensor, low: float, high: float) -> None:
+    """Rounding to the result's dtype, or of the bounds to single precision, may pass them."""
+    values = torch.view_as_real(result) if result.is_complex() else result
+    epsilon = max(torch.finfo(values.dtype).eps, torch.finfo(torch.float32).eps)
+    values = precise(values)
+    inside = (values >= low - epsilon * abs(low)) & (values <= high + epsilon * abs(high))
+    require(inside, f"a draw is outside [{low:.6g}, {high:.6g}]")
+
+
+def require_distribution(result: Tensor, cumulative: Callable[[Tensor], Tensor]) -> Draws:
+    """For a call with a seed of its own. It repeats itself, so one result is all the sample that
+    there is, and none is handed on to be pooled with more."""
+    if result.numel() and not result.is_complex():
+        values = precise(result).flatten().sort().values
+        rounding = torch.finfo(result.dtype).eps * values.abs()
+        shares = torch.arange(len(values) + 1, device=values.device) / len(values)
+        gaps = torch.maximum(
+            shares[1:] - cumulative(values + rounding), cumulative(values - rounding) - shares[:-1]
+        )
+        # The Dvoretzky-Kiefer-Wolfowitz bound.
+        limit = math.sqrt(math.log(2 / _FALSE_ALARMS) / (2 * len(values)))
+        require(~(gaps > limit), f"the draws are {gaps.max():.1%} off their distribution")
+    return {}
+
+
+def require_whole(result: Tensor, low: Any, high: Any = math.inf) -> None:
+    values = precise(result)
+    require(values.isfinite() & (values == values.round()), "a draw is not a whole number")
+    require((values >= low) & (values <= high), "a draw is outside the support")
