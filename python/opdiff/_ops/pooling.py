@@ -122,6 +122,7 @@ def average_pool(
     windows = _Sliding(x, kernel_size, stride, padding, ceil_mode, data_format)
     lengths = [ends - starts for starts, ends in windows.bounds(x, with_padding=not exclusive)]
     sizes = reduce(lambda outer, inner: outer[..., None] * inner, lengths)
+    demand(x.numel() or sizes.all(), "a window of an empty input holds nothing to average")
     divisor = sizes if divisor_override is None else divisor_override
     wide = x.to(torch.promote_types(x.dtype, torch.float32))
     return channels_first(lambda x: windows.sums(x) / divisor, wide, data_format).to(x.dtype)
