@@ -43,7 +43,10 @@ def _differentiable(x: Tensor) -> Tensor:
 
 def _evaluated(lazy: Any) -> Tensor:
     """A result without axes cannot be indexed, but takes part in arithmetic."""
-    return lazy[(slice(None),) * len(lazy.shape)] if lazy.shape else lazy * 1
+    rank = len(lazy.shape)
+    if rank == 0:
+        return lazy * 1
+    return lazy[:] if rank == 1 else lazy[(slice(None),) * rank]
 
 
 def _invoke(function: Any, ys: Any, xs: Any, batch_axis: int | None) -> Any:
