@@ -18,13 +18,11 @@ from opdiff._ops.positions import (
     extents,
     has_repeats,
     positions,
-    trues,
     whole,
 )
 from opdiff._records import op
 
 _REDUCTIONS = {"add": "sum", "mul": "prod", "multiply": "prod"}
-_SOME_ZEROS = Whole(-1, 1)
 
 
 class Overwriting(Index):
@@ -213,7 +211,7 @@ def scatter(
     rows = positions(index, len(x)).flatten()
     updates = updates[: len(rows)] if index.ndim else updates.reshape(1, *x.shape[1:])
     if overwrite and has_repeats(rows):
-        return contested(x, lambda t: t[rows], updates, observed)
+        return contested(x, lambda t: t[rows], updates, observed, all_count=True)
     if overwrite:
         return x.index_copy(0, rows, updates)
     # Rows that are added to start from zero.
@@ -321,21 +319,6 @@ op(
 )
 
 
-def _scatter_mask(slot: Slot, x: Slot, value: Slot) -> Any:
-    """Selects no more elements than there are values."""
-    size = math.prod(np.broadcast_shapes(x.shape, slot.shape))
-    if value.size >= size:
-        return None
-    return trues(slot, min(value.size * slot.size // size, (slot.size + 1) // 2))
-
-
-def where(condition: Tensor, x: Any, y: Any) -> Any:
-    if x is None and y is None:
-        return condition.nonzero(as_tuple=True)
-    demand(condition.dtype is torch.bool, "the condition must be boolean")
-    return torch.where(condition, x, y)
-
-
 def shard_index(
     input: Tensor, index_num: int, nshards: int, shard_id: int, ignore_value: int
 ) -> Tensor:
@@ -346,18 +329,6 @@ def shard_index(
     return torch.where(input // size == shard_id, input % size, ignore_value)
 
 
-op("masked_select", torch.masked_select, example="f32[3,5], b[3,5]; f32[3,5], b[5]")
-op(
-    "masked_fill",
-    lambda x, mask, value: torch.where(mask.bool(), converted(value, x.dtype), x),
-    mask=Whole(0, 1),
-    no_gradient={"mask": "it only selects"},
-    example="f32[3,5], b[5], -2.5; i32[3,5], b[3,5], i32[]",
-)
-op("masked_scatter", torch.masked_scatter, mask=_scatter_mask, example="f32[3,5], b[3,5], f32[2,3]")
-op("where", where, condition=_SOME_ZEROS, example="b[3,5], f32[5], f32[3,1]; b[3,5]")
-op("nonzero", lambda x, as_tuple: x.nonzero(as_tuple=as_tuple), x=_SOME_ZEROS)
-op("argwhere", torch.argwhere, input=_SOME_ZEROS)
 op(
     "shard_index",
     shard_index,

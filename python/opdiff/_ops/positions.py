@@ -50,10 +50,18 @@ def converted(value: Any, dtype: Any) -> Tensor:
     return (value if torch.is_tensor(value) else torch.from_numpy(np.array(value))).to(dtype)
 
 
-def contested(x: Tensor, pick: Callable[[Tensor], Tensor], values: Tensor, observed: Any) -> Tensor:
+def contested(
+    x: Tensor,
+    pick: Callable[[Tensor], Tensor],
+    values: Tensor,
+    observed: Any,
+    all_count: bool = False,
+) -> Tensor:
     """x with `values` written to what `pick` selects, some of it more than once.
 
     Any of an element's values may land: the subject's if that is one of them, else the last.
+    Only the one that lands has a gradient, unless `all_count`: the convention of both
+    frameworks when they write whole rows or through a subscript.
     """
     targets = pick(torch.arange(x.numel()).view(x.shape))
     values = torch.empty(targets.shape, dtype=x.dtype).copy_(values).flatten()
@@ -64,6 +72,9 @@ def contested(x: Tensor, pick: Callable[[Tensor], Tensor], values: Tensor, obser
         same = (landed == values) | (landed.isnan() & values.isnan())
         claim = claim + len(claim) * same
     best = claim.new_zeros(x.numel()).scatter_reduce(0, targets, claim, "amax")
+    if all_count:
+        values.detach().copy_(values.detach()[best[targets] % len(targets)])
+        return x.flatten().index_put((targets,), values).view(x.shape)
     won = claim == best[targets]
     return x.flatten().index_put((targets[won],), values[won]).view(x.shape)
 

@@ -95,7 +95,7 @@ def setitem(x: Tensor, item: Any, value: Any, observed: Any = None) -> Tensor:
     flipped, parts = _forwards(x, item)
     if torch.is_tensor(value) and _may_repeat(x, parts):
         fitted = value.reshape(value.shape[-getitem(x, item).ndim :])
-        return contested(x, lambda t: getitem(t, item), fitted, observed)
+        return contested(x, lambda t: getitem(t, item), fitted, observed, all_count=True)
     result = x.flip(flipped) if flipped else x.clone()
     result[parts] = converted(value, x.dtype)
     return result.flip(flipped) if flipped else result

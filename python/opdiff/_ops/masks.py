@@ -1,0 +1,43 @@
+"""Operators that select or replace elements by a mask."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+
+from opdiff._domains import Slot, Whole
+from opdiff._ops.common import Tensor
+from opdiff._ops.positions import converted, demand, trues
+from opdiff._records import op
+
+_SOME_ZEROS = Whole(-1, 1)
+
+
+def _scatter_mask(slot: Slot, x: Slot, value: Slot) -> Any:
+    """Selects no more elements than there are values."""
+    size = math.prod(np.broadcast_shapes(x.shape, slot.shape))
+    if value.size >= size:
+        return None
+    return trues(slot, min(value.size * slot.size // size, (slot.size + 1) // 2))
+
+
+def where(condition: Tensor, x: Any, y: Any) -> Any:
+    if x is None and y is None:
+        return condition.nonzero(as_tuple=True)
+    demand(condition.dtype is torch.bool, "the condition must be boolean")
+    return torch.where(condition, x, y)
+
+
+op("masked_select", torch.masked_select, example="f32[3,5], b[3,5]; f32[3,5], b[5]")
+op(
+    "masked_fill",
+    lambda x, mask, value: torch.where(mask.bool(), converted(value, x.dtype), x),
+    mask=Whole(0, 1),
+    no_gradient={"mask": "it only selects"},
+    example="f32[3,5], b[5], -2.5; i32[3,5], b[3,5], i32[]",
+)
+op("masked_scatter", torch.masked_scatter, mask=_scatter_mask, example="f32[3,5], b[3,5], f32[2,3]")
+op("where", where, condition=_SOME_ZEROS, example="b[3,5], f32[5], f32[3,1]; b[3,5]")
+op("nonzero", lambda x, as_tuple: x.nonzero(as_tuple=as_tuple), x=_SOME_ZEROS)
+op("argwhere", torch.argwhere, input=_SOME_ZEROS)
