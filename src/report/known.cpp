@@ -100,6 +100,15 @@ bool accepts(const Known::Entry& entry, const Outcome& outcome) {
           allows(entry, "stack", text_detail(outcome.details, "native_stack"), matches_part));
 }
 
+// YAML cannot hold every byte, but a star matches them all.
+std::string quoted_pattern(std::string pattern) {
+  if (YAML::Load(yaml_quoted(pattern)).Scalar() != pattern) {
+    std::replace_if(
+        pattern.begin(), pattern.end(), [](char c) { return c < ' ' || c > '~'; }, '*');
+  }
+  return yaml_quoted(pattern);
+}
+
 std::string entry_for(const Group& group) {
   const Cause& cause = group.cause;
   std::string text =
@@ -112,8 +121,8 @@ std::string entry_for(const Group& group) {
   if (cause.kind) add("kind", name_of(*cause.kind));
   if (cause.stage) add("stage", name_of(*cause.stage));
   if (!group.dtypes.empty()) add("dtypes", fmt::format("[{}]", fmt::join(group.dtypes, ", ")));
-  if (!cause.message.empty()) add("message", yaml_quoted(cause.message));
-  if (!cause.site.empty()) add("stack", yaml_quoted(cause.site));
+  if (!cause.message.empty()) add("message", quoted_pattern(cause.message));
+  if (!cause.site.empty()) add("stack", quoted_pattern(cause.site));
   return text;
 }
 

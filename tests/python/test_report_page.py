@@ -1,0 +1,126 @@
+"""The HTML report, in a real browser."""
+
+import shutil
+
+import pytest
+from runner import opdiff
+from stores import HOSTILE, call, make_store, row, tensor, timed
+
+pytestmark = pytest.mark.slow
+
+NO_KERNEL = "(NotFound) The kernel with key (CPU, Undefined(AnyLayout), float16) of kernel `erf` is"
+SPOTS = tensor(1, 1, 3, shape=[2, 2], histogram=[97] + [0] * 16 + [3], map=[[0, 1], [0, 2]])
+ROWS = [
+    row(call("abs")),
+    row(call("abs", dtype="float64"), "mismatch", tensors=[SPOTS]),
+    row(call("cos"), "crash", message="SIGSEGV", details={"native_stack": "lib.so: Cos()"}),
+    row(call("sin"), "error", message=HOSTILE, operator="<i>sin</i>", details={"note": HOSTILE}),
+    *(row(call(f"op{i}"), "mismatch", kind="precision") for i in range(250)),
+    *(row(call(api, dtype="float16"), "unsupported", message=NO_KERNEL) for api in ("a", "b")),
+    row(call("c"), "unsupported", message="\"c_cpu\" not implemented for 'Half'"),
+    row(call("d"), "unchecked", side="reference", message="the reference refuses: bad axis"),
+    timed(call("abs", 1), 2e-3),
+    timed(call("abs", 3), 8e-3),
+    timed(call("abs", 5000), 5e-4, elements=5000),
+]
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    folder = make_store(tmp_path_factory.mktemp("page"), ROWS)
+    assert opdiff("report", folder).returncode == 0
+    return (folder / "report.html").as_uri()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium")
+    assert chromium, "chromium is not installed; scripts/system-packages.sh ci installs it"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def page(browser, report):
+    page = browser.new_page(offline=True)
+    errors, requests = [], []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("console", lambda message: errors.append(message.text))
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(report)
+    yield page
+    page.close()
+    assert (errors, requests) == ([], [report])
+
+
+def operators(page):
+    return page.locator("summary b").all_text_contents()
+
+
+def cells(page):
+    return [one.locator("th, td").all_inner_texts() for one in page.locator("tbody tr").all()]
+
+
+def test_the_worst_come_first_and_the_rest_on_request(page):
+    assert page.inner_text("h1") == "253 findings in 253 groups"
+    assert operators(page)[:3] == ["paddle.cos", "paddle.abs", "<i>sin</i>"]
+    assert len(operators(page)) == 200
+    page.click("#more")
+    assert len(operators(page)) == 253
+    assert page.is_hidden("#more")
+
+
+def test_search_and_filters_combine(page):
+    page.select_option("[name=verdict]", "mismatch")
+    page.fill("#search", "FLOAT64 abs")
+    assert operators(page) == ["paddle.abs"]
+    page.select_option("[name=verdict]", "crash")
+    assert page.inner_text("#status") == "0 of 253 groups"
+
+
+def test_the_keyboard_reaches_a_mismatch_and_its_charts(page):
+    page.keyboard.type("/abs")
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Enter")
+    page.wait_for_selector("details[open] svg")
+    assert page.locator("svg .mark").count() == 18
+    assert page.locator("svg .wrong").all_text_contents() == ["1 bad element", "2 bad elements"]
+    assert "opdiff shrink" in page.inner_text("details[open]")
+
+
+def test_the_keyboard_walks_the_sections(page):
+    page.keyboard.press("Tab")
+    page.keyboard.press("ArrowLeft")
+    (speed,) = cells(page)
+    assert [text.split("\n")[0] for text in speed[:4]] == ["paddle.abs", "forward", "4×", "0.5×"]  # noqa: RUF001
+    page.keyboard.press("ArrowLeft")
+    assert operators(page) == ["paddle.d"]
+    page.keyboard.press("ArrowLeft")
+    assert [one[:4] for one in cells(page)] == [
+        ["2", "erf", "float16", "paddle.a, paddle.b"],
+        ["1", "c_cpu", "float16", "paddle.c"],
+    ]
+    page.keyboard.press("ArrowLeft")
+    page.keyboard.type("/abs")
+    assert cells(page) == [["paddle.abs", "", "✓4", "✗1"]]
+
+
+def test_hostile_text_stays_text(page):
+    page.fill("#search", "onerror")
+    page.click("summary")
+    page.wait_for_selector("details[open] pre")
+    assert page.inner_text("details[open]").count(HOSTILE[:100]) == 3
+    page.click("#tab-coverage")
+    assert page.locator("img, i").count() == 0
+    assert page.title().startswith("opdiff: ")
+
+
+def test_it_follows_the_colour_scheme(page):
+    def brightness(scheme):
+        page.emulate_media(color_scheme=scheme)
+        colour = page.evaluate("getComputedStyle(document.body).backgroundColor")
+        return int(colour.removeprefix("rgb(").split(",")[0])
+
+    assert brightness("dark") < 40 < 240 < brightness("light")
