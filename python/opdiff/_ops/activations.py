@@ -24,6 +24,11 @@ def _selu(x: Tensor, scale: float, alpha: float) -> Tensor:
     return scale * functional.elu(x, alpha)
 
 
+def _hardtanh(x: Tensor, min: float, max: float) -> Tensor:
+    # Paddle accepts crossed bounds, of which the upper one wins.
+    return functional.hardtanh(x, min, max) if min <= max else x.clamp(min, max)
+
+
 def _prelu(x: Tensor, weight: Tensor, data_format: str) -> Tensor:
     if weight.ndim > 1:
         raise ValueError("weight must have at most one axis")
@@ -57,7 +62,7 @@ op("F.softsign", functional.softsign, x=_AROUND_ZERO)
 op("F.tanhshrink", functional.tanhshrink, x=_AROUND_ZERO)
 op("F.hardswish", functional.hardswish, x=Range(-5, 5))
 op("F.hardsigmoid", lambda x, slope, offset: (x * slope + offset).clamp(0, 1), x=Range(-5, 5))
-op("F.hardtanh", lambda x, min, max: functional.hardtanh(x, min, max), x=_AROUND_ZERO)
+op("F.hardtanh", _hardtanh, x=_AROUND_ZERO)
 op("F.hardshrink", lambda x, threshold: functional.hardshrink(x, threshold), x=Range(-2, 2))
 op("F.softshrink", lambda x, threshold: functional.softshrink(x, threshold), x=Range(-2, 2))
 op(

@@ -8,24 +8,11 @@ import torch
 
 from opdiff._domains import Domain, Magnitude, Range, Scalar, Slot, Whole
 from opdiff._ops.common import NONZERO, POSITIVE, WIDE, Tensor, floating, single
+from opdiff._ops.promotion import like, promoted
 from opdiff._records import Function, op
 
 _STEPS = "the result is a step function of it"
 _DIVIDEND = Range(-20, 20)
-
-
-def _promoted(x: Any, y: Any) -> tuple[Tensor, Tensor]:
-    """In a common dtype, to which a 0-d tensor contributes like any other, unlike in PyTorch."""
-    x, y = torch.as_tensor(x), torch.as_tensor(y)
-    if x.dtype is y.dtype:
-        return x, y
-    dtype = torch.promote_types(x.dtype, y.dtype)
-    return x.to(dtype), y.to(dtype)
-
-
-def _like(x: Tensor, y: Any) -> Tensor:
-    """Paddle's functions, unlike its operators, give a Python number the dtype of x."""
-    return y if torch.is_tensor(y) else torch.tensor(y, dtype=x.dtype)
 
 
 def _python_operator(name: str, reference: Function, **fields: Any) -> None:
@@ -39,13 +26,13 @@ def _subtract(x: Any, y: Any, alpha: float = 1) -> Tensor:
         dtype = torch.result_type(x, y)
         wide = torch.int8 if dtype is torch.bool else dtype
         return (torch.as_tensor(x, dtype=wide) - alpha * torch.as_tensor(y, dtype=wide)).to(dtype)
-    y = int(y) if isinstance(y, bool) else y
+    x, y = (int(value) if isinstance(value, bool) else value for value in (x, y))
     return x - y if alpha == 1 else x - alpha * y
 
 
 def _divide(x: Any, y: Any, rounding_mode: str | None = None) -> Tensor:
     if rounding_mode is not None:
-        return torch.div(*_promoted(x, y), rounding_mode=rounding_mode).detach()
+        return torch.div(*promoted(x, y), rounding_mode=rounding_mode).detach()
     quotient = torch.true_divide(x, y)
     # Paddle's division promotes integers, but not a pair of booleans.
     is_logical = getattr(x, "dtype", None) is torch.bool and torch.result_type(x, y) is torch.bool
@@ -54,8 +41,21 @@ def _divide(x: Any, y: Any, rounding_mode: str | None = None) -> Tensor:
 
 def _floor_divide(x: Any, y: Any) -> Tensor:
     if torch.is_tensor(x) and torch.is_tensor(y):
-        x, y = _promoted(x, y)
+        x, y = promoted(x, y)
     return torch.floor_divide(x, y).detach()
+
+
+def _modulo(x: Any, y: Any) -> Tensor:
+    # PyTorch cannot differentiate the remainder of a Python number.
+    dividend = x if torch.is_tensor(x) else torch.tensor(x, dtype=torch.result_type(x, y))
+    return torch.remainder(dividend, y)
+
+
+def _add_n(inputs: Any) -> Tensor:
+    terms = [inputs] if torch.is_tensor(inputs) else inputs
+    if len({term.dtype for term in terms}) != 1:
+        raise TypeError("the inputs must have one dtype")
+    return functools.reduce(torch.add, terms)
 
 
 op("add", lambda x, y, alpha=1: x + y if alpha == 1 else x + alpha * y)
@@ -63,21 +63,17 @@ op("subtract", _subtract)
 op("multiply", operator.mul)
 op("divide", _divide, y=NONZERO)
 op("true_divide", torch.true_divide, other=NONZERO)
-op("add_n", lambda inputs: functools.reduce(torch.add, _terms(inputs)), example="[f32[3], f32[3]]")
-op("remainder", lambda x, y: torch.remainder(x, _like(x, y)), x=_DIVIDEND, y=NONZERO)
-_python_operator("mod", lambda x, y: torch.remainder(x, y), x=_DIVIDEND, y=NONZERO)
+op("add_n", _add_n, example="[f32[3], f32[3]]")
+op("remainder", lambda x, y: torch.remainder(x, like(x, y)), x=_DIVIDEND, y=NONZERO)
+_python_operator("mod", _modulo, x=_DIVIDEND, y=NONZERO)
 
 _FLOORED: dict[str, Any] = {
     "x": _DIVIDEND,
     "y": NONZERO,
     "no_gradient": dict.fromkeys("xy", _STEPS),
 }
-op("floor_divide", lambda x, y: _floor_divide(*_promoted(x, y)), **_FLOORED)
+op("floor_divide", lambda x, y: _floor_divide(*promoted(x, y)), **_FLOORED)
 _python_operator("floordiv", _floor_divide, **_FLOORED)
-
-
-def _terms(inputs: Any) -> list[Tensor]:
-    return [inputs] if torch.is_tensor(inputs) else list(inputs)
 
 
 def _base(y: Any) -> Domain:
@@ -137,23 +133,23 @@ op(
     max=Scalar(lambda min, slot: _bound(1, min, slot)),
     example="f32[3,5], -2.0, 3.0",
 )
-op("increment", lambda x, value: (x + value).to(x.dtype), example="f32[1], 2.0")
+op("increment", lambda x, value: x.add_(like(x, value)), mutates=["x"], example="f32[1], 2.0")
 op(
     "lerp",
     lambda x, y, weight: x + weight * (y - x),
     no_gradient={"weight": "Paddle's lerp_grad has outputs for x and y only"},
 )
 
-op("maximum", lambda x, y: torch.maximum(*_promoted(x, y)))
-op("minimum", lambda x, y: torch.minimum(*_promoted(x, y)))
-op("fmax", lambda x, y: torch.fmax(*_promoted(x, y)))
-op("fmin", lambda x, y: torch.fmin(*_promoted(x, y)))
+op("maximum", lambda x, y: torch.maximum(*promoted(x, y)))
+op("minimum", lambda x, y: torch.minimum(*promoted(x, y)))
+op("fmax", lambda x, y: torch.fmax(*promoted(x, y)))
+op("fmin", lambda x, y: torch.fmin(*promoted(x, y)))
 
 
 def _copysign(x: Tensor, y: Any) -> Tensor:
-    y = _like(x, y)
+    y = like(x, y)
     if x.is_floating_point():
-        return torch.copysign(*_promoted(x, y))
+        return torch.copysign(x, y)
     # Integers keep their dtype in Paddle.
     magnitude = x.long().abs()
     return torch.where(torch.signbit(y), -magnitude, magnitude).to(x.dtype)
@@ -161,6 +157,8 @@ def _copysign(x: Tensor, y: Any) -> Tensor:
 
 def _heaviside(x: Tensor, y: Tensor) -> Tensor:
     """PyTorch's has no gradient."""
+    if x.dtype is not y.dtype:
+        raise TypeError("x and y must have one dtype")
     return torch.where(x == 0, y, (x > 0).to(x.dtype))
 
 
@@ -183,15 +181,19 @@ def _round(x: Tensor, decimals: int = 0) -> Tensor:
     return x.clone() if decimals >= 0 else torch.round(x.double(), decimals=decimals).to(x.dtype)
 
 
-_INTEGERS = "i32[3,5], i32[5]"
+def _multiples(slot: Slot) -> Any:
+    """With a common factor: in int32 their product may overflow, but never the result."""
+    return slot.integers(-100, 101) * 1000 if slot.dtype in ("int32", "int64") else Whole(-11, 11)
+
+
 op("copysign", _copysign)
 op("heaviside", _heaviside, x=Whole(-2, 2))
-op("hypot", lambda x, y: torch.hypot(*_promoted(floating(x), floating(y))))
+op("hypot", lambda x, y: torch.hypot(floating(x), floating(y)))
 op("ldexp", _ldexp, y=WIDE)
 op("frexp", _frexp, x=Magnitude(0.01, 40))
 op("nextafter", lambda x, y: torch.nextafter(x, y).detach())
-op("gcd", torch.gcd, example=_INTEGERS)
-op("lcm", torch.lcm, x=Whole(-40000, 40000), y=Whole(-40000, 40000), example=_INTEGERS)
+op("gcd", torch.gcd, example="i32[3,5], i32[5]")
+op("lcm", torch.lcm, x=_multiples, y=_multiples, example="i64[3,5], i64[5]")
 
 op("abs", torch.abs)
 op("neg negative", torch.neg)
@@ -203,7 +205,7 @@ op("ceil", torch.ceil, x=WIDE)
 op("floor", torch.floor, x=WIDE)
 op("trunc", torch.trunc, input=WIDE)
 op("round", _round, x=Range(-200, 200))
-op("frac", lambda x: torch.frac(x) if x.is_floating_point() else torch.zeros_like(x), x=WIDE)
+op("frac", lambda x: torch.frac(x) if x.is_floating_point() else torch.zeroslike(x), x=WIDE)
 op("nan_to_num", lambda x, nan, posinf, neginf: torch.nan_to_num(x, nan, posinf, neginf))
 
 op("real", torch.real, example="c64[3,5]")

@@ -60,7 +60,12 @@ def _near(x: Slot, rtol: Any, atol: Any, slot: Slot) -> Array | None:
 def _isclose(x: Tensor, y: Tensor, rtol: float, atol: float, equal_nan: bool) -> Tensor:
     # Paddle evaluates the test in float64.
     wide = torch.complex128 if x.is_complex() else torch.float64
-    return torch.isclose(x.to(wide), y.to(wide), rtol, atol, equal_nan)
+    x, y = x.to(wide), y.to(wide)
+    if min(rtol, atol) >= 0:
+        return torch.isclose(x, y, rtol, atol, equal_nan)
+    # PyTorch refuses a negative tolerance.
+    within = (x - y).abs() <= atol + rtol * y.abs()
+    return torch.isclose(x, y, 0, 0, equal_nan) | (within & x.isfinite() & y.isfinite())
 
 
 def _allclose(x: Tensor, y: Tensor, rtol: float, atol: float, equal_nan: bool) -> Tensor:
@@ -94,9 +99,20 @@ for _name in ("logical_and", "logical_or", "logical_xor"):
     op(_name, getattr(torch, _name), x=Whole(-1, 1), y=Whole(-1, 1))
 op("logical_not", torch.logical_not, x=Whole(-1, 1))
 
-op("bitwise_and", operator.and_, example=_INTEGERS)
-op("bitwise_or", operator.or_, example=_INTEGERS)
-op("bitwise_xor", operator.xor, example=_INTEGERS)
+
+def _bitwise(combine: Function) -> Function:
+    def reference(x: Any, y: Any) -> Tensor:
+        # Paddle has `3 & x`, but documents no `x & 3`.
+        if not torch.is_tensor(y):
+            raise TypeError("y must be a tensor")
+        return combine(x, y)
+
+    return reference
+
+
+op("bitwise_and", _bitwise(operator.and_), example=_INTEGERS)
+op("bitwise_or", _bitwise(operator.or_), example=_INTEGERS)
+op("bitwise_xor", _bitwise(operator.xor), example=_INTEGERS)
 op("bitwise_not bitwise_invert", torch.bitwise_not, example="i32[3,5]")
 
 

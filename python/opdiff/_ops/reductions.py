@@ -37,8 +37,8 @@ def _mean(x: Tensor, axis: Any, keepdim: bool, dtype: Any = None) -> Tensor:
 
 
 def _prod(x: Tensor, axis: Any, keepdim: bool, dtype: Any = None) -> Tensor:
-    rows, shape = as_rows(x, axis, keepdim)
-    return rows.prod(-1, dtype=dtype or x.dtype).reshape(shape)
+    rows, shape = as_rows(x.to(dtype or x.dtype), axis, keepdim)
+    return rows.prod(-1, dtype=rows.dtype).reshape(shape)
 
 
 def _factors(length: int, slot: Slot) -> Domain:
@@ -96,7 +96,7 @@ op(
 def _along(x: Tensor, axis: int | None, dtype: Any = None) -> tuple[Tensor, int]:
     """Without an axis, a cumulative operator runs through the flattened tensor."""
     x = x if dtype is None else x.to(dtype)
-    return (x.flatten(), 0) if axis is None else (x, axis)
+    return (x.flatten(), 0) if axis is None else (x, int(axis))
 
 
 def _running(extreme: Function) -> Function:
@@ -133,7 +133,7 @@ def _integral(rule: Function) -> Function:
 op("cumsum", lambda x, axis, dtype=None: torch.cumsum(*_along(x, axis, dtype), dtype=dtype))
 op(
     "cumprod",
-    lambda x, dim, dtype=None: torch.cumprod(*_along(x, dim), dtype=dtype or x.dtype),
+    lambda x, dim, dtype=None: torch.cumprod(*_along(x, dim, dtype), dtype=dtype or x.dtype),
     x=lambda x, dim: _factors(row_length(x, dim), x),
     dim=Axis(),
 )

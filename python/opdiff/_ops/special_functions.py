@@ -1,9 +1,12 @@
 """Exponentials, logarithms, trigonometry and the special functions."""
 
+from typing import Any
+
 import torch
 
 from opdiff._domains import Magnitude, Range
 from opdiff._ops.common import NONZERO, POSITIVE, PROBABILITY, WIDE, Tensor, floating
+from opdiff._ops.promotion import promoted
 from opdiff._records import op
 
 _MODERATE = Range(-4, 4)
@@ -19,13 +22,14 @@ op("log10", torch.log10, x=POSITIVE)
 op("log1p", torch.log1p, x=Range(-0.9, 4))
 op("sqrt", torch.sqrt, x=POSITIVE)
 op("rsqrt", torch.rsqrt, x=POSITIVE)
-op("logaddexp", lambda x, y: torch.logaddexp(floating(x), floating(y)), x=WIDE, y=WIDE)
+op("logaddexp", lambda x, y: torch.logaddexp(*promoted(floating(x), floating(y))), x=WIDE, y=WIDE)
 op("logit", lambda x, eps: torch.logit(x, eps or None), x=PROBABILITY)
 
 
 def _atan2(x: Tensor, y: Tensor) -> Tensor:
     # Paddle documents a float64 result for integers.
-    return torch.atan2(*(t if t.is_floating_point() else t.double() for t in (x, y)))
+    x, y = promoted(x, y)
+    return torch.atan2(x, y) if x.is_floating_point() else torch.atan2(x.double(), y.double())
 
 
 op("sin", torch.sin, x=WIDE)
@@ -45,11 +49,35 @@ op("sinc", torch.sinc, x=Magnitude(0.05, 4))
 op("deg2rad", torch.deg2rad, x=Range(-360, 360))
 op("rad2deg", torch.rad2deg, x=WIDE)
 
+
+class _Polygamma(torch.autograd.Function):
+    """PyTorch's trigamma has nine digits even in float64. Its zeta function has them all."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, n: int) -> Tensor:
+        ctx.save_for_backward(x)
+        ctx.n = n
+        result = torch.polygamma(n, x)
+        if n == 1 and x.dtype is torch.float64:
+            return torch.where(
+                (x > 0) & x.isfinite(), torch.special.zeta(2, x.clamp(min=0)), result
+            )
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return gradients[0] * _polygamma(ctx.saved_tensors[0], ctx.n + 1), None
+
+
+def _polygamma(x: Tensor, n: int) -> Tensor:
+    return _Polygamma.apply(x, n)
+
+
 op("erf", torch.erf, x=Range(-3, 3))
 op("erfinv", torch.erfinv, x=_INSIDE_UNIT)
 op("lgamma gammaln", torch.lgamma, x=_OFF_POLES)
-op("digamma", torch.digamma, x=_OFF_POLES)
-op("polygamma", lambda x, n: torch.polygamma(n, x), x=Range(0.5, 8), example="f32[3,5], 2")
+op("digamma", lambda x: _polygamma(x, 0), x=_OFF_POLES)
+op("polygamma", _polygamma, x=Range(0.5, 8), example="f32[3,5], 2")
 op(
     "multigammaln",
     torch.mvlgamma,

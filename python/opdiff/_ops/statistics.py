@@ -37,6 +37,10 @@ def _shared_by_ties(rows: Tensor, indices: Tensor) -> Tensor:
     return torch.where(chosen.isnan(), chosen.detach(), shared)
 
 
+def _nan_if_empty(rows: Tensor) -> Tensor:
+    return rows if rows.shape[-1] else torch.nn.functional.pad(rows, (0, 1), value=math.nan)
+
+
 def _middle(rows: Tensor, skips_nan: bool) -> tuple[Tensor, Tensor]:
     """The indices of each row's lower and upper middle element, or of a NaN that decides it."""
     order = rows.argsort(dim=-1, stable=True)
@@ -54,8 +58,7 @@ def _median(skips_nan: bool) -> Function:
         if mode == "avg" and not skips_nan and x.dtype is not torch.float64:
             x = x.to(torch.get_default_dtype())  # As documented, for median alone.
         rows, shape = as_rows(x, axis, keepdim)
-        if rows.shape[-1] == 0:
-            rows = torch.nn.functional.pad(rows, (0, 1), value=math.nan)
+        rows = _nan_if_empty(rows)
         lower, upper = _middle(rows, skips_nan)
         if mode == "min" and isinstance(axis, int):
             return pick(rows, settle_ties(rows, -1, lower, observed), shape)
@@ -71,9 +74,12 @@ def _quantile(function: Function) -> Function:
     def reference(x: Tensor, q: Any, axis: Any, keepdim: bool, interpolation: str) -> Tensor:
         rows, shape = as_rows(x, axis, keepdim)
         levels = listed(q)
-        result = function(
-            rows, torch.tensor(levels, dtype=x.dtype), -1, interpolation=interpolation
-        )
+        if rows.numel() == 0:
+            # PyTorch refuses an empty tensor.
+            result = _nan_if_empty(rows).sum(-1).expand(len(levels), *rows.shape[:-1])
+        else:
+            q = torch.tensor(levels, dtype=x.dtype)
+            result = function(rows, q, -1, interpolation=interpolation)
         # Paddle adds no axis for a list of one level.
         return result.reshape(shape if len(levels) == 1 else [len(levels), *shape])
 
