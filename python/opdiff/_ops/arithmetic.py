@@ -205,7 +205,7 @@ op("ceil", torch.ceil, x=WIDE)
 op("floor", torch.floor, x=WIDE)
 op("trunc", torch.trunc, input=WIDE)
 op("round", _round, x=Range(-200, 200))
-op("frac", lambda x: torch.frac(x) if x.is_floating_point() else torch.zeroslike(x), x=WIDE)
+op("frac", lambda x: x.frac() if x.is_floating_point() else x * 0, x=WIDE, example="f32[9]; i32[9]")
 op("nan_to_num", lambda x, nan, posinf, neginf: torch.nan_to_num(x, nan, posinf, neginf))
 
 op("real", torch.real, example="c64[3,5]")
