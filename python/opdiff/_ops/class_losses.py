@@ -1,0 +1,356 @@
+"""Losses over classes: cross entropy and its relatives."""
+
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from opdiff._domains import Arguments, Axis, Domain, Index, Range, Size, Slot
+from opdiff._ops.common import PROBABILITY, Tensor
+from opdiff._ops.loss_common import LOGITS, TARGET, WEIGHT, Labels, accumulable, reduced, same_shape
+from opdiff._records import op
+from opdiff._results import require
+
+
+def _distribution(slot: Slot, axis: int) -> Any:
+    mass = slot.uniform(0.05, 1)
+    return mass / mass.sum(axis, keepdims=True)
+
+
+def _is_soft(scores: Any, label: Any, soft_label: bool, smoothing: float | None) -> bool:
+    """With smoothing, the label's shape decides, whatever `soft_label` says."""
+    return tuple(label.shape) == tuple(scores.shape) if smoothing else bool(soft_label)
+
+
+class _HardOrSoftLabels(Labels):
+    def __init__(self, of: str) -> None:
+        super().__init__(of, "axis")
+        self._scores = of
+
+    def _soft(self, label: Slot, arguments: Arguments) -> bool:
+        flags = arguments["soft_label"], arguments["label_smoothing"]
+        return _is_soft(arguments[self._scores], label, *flags)
+
+    def ignored(self, arguments: Arguments) -> int | None:
+        # Smoothing makes the labels soft, and only hard ones may lie outside the classes.
+        return None if arguments["label_smoothing"] else super().ignored(arguments)
+
+    def limits(self, slot: Slot | None, arguments: Arguments) -> Any:
+        return None if slot and self._soft(slot, arguments) else super().limits(slot, arguments)
+
+    def choose(self, slot: Slot, arguments: Arguments) -> Any:
+        if not self._soft(slot, arguments):
+            return super().choose(slot, arguments)
+        mass = _distribution(slot, arguments["axis"])
+        return mass if slot.is_inexact else mass == mass.max(arguments["axis"], keepdims=True)
+
+
+class _Scores(Domain):
+    """Logits, or probabilities where the call applies no softmax."""
+
+    recipe = LOGITS.recipe
+
+    def choose(self, slot: Slot, arguments: Arguments) -> Any:
+        return LOGITS if arguments["use_softmax"] else _distribution(slot, arguments["axis"])
+
+
+def _with_class_axis(label: Tensor, scores: Tensor, axis: int) -> Tensor:
+    """Hard labels in the shape of the scores, but for one place along the classes' axis."""
+    label = label.unsqueeze(axis) if label.ndim == scores.ndim - 1 else label
+    shape = list(scores.shape)
+    shape[axis] = 1
+    if list(label.shape) != shape:
+        raise ValueError("there must be one label for each sample")
+    return label.long()
+
+
+def _class_losses(
+    log_p: Tensor,
+    label: Tensor,
+    axis: int,
+    ignore_index: int,
+    *,
+    soft: bool,
+    weight: Tensor = None,
+    smoothing: float = 0.0,
+) -> tuple[Tensor, Tensor]:
+    """Each sample's weighted loss and its weight, keeping the classes' axis."""
+    classes = log_p.shape[axis]
+    if weight is not None and weight.shape[-1] != classes:
+        raise ValueError("there must be one weight for each class")
+    if soft:
+        same_shape(log_p, label)
+        target = label.to(log_p.dtype)
+        counts = log_p.new_ones(())
+    else:
+        label = _with_class_axis(label, log_p, axis)
+        counts = label != ignore_index
+        label = label.where(counts, 0)
+        target = torch.zeros_like(log_p).scatter(axis, label, 1) if smoothing else None
+    if target is None:
+        loss = -log_p.gather(axis, label).where(counts, 0)
+        share = counts if weight is None else weight.reshape(-1)[label] * counts
+    else:
+        target = target * (1 - smoothing) + smoothing / max(classes, 1)
+        loss = -(target * log_p).sum(axis, keepdim=True)
+        share = counts
+        if weight is not None:
+            # Paddle weights a sample by its expected class weight; PyTorch weights each term.
+            share = counts * (target.movedim(axis, -1) * weight).sum(-1).unsqueeze(axis)
+    share = share.to(loss.dtype).expand_as(loss)
+    return loss * share, share
+
+
+def _cross_entropy(
+    input: Tensor,
+    label: Tensor,
+    weight: Tensor,
+    ignore_index: int,
+    reduction: str,
+    soft_label: bool,
+    axis: int,
+    use_softmax: bool,
+    label_smoothing: float,
+) -> Tensor:
+    if soft_label and ignore_index > 0:
+        raise ValueError("soft labels cannot be ignored")
+    log_p = accumulable(input).log_softmax(axis) if use_softmax else accumulable(input).log()
+    soft = _is_soft(input, label, soft_label, label_smoothing)
+    loss, share = _class_losses(
+        log_p, label, axis, ignore_index, soft=soft, weight=weight, smoothing=label_smoothing
+    )
+    if label.ndim < input.ndim and not label_smoothing:
+        loss = loss.squeeze(axis)
+    # Unlike PyTorch, Paddle documents a plain mean when ignore_index is negative, and gives 0
+    # when no sample counts.
+    if reduction == "mean" and input.numel() and (weight is not None or ignore_index >= 0):
+        total = share.sum()
+        return (loss.sum() / (total + (total == 0))).to(input.dtype)
+    return reduced(loss, reduction).to(input.dtype)
+
+
+op(
+    "F.cross_entropy",
+    _cross_entropy,
+    input=_Scores(),
+    label=_HardOrSoftLabels("input"),
+    weight=WEIGHT,
+    example="f32[6,5], i64[6]; f32[6,5], i64[6,1], f32[5], 2; f32[6,5], i64[6], ignore_index=255;"
+    'f32[2,5,3], i64[2,3], f32[5], axis=1, reduction="none";'
+    "f32[6,5], f32[6,5], f32[5], soft_label=True; f32[6,5], i64[6], label_smoothing=0.2;"
+    'f32[6,5], i64[6], use_softmax=False, reduction="sum"',
+)
+
+
+def _softmax_with_cross_entropy(
+    logits: Tensor,
+    label: Tensor,
+    soft_label: bool,
+    ignore_index: int,
+    numeric_stable_mode: bool,
+    return_softmax: bool,
+    axis: int,
+) -> Any:
+    log_p = accumulable(logits).log_softmax(axis)
+    loss = _class_losses(log_p, label, axis, ignore_index, soft=soft_label)[0].to(logits.dtype)
+    return (loss, log_p.exp().to(logits.dtype)) if return_softmax else loss
+
+
+op(
+    "F.softmax_with_cross_entropy",
+    _softmax_with_cross_entropy,
+    logits=LOGITS,
+    label=_HardOrSoftLabels("logits"),
+    axis=Axis("logits"),
+    example="f32[6,5], i64[6,1]; f32[2,5,3], f32[2,5,3], True, axis=1",
+)
+
+
+def _nll_loss(
+    input: Tensor, label: Tensor, weight: Tensor, ignore_index: int, reduction: str
+) -> Tensor:
+    loss, share = _class_losses(
+        accumulable(input), label, 1, ignore_index, soft=False, weight=weight
+    )
+    if reduction != "mean":
+        return reduced(loss.squeeze(1), reduction).to(input.dtype)
+    # Paddle gives 0 when no sample counts, PyTorch NaN.
+    total = share.sum()
+    return (loss.sum() / (total + (total == 0))).to(input.dtype)
+
+
+op(
+    "F.nll_loss",
+    _nll_loss,
+    input=Range(-6, 0),
+    label=Labels("input"),
+    weight=WEIGHT,
+    no_gradient={"weight": "Paddle treats class weights as constants"},
+    # Unreduced, because Paddle 3.3 writes past a reduced result for each ignored label.
+    example='f32[6,5], i64[6], reduction="none"; f32[2,5,3], i64[2,3], f32[5], 1, "none"',
+)
+
+
+def _multi_margin_loss(
+    input: Tensor, label: Tensor, p: int, margin: float, weight: Tensor, reduction: str
+) -> Tensor:
+    label = _with_class_axis(label, input, 1)
+    terms = (margin - input.gather(1, label) + input).relu() ** p
+    loss = terms.scatter(1, label, 0).mean(1)
+    # The weight rescales the sample, as in PyTorch; Paddle's formula misplaces it inside the power.
+    return reduced(loss if weight is None else loss * weight[label[:, 0]], reduction)
+
+
+op(
+    "F.multi_margin_loss",
+    _multi_margin_loss,
+    input=Range(-2, 2),
+    label=Index("input", 1),
+    weight=WEIGHT,
+    example="f32[6,5], i64[6]; f32[6,5], i64[6], 2, 0.5, f32[5]",
+)
+
+
+class _LabelSets(Index):
+    """Each row lists distinct classes, and is padded with -1."""
+
+    def choose(self, slot: Slot, arguments: Arguments) -> Any:
+        rows, classes = slot.shape
+        listed = np.arange(classes) < slot.integers(1, max(classes, 2), (rows, 1))
+        return np.where(listed, slot.uniform().argsort(kind="stable"), -1)
+
+
+op(
+    "F.multi_label_margin_loss",
+    lambda input, label, reduction: F.multilabel_margin_loss(
+        input, label.long(), reduction=reduction
+    ),
+    input=Range(-2, 2),
+    label=_LabelSets("input", 1),
+    example="f32[4,5], i64[4,5]",
+)
+
+
+def _dice_loss(input: Tensor, label: Tensor, epsilon: float) -> Tensor:
+    hits = input.gather(-1, _with_class_axis(label, input, -1)).flatten(1)
+    return (1 - 2 * hits.sum(1) / (input.flatten(1).sum(1) + hits.shape[1] + epsilon)).mean()
+
+
+op(
+    "F.dice_loss",
+    _dice_loss,
+    input=PROBABILITY,
+    label=Index("input", -1),
+    example="f32[3,4,5], i64[3,4,1]",
+)
+
+
+def _hsigmoid_loss(
+    input: Tensor,
+    label: Tensor,
+    num_classes: int,
+    weight: Tensor,
+    bias: Tensor,
+    path_table: Tensor,
+    path_code: Tensor,
+    is_sparse: bool,
+) -> Tensor:
+    if num_classes < 2:
+        raise ValueError("a tree needs two classes")
+    if path_table is None:
+        # A heap with root 1, whose leaves are the classes.
+        steps = (label.reshape(-1, 1) + num_classes) >> torch.arange(num_classes.bit_length())
+        path_table, path_code = (steps >> 1) - 1, steps & 1
+    on_path = (path_table >= 0).cumprod(1).bool()
+    nodes = path_table.where(on_path, 0)
+    logit = (weight[nodes] * input[:, None]).sum(-1)
+    if bias is not None:
+        logit = logit + bias.reshape(-1)[nodes]
+    loss = -F.logsigmoid(logit.where(path_code != 0, -logit))
+    return loss.where(on_path, 0).sum(1, keepdim=True)
+
+
+op(
+    "F.hsigmoid_loss",
+    _hsigmoid_loss,
+    label=Index(lambda num_classes: num_classes),
+    path_table=Index("weight"),
+    path_code=Index(lambda: 2),
+    example="f32[4,6], i64[4,1], 8, f32[7,6], f32[7,1];"
+    "f32[4,6], i64[4,1], 6, f32[5,6], None, i64[4,3], i64[4,3]",
+)
+
+
+def _adaptive_log_softmax_with_loss(
+    input: Tensor,
+    label: Tensor,
+    head_weight: Tensor,
+    tail_weights: list[list[Tensor]],
+    cutoffs: list[int],
+    head_bias: Tensor,
+) -> tuple[Tensor, Tensor]:
+    head = input @ head_weight
+    head = (head if head_bias is None else head + head_bias).log_softmax(-1)
+    shortlist = cutoffs[0]
+    log_p = [head[..., :shortlist]]
+    for cluster, (projection, classifier) in enumerate(tail_weights):
+        within = (input @ projection @ classifier).log_softmax(-1)
+        log_p.append(head[..., shortlist + cluster, None] + within)
+    output = torch.cat(log_p, -1).gather(-1, _with_class_axis(label, input, -1)).squeeze(-1)
+    return output, -output.mean()
+
+
+op(
+    "F.adaptive_log_softmax_with_loss",
+    _adaptive_log_softmax_with_loss,
+    label=Index(lambda cutoffs: cutoffs[-1]),
+    example="f32[16,8], i64[16], f32[8,3], [[f32[8,4], f32[4,2]]], [2,4], f32[3]",
+)
+
+
+def _label_smooth(label: Tensor, prior_dist: Tensor, epsilon: float) -> Tensor:
+    if not 0 <= epsilon <= 1:
+        raise ValueError("epsilon must lie in [0, 1]")
+    prior = 1 / max(label.shape[-1], 1) if prior_dist is None else prior_dist.reshape(-1)
+    return label * (1 - epsilon) + epsilon * prior
+
+
+op(
+    "F.label_smooth",
+    _label_smooth,
+    label=TARGET,
+    prior_dist=PROBABILITY,
+    no_gradient={"prior_dist": "Paddle treats the prior as a constant"},
+    example="f32[3,5]; f32[3,5], f32[1,5], 0.3",
+)
+
+
+def _class_center_sample(
+    label: Tensor, num_classes: int, num_samples: int, group: Any
+) -> tuple[Tensor, Tensor]:
+    if num_samples > num_classes or label.ndim != 1 or not label.numel():
+        raise ValueError("it takes a vector of labels, and no more samples than classes")
+    positive, remapped = label.unique(return_inverse=True)
+    shuffled = torch.randperm(num_classes, dtype=label.dtype)
+    negative = shuffled[~torch.isin(shuffled, positive)][: max(num_samples - len(positive), 0)]
+    return remapped.to(label.dtype), torch.cat([positive, negative])
+
+
+def _negative_centres(result: Any, label: Tensor, num_classes: int) -> dict[str, Tensor]:
+    remapped, centres = result
+    require((centres >= 0) & (centres < num_classes), "a centre is not a class")
+    require(len(centres.unique()) == len(centres), "a centre is sampled twice")
+    require((remapped >= 0) & (remapped < len(centres)), "a new label is not among the centres")
+    require(centres[remapped.long()] == label, "a new label does not point at its class")
+    return {"negative centres": centres[~torch.isin(centres, label)]}
+
+
+op(
+    "F.class_center_sample",
+    _class_center_sample,
+    random=_negative_centres,
+    label=Index(lambda num_classes: num_classes),
+    num_samples=Size(),
+    example="i64[30], 8, 2",
+)

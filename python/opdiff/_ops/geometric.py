@@ -1,0 +1,168 @@
+"""Segment reductions, message passing and neighbour sampling on graphs."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import torch
+
+from opdiff._domains import Arguments, Index, Size, Slot
+from opdiff._ops.common import NONZERO, Tensor, single
+from opdiff._records import op
+from opdiff._results import require
+
+_REDUCTIONS = {"sum": "sum", "mean": "sum", "max": "amax", "min": "amin"}
+_MESSAGES = {"add": torch.add, "sub": torch.sub, "mul": torch.mul, "div": torch.div}
+
+
+def _pooled(rows: Tensor, groups: Tensor, count: int, reduction: str) -> Tensor:
+    """A group without rows gives 0."""
+    if groups.shape != rows.shape[:1]:
+        raise ValueError("there must be one index for each row")
+    column = (-1, *[1] * (rows.ndim - 1))
+    index = groups.long().reshape(column).expand_as(rows)
+    pooled = rows.new_zeros(count, *rows.shape[1:]).scatter_reduce(
+        0, index, rows, _REDUCTIONS[reduction], include_self=False
+    )
+    if reduction != "mean":
+        return pooled
+    sizes = groups.bincount(minlength=count).clamp(min=1).reshape(column)
+    rounding = None if rows.is_floating_point() else "trunc"
+    return pooled.div(sizes, rounding_mode=rounding).to(rows.dtype)
+
+
+class _SegmentIds(Index):
+    """Sorted, with repeats and gaps. The result grows to hold the last, so none is too large."""
+
+    def limits(self, slot: Slot | None, arguments: Arguments) -> Any:
+        return None
+
+    def choose(self, slot: Slot, arguments: Arguments) -> Any:
+        return np.sort(slot.integers(0, slot.size // 2 + 2))
+
+
+def _segment(reduction: str) -> None:
+    def reference(data: Tensor, segment_ids: Tensor) -> Tensor:
+        count = int(segment_ids[-1]) + 1 if len(segment_ids) else 0
+        return _pooled(data, segment_ids, count, reduction)
+
+    op(
+        f"geometric.segment_{reduction} incubate.segment_{reduction}",
+        reference,
+        segment_ids=_SegmentIds("data"),
+        example="f32[8,3], i64[8]",
+    )
+
+
+for _reduction in _REDUCTIONS:
+    _segment(_reduction)
+
+
+def _receivers(x: Any, out_size: Any) -> int:
+    size = single(out_size)
+    return int(size if size is not None and size > 0 else x.shape[0])
+
+
+def _message(left: Tensor, right: Tensor, message_op: str) -> Tensor:
+    """Rows pair up, and the features after them broadcast. A vector has one feature a row."""
+    if len(left) != len(right):
+        raise ValueError("there must be one row for each edge")
+    rank = max(left.ndim, right.ndim, 2)
+    left, right = (t[(slice(None), *[None] * (rank - t.ndim))] for t in (left, right))
+    return _MESSAGES[message_op](left, right)
+
+
+def _rows(x: Tensor, index: Tensor) -> Tensor:
+    return x.index_select(0, index.long())
+
+
+_RECEIVING: dict[str, Any] = {
+    "src_index": Index("x"),
+    "dst_index": Index(_receivers),
+    "out_size": Size(2, 6),
+}
+
+
+op(
+    "geometric.send_u_recv",
+    lambda x, src_index, dst_index, reduce_op, out_size: _pooled(
+        _rows(x, src_index), dst_index, _receivers(x, out_size), reduce_op
+    ),
+    example='f32[5,3], i64[8], i64[8]; f32[5,3], i32[8], i32[8], "mean", 7',
+    **_RECEIVING,
+)
+op(
+    "geometric.send_ue_recv",
+    lambda x, y, src_index, dst_index, message_op, reduce_op, out_size: _pooled(
+        _message(_rows(x, src_index), y, message_op), dst_index, _receivers(x, out_size), reduce_op
+    ),
+    y=NONZERO,
+    example='f32[5,3], f32[8,3], i64[8], i64[8]; f32[5,3], f32[8], i64[8], i64[8], "div", "max"',
+    **_RECEIVING,
+)
+op(
+    "geometric.send_uv",
+    lambda x, y, src_index, dst_index, message_op: _message(
+        _rows(x, src_index), _rows(y, dst_index), message_op
+    ),
+    y=NONZERO,
+    src_index=Index("x"),
+    dst_index=Index("y"),
+    example='f32[5,3], f32[5,3], i64[8], i64[8], "mul"',
+)
+
+
+def _column_starts(slot: Slot, row: Slot) -> Any:
+    starts = np.sort(slot.integers(0, row.size + 1, (slot.size,)))
+    starts[0], starts[-1] = 0, row.size
+    return starts
+
+
+def _edges_into(colptr: Any, input_nodes: Tensor) -> list[Tensor]:
+    starts = torch.as_tensor(colptr).flatten().tolist()
+    return [torch.arange(starts[node], starts[node + 1]) for node in input_nodes.flatten().tolist()]
+
+
+def _sample_neighbors(
+    row: Tensor,
+    colptr: Any,
+    input_nodes: Tensor,
+    sample_size: int,
+    eids: Tensor,
+    return_eids: bool,
+    perm_buffer: Tensor,
+) -> list[Tensor]:
+    chosen = [
+        edges if sample_size < 0 else edges[torch.randperm(len(edges))[:sample_size]]
+        for edges in _edges_into(colptr, input_nodes)
+    ]
+    counts = torch.tensor([len(edges) for edges in chosen], dtype=torch.int32)
+    edges = torch.cat([torch.arange(0), *chosen])
+    return [row.flatten()[edges], counts, *([eids.flatten()[edges]] if return_eids else [])]
+
+
+def _sampled_neighbours(
+    result: Any, row: Tensor, colptr: Any, input_nodes: Tensor, sample_size: int, eids: Tensor
+) -> dict[str, Tensor]:
+    neighbours, counts, *ids = result
+    known = torch.stack([row.flatten(), *(eids.flatten() for _ in ids)], 1)
+    drawn = torch.stack([neighbours, *ids], 1).split(counts.tolist())
+    for edges, sample in zip(_edges_into(colptr, input_nodes), drawn, strict=True):
+        wanted = len(edges) if sample_size < 0 else min(sample_size, len(edges))
+        require(len(sample) == wanted, "a node has the wrong number of neighbours")
+        available, taken = (Counter(map(tuple, t.tolist())) for t in (known[edges], sample))
+        require(taken <= available, "a sampled edge is not the node's, or is taken twice")
+    return {"neighbours": neighbours}
+
+
+op(
+    "geometric.sample_neighbors",
+    _sample_neighbors,
+    random=_sampled_neighbours,
+    row=Index(lambda colptr: np.size(colptr) - 1),
+    colptr=Size(_column_starts),
+    input_nodes=Index(lambda colptr: np.size(colptr) - 1),
+    eids=Index("row", distinct=True),
+    perm_buffer=lambda slot: np.arange(slot.size),
+    example="i64[30], i64[7], i64[4], 30, eids=i64[30], return_eids=True",
+)
