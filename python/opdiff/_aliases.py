@@ -15,7 +15,8 @@ import torch
 
 from opdiff._allowlist import NAMESPACES, members
 from opdiff._binding import declared, signature_of
-from opdiff._c_ops import C_OPS, find_entry
+from opdiff._c_ops import C_OPS, find_entry, refusing_as_invalid
+from opdiff._domains import Constant
 from opdiff._namespaces import MISSING, Snapshot, look_up, namespace_of
 from opdiff._records import RECORDS, Function, Record
 
@@ -50,6 +51,7 @@ _OTHER_OPERATORS = {
 # Where a method's function may live, in order.
 _HOMES = ("", ".linalg", ".nn.functional", ".signal")
 CUSTOM_OPERATOR = f"{C_OPS}._run_custom_op"
+_INDEX_NAMES = re.compile(r"(^|_)(index|indices|idx|ids|labels?)$")
 _ATEN = re.compile(r"torch\.ops\.aten\.((?!__)\w+)(?:\.((?!__)\w+))?")
 
 
@@ -165,6 +167,10 @@ class Aliases:
             or member == "__setitem__"
             or _operator(member)[1] == "i"
         )
+        if record is None and namespace == C_OPS:
+            record = _harmless_indices(api)
+        elif record and namespace == C_OPS and function is not MISSING and _is_public(record):
+            function = refusing_as_invalid(function)
         signature = self._signature(api, record)
         return Alias(
             None if function is MISSING else function, record, signature, is_method, in_place
@@ -210,6 +216,17 @@ class Aliases:
         if own is None:
             return _reflected(primary) if form == "r" else _without(primary, "observed")
         return _renamed(own, primary)
+
+
+def _is_public(record: Record) -> bool:
+    return not record.name.startswith((C_OPS, "custom."))
+
+
+def _harmless_indices(api: str) -> Record | None:
+    """For an entry without a record, whose kernel would follow arbitrary indices out of bounds."""
+    entry = find_entry(api.rpartition(".")[2])
+    names = [name for name in (entry.types if entry else ()) if _INDEX_NAMES.search(name)]
+    return Record((api,), domains=dict.fromkeys(names, Constant(0))) if names else None
 
 
 def _swallows(record: Record, signature: Signature, public: Signature) -> bool:

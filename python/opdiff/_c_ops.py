@@ -5,13 +5,15 @@ Python cannot see an entry's parameters, so they are read from the C++ headers t
 
 import keyword
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from inspect import Parameter, Signature
 from pathlib import Path
+from typing import Any
 
 from opdiff._namespaces import MISSING, look_up
+from opdiff._refusal import Reason, Refusal, describe
 
 C_OPS = "paddle._C_ops"
 
@@ -39,6 +41,8 @@ _SAME_OUTPUTS = re.compile(r"cummax|cummin|eigh?|kthvalue|mode|svd|topk|moe_unpe
 # The same parameters, but the function does more than to call the entry.
 _DIFFERENT = {
     "increment": "the function works in place",
+    "var": "the entry goes by `correction`, whatever `unbiased` is",
+    "renorm": "the function wraps a negative axis, on which the entry fails badly",
     "shape": "the function calls shape64",
 }
 _PARAMETER = re.compile(r"(?:const )?(.+?)&? (\w+)(?: = .*)?")
@@ -103,7 +107,23 @@ def _reads(cpp_type: str, kind: str) -> bool:
         return kind in ("l" if "vector" in cpp_type else "lLT")
     if cpp_type == "DataType":
         return kind in "d-"
-    return kind != "-" and (cpp_type == "Scalar" or kind not in "TLl")
+    return kind not in "-TLl"
+
+
+def refusing_as_invalid(entry: Callable[..., Any]) -> Callable[..., Any]:
+    """For an entry with a borrowed record, whose reference cannot vouch that a call is legal.
+
+    The public function may broadcast, expand a list or wrap an axis before it calls the entry.
+    """
+
+    def call(*positional: Any, **keywords: Any) -> Any:
+        try:
+            return entry(*positional, **keywords)
+        except (IndexError, SystemError, ValueError) as error:
+            message = f"{describe(error)}\nAn entry may take less than its public function does."
+            raise Refusal(Reason.BAD_CALL, message) from None
+
+    return call
 
 
 @cache
