@@ -1,0 +1,243 @@
+"""Entries of `paddle._C_ops` that no public function matches. The names are its headers'."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+from opdiff._domains import Index, Range, Scalar, Size
+from opdiff._ops.common import Tensor, elements
+from opdiff._ops.fused_layers import swiglu
+from opdiff._ops.fusion import demand, inference_only, wide
+from opdiff._records import op
+from opdiff._refusal import Reason, Refusal
+from opdiff._results import UNSPECIFIED
+
+op(
+    "_C_ops.squared_l2_norm",
+    lambda x: wide(x).square().sum().reshape(1).to(x.dtype),
+)
+op(
+    "_C_ops.full_",
+    lambda output, shape, value, dtype: (
+        torch.full(shape, value).to(dtype)
+        if isinstance(value, int)
+        else torch.full(shape, value, dtype=torch.float64).to(dtype)
+    ),
+    value=Scalar(-4, 4),
+    shape=Size(lambda output: output.shape),
+    no_gradient={"output": "it is overwritten"},
+    example="f32[2,3], [2,3], 1.5, Dtype(float32), Place(cpu)",
+)
+
+
+def _cumsum(x: Tensor, axis: int, flatten: bool, exclusive: bool, reverse: bool) -> Tensor:
+    values = x.flatten() if flatten else x
+    values = values.flip(axis) if reverse else values
+    # Unlike the public function, the entry keeps narrow integers narrow.
+    sums = values.cumsum(axis, dtype=x.dtype)
+    if exclusive:
+        sums = sums.roll(1, axis).index_fill(axis, torch.tensor([0]), 0)
+    return sums.flip(axis) if reverse else sums
+
+
+op(
+    "_C_ops.cumsum",
+    _cumsum,
+    example="f32[3,5], 1, False, True, True; i32[3,5], 0, True, False, False",
+)
+
+
+def _embedding(x: Tensor, weight: Tensor, padding_idx: int, sparse: bool) -> Tensor:
+    # Here -1 means no padding row, not the last row.
+    return functional.embedding(x, weight).where((x != padding_idx)[..., None], 0)
+
+
+op(
+    "_C_ops.embedding",
+    _embedding,
+    x=Index("weight"),
+    output_elements=lambda x, weight: x.size * weight.shape[1],
+    example="i64[20], f32[4,3], -1, False; i64[20], f32[4,3], 2, False",
+)
+
+
+def _gradients(forward: Callable[..., Tensor], inputs: list[Tensor], seed: Tensor) -> list[Tensor]:
+    leaves = [wide(x).detach().requires_grad_() for x in inputs]
+    found = torch.autograd.grad(forward(*leaves), leaves, wide(seed))
+    return [gradient.to(x.dtype) for gradient, x in zip(found, inputs, strict=True)]
+
+
+def _matmul_grad(
+    x: Tensor, y: Tensor, out_grad: Tensor, transpose_x: bool, transpose_y: bool
+) -> list[Tensor]:
+    def product(a: Tensor, b: Tensor) -> Tensor:
+        return (a.mT if transpose_x and a.ndim > 1 else a) @ (
+            b.mT if transpose_y and b.ndim > 1 else b
+        )
+
+    return _gradients(product, [x, y], out_grad)
+
+
+_BACKWARD_KERNEL = "the operator is itself a backward kernel"
+
+op(
+    "_C_ops.matmul_grad",
+    _matmul_grad,
+    signature=lambda x, y, out_grad, transpose_x, transpose_y: ...,
+    no_gradient=dict.fromkeys(("x", "y", "out_grad"), _BACKWARD_KERNEL),
+    example="f32[2,3,4], f32[5,4], f32[2,3,5], False, True",
+)
+op(
+    "_C_ops.swiglu_grad",
+    lambda x, y, out_grad: (
+        [*_gradients(swiglu, [x], out_grad), UNSPECIFIED]
+        if y is None
+        else _gradients(swiglu, [x, y], out_grad)
+    ),
+    signature=lambda x, y, out_grad: ...,
+    x=Range(-4, 4),
+    no_gradient=dict.fromkeys(("x", "y", "out_grad"), _BACKWARD_KERNEL),
+    example="f32[3,8], None, f32[3,4]; f32[3,4], f32[3,4], f32[3,4]",
+)
+
+
+def _linear_parameter_gradients(
+    x: Tensor, dout: Tensor, dweight: Tensor, dbias: Tensor, multi_precision: bool, has_bias: bool
+) -> list[Tensor]:
+    def added(earlier: Tensor, gradient: Tensor) -> Tensor:
+        if earlier is None:
+            return gradient if multi_precision else gradient.to(dout.dtype)
+        return earlier.copy_(wide(earlier) + gradient)
+
+    rows, row_gradients = (wide(t).reshape(-1, t.shape[-1]) for t in (x, dout))
+    return [
+        added(dweight, rows.T @ row_gradients),
+        added(dbias, row_gradients.sum(0)) if has_bias else UNSPECIFIED,
+    ]
+
+
+op(
+    "_C_ops.fused_linear_param_grad_add",
+    _linear_parameter_gradients,
+    mutates=["dweight", "dbias"],
+    no_gradient=dict.fromkeys(("x", "dout", "dweight", "dbias"), _BACKWARD_KERNEL),
+    example="bf16[6,4], bf16[6,5], f32[4,5], None, True, False",
+)
+
+
+def _adamw(
+    param: Tensor,
+    grad: Tensor,
+    learning_rate: Tensor,
+    moment1: Tensor,
+    moment2: Tensor,
+    moment2_max: Tensor,
+    beta1_pow: Tensor,
+    beta2_pow: Tensor,
+    master_param: Tensor,
+    skip_update: Tensor,
+    beta1: float,
+    beta2: float,
+    epsilon: float,
+    lr_ratio: float,
+    coeff: float,
+    with_decay: bool,
+    lazy_mode: bool,
+    min_row_size_to_use_multithread: int,
+    multi_precision: bool,
+    use_global_beta_pow: bool,
+    amsgrad: bool,
+) -> list[Tensor]:
+    state = [param, moment1, moment2, moment2_max, beta1_pow, beta2_pow, master_param]
+    outputs = [UNSPECIFIED if tensor is None else tensor for tensor in state]
+    if skip_update is not None and skip_update.item():
+        return outputs
+    rate = learning_rate.item() * lr_ratio
+    first = beta1 * wide(moment1) + (1 - beta1) * wide(grad)
+    second = beta2 * wide(moment2) + (1 - beta2) * wide(grad).square()
+    moment1.copy_(first)
+    moment2.copy_(second)
+    if amsgrad:
+        second = torch.maximum(second, wide(moment2_max))
+        moment2_max.copy_(second)
+    step = first / (1 - beta1_pow.item()) / ((second / (1 - beta2_pow.item())).sqrt() + epsilon)
+    weights = master_param if multi_precision else param
+    weights.copy_(wide(weights) * (1 - rate * coeff * with_decay) - rate * step)
+    param.copy_(weights)
+    if not use_global_beta_pow:
+        beta1_pow *= beta1
+        beta2_pow *= beta2
+    return outputs
+
+
+def _call_adamw(
+    function: Callable[..., Any], positional: list[Any], param: Any, learning_rate: Any
+) -> Any:
+    try:
+        return function(*positional)
+    except ValueError as error:
+        # Builds differ in the dtype that they want the learning rate in.
+        if learning_rate.dtype != param.dtype and "(float64) currently contained" in str(error):
+            raise Refusal(Reason.UNSUPPORTED, "this build takes no float64 learning rate") from None
+        raise
+
+
+_ADAM_STATE = "param moment1 moment2 moment2_max beta1_pow beta2_pow master_param"
+
+op(
+    "_C_ops.adamw_",
+    _adamw,
+    invoke=_call_adamw,
+    # Large, so that an error in the step shows beside the parameter.
+    learning_rate=Range(0.1, 0.5),
+    moment2=Range(0.05, 1),
+    moment2_max=Range(0.05, 1),
+    beta1_pow=Range(0.3, 0.9),
+    beta2_pow=Range(0.3, 0.9),
+    beta1=Scalar(0.8, 0.95),
+    beta2=Scalar(0.9, 0.999),
+    epsilon=Scalar(1e-8, 1e-6),
+    mutates=_ADAM_STATE.split(),
+    no_gradient=inference_only(f"grad learning_rate {_ADAM_STATE}"),
+    example="f32[20], f32[20], f32[1], f32[20], f32[20], None, f32[1], f32[1], None, None, 0.9,"
+    " 0.95, 1e-8, 1.0, 0.1, True, False, 1000, False, False, False",
+)
+
+
+def _conv2d(
+    input: Tensor,
+    filter: Tensor,
+    strides: list[int],
+    paddings: list[int],
+    padding_algorithm: str,
+    dilations: list[int],
+    groups: int,
+    data_format: str,
+) -> Tensor:
+    demand(padding_algorithm in ("EXPLICIT", "SAME", "VALID"), "there is no such padding")
+    x = input.movedim(-1, 1) if data_format == "NHWC" else input
+    edges = list(paddings) if len(paddings) == 4 else [p for p in paddings for _ in range(2)]
+    if padding_algorithm != "EXPLICIT":
+        edges = [0] * 4
+    if padding_algorithm == "SAME":
+        # Paddle sets the dilations to 1 with this padding.
+        dilations = [1, 1]
+        for axis, stride in enumerate(strides):
+            total = max(-x.shape[2 + axis] % stride + filter.shape[2 + axis] - stride, 0)
+            edges[2 * axis : 2 * axis + 2] = total // 2, total - total // 2
+    x = functional.pad(x, [*edges[2:], *edges[:2]])
+    out = functional.conv2d(x, filter, None, strides, 0, dilations, groups)
+    return out.movedim(1, -1) if data_format == "NHWC" else out
+
+
+op(
+    "_C_ops.conv2d",
+    _conv2d,
+    output_elements=lambda input, filter, strides, groups: (
+        input.size / max(filter.shape[1] * groups, 1) * filter.shape[0] / elements(strides)
+    ),
+    example='f32[2,4,7,8], f32[6,2,3,2], [2,1], [1,2,0,1], "EXPLICIT", [1,2], 2, "NCHW";'
+    'f32[1,7,8,3], f32[4,3,3,4], [2,3], [0,0], "SAME", [1,1], 1, "NHWC"',
+)

@@ -1,0 +1,199 @@
+"""Quantised weights, and float8 in blocks."""
+
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+from opdiff._domains import Range, Slot
+from opdiff._ops.common import POSITIVE, Tensor, as_dtype
+from opdiff._ops.fusion import FUSED, affine, demand, inference_only, no_reference, rounded, wide
+from opdiff._records import op
+
+_BITS = {"weight_only_int8": 8, "weight_only_int4": 4}
+_VOLTA = 70
+_TILE = 64
+_FLOAT8_BLOCK = 128
+
+
+def _storage_order(rows: int, columns: int, bits: int, arch: int | None) -> Tensor:
+    """For each stored item, its place in the row-major matrix: tensor cores want them interleaved.
+
+    Without `arch`, the device is taken to be newer than Volta.
+    """
+    places = torch.arange(rows * columns)
+    if arch == _VOLTA:
+        return places.reshape(-1, 16 // bits, 2).mT.flatten()
+    group = 16 // bits
+    tiles = places.reshape(rows // _TILE, _TILE // 8 // group, group, 8, columns // group, group)
+    return tiles.permute(4, 0, 5, 1, 3, 2).flatten()
+
+
+def _packed(levels: Tensor, bits: int, arch: int | None) -> Tensor:
+    rows, columns = levels.shape
+    items = levels.flatten()[_storage_order(rows, columns, bits, arch)].int() + 2 ** (bits - 1)
+    items = items[::2] + 16 * items[1::2] if bits == 4 else items
+    return items.to(torch.uint8).view(torch.int8).reshape(columns * bits // 8, rows)
+
+
+def _unpacked(weight: Tensor, bits: int, arch: int | None) -> Tensor:
+    columns, rows = weight.shape[0] * 8 // bits, weight.shape[1]
+    items = weight.flatten().int() & 255
+    items = torch.stack([items & 15, items >> 4], 1).flatten() if bits == 4 else items
+    levels = torch.empty_like(items)
+    levels[_storage_order(rows, columns, bits, arch)] = items - 2 ** (bits - 1)
+    return levels.reshape(rows, columns)
+
+
+def _per_row(scale: Tensor, rows: int, group_size: int) -> Tensor:
+    demand(group_size in (-1, 64, 128), "the group size must be -1, 64 or 128")
+    return wide(scale if group_size == -1 else scale.repeat_interleave(group_size, 0)[:rows])
+
+
+def _block_maxima(x: Tensor, height: int, width: int) -> Tensor:
+    padded = functional.pad(wide(x).abs(), (0, -x.shape[1] % width, 0, -x.shape[0] % height))
+    blocks = padded.reshape(padded.shape[0] // height, height, padded.shape[1] // width, width)
+    return blocks.amax((1, 3))
+
+
+def _weight_quantize(
+    x: Tensor, algo: str, arch: int | None, group_size: int, observed: Any
+) -> list[Tensor]:
+    if algo in ("w4a8", "w4afp8"):
+        no_reference(f"the layout of {algo}")
+    rows, columns = x.shape
+    demand(rows % _TILE == 0 and columns % 16 == 0, "the shape must be a multiple of [64, 16]")
+    plain = algo == "llm.int8"
+    bits = 8 if plain else _BITS[algo]
+    if group_size == -1:
+        largest = wide(x).abs().amax(0) if rows else wide(x).sum(0)
+    else:
+        largest = _block_maxima(x, group_size, 1)
+    scale = largest / (2 ** (bits - 1) - 1)
+    exact = (wide(x) / _per_row(scale, rows, group_size)).nan_to_num(0)
+    seen = None
+    if observed and observed[0] is not None and observed[0].shape == (columns * bits // 8, rows):
+        seen = observed[0].T if plain else _unpacked(observed[0], bits, arch)
+    levels = rounded(exact, seen, x.dtype)
+    if plain:
+        return [levels.T.to(torch.int8), scale]
+    return [_packed(levels, bits, arch), scale.to(x.dtype)]
+
+
+op(
+    "nn.quant.weight_quantize",
+    _weight_quantize,
+    no_gradient=inference_only("x"),
+    example='f16[128,32], arch=80; f16[64,32], arch=70; f16[128,32], "weight_only_int8", 80, 64',
+)
+
+
+def _dequantised(
+    weight: Tensor, scale: Tensor, bits: int, arch: int | None, group_size: int
+) -> Tensor:
+    return _unpacked(weight, bits, arch) * _per_row(scale, weight.shape[1], group_size)
+
+
+def _weight_only_linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    weight_scale: Tensor,
+    weight_dtype: str,
+    arch: int | None,
+    group_size: int,
+) -> Tensor:
+    bits = _BITS[f"weight_only_{weight_dtype}"]
+    product = wide(x) @ _dequantised(weight, weight_scale, bits, arch, group_size)
+    return affine(product, bias=bias).to(x.dtype)
+
+
+_WEIGHT_SCALE = Range(0.002, 0.02)
+
+op(
+    "nn.quant.weight_only_linear",
+    _weight_only_linear,
+    weight=Range(-128, 127),
+    weight_scale=_WEIGHT_SCALE,
+    no_gradient=dict.fromkeys(("bias", "weight_scale"), "it is part of the frozen weights"),
+    output_elements=lambda x, weight: x.size / max(x.shape[-1], 1) * weight.shape[0] * 2,
+    example='f16[3,64], i8[32,64], f16[32], f16[32]; f16[3,64], i8[16,64], None, f16[32], "int4"',
+)
+
+
+def _spread(per_block: Tensor, shape: tuple[int, int], height: int) -> Tensor:
+    full = per_block.repeat_interleave(height, 0).repeat_interleave(_FLOAT8_BLOCK, 1)
+    return full[: shape[0], : shape[1]]
+
+
+def _with_padding(scales: Tensor, observed: Tensor) -> Tensor:
+    """Paddle pads the rows to a multiple of four, with anything."""
+    padded = functional.pad(scales, (0, 0, 0, -len(scales) % 4))
+    if observed is not None and observed.shape == padded.shape:
+        padded[len(scales) :] = observed[len(scales) :]
+    return padded
+
+
+def _quant_blockwise(
+    x: Tensor,
+    epsilon: float,
+    input_transpose: bool,
+    output_scale_transpose: bool,
+    return_transpose_only: bool,
+    using_pow2_scale: bool,
+    quant_method: str,
+    observed: Any,
+) -> list[Tensor]:
+    height = {"1x128": 1, "128x128": _FLOAT8_BLOCK}[quant_method]
+
+    demand(height == 1 or not x.shape[0] % height + x.shape[1] % height, "blocks must be whole")
+
+    def quantised(matrix: Tensor, place: int) -> list[Tensor]:
+        largest = _block_maxima(matrix, height, _FLOAT8_BLOCK).clamp(min=epsilon)
+        factor = (torch.finfo(torch.float8_e4m3fn).max / largest).where(largest != 0, 1)
+        if using_pow2_scale:
+            factor = torch.ldexp(torch.ones_like(factor), factor.frexp().exponent - 1)
+        values = (wide(matrix) * _spread(factor, matrix.shape, height)).to(torch.float8_e4m3fn)
+        scales = 1 / factor
+        if height == 1:
+            seen = observed[place] if observed and len(observed) > 1 else None
+            scales = _with_padding(
+                scales, seen.T if output_scale_transpose and seen is not None else seen
+            )
+        return [values, scales.T if output_scale_transpose else scales]
+
+    if not input_transpose:
+        return quantised(x, 1)
+    return ([] if return_transpose_only else quantised(x, 1)) + quantised(x.T, -1)
+
+
+op(
+    f"{FUSED}.fp8_quant_blockwise",
+    _quant_blockwise,
+    # Rows of different magnitudes, so that the blocks have different scales.
+    x=lambda slot: slot.uniform(-1, 1) * 2.0 ** slot.integers(-4, 4, (slot.shape[0], 1)),
+    no_gradient=inference_only("x"),
+    example='bf16[4,256]; bf16[128,256], input_transpose=True, quant_method="128x128"',
+)
+
+
+def _act_dequant(x: Tensor, x_scale: Tensor) -> Tensor:
+    if not x_scale.is_floating_point():
+        # Each int32 holds four biased exponents.
+        x_scale = torch.exp2(wide(x_scale.contiguous().view(torch.uint8)) - 127)
+    return (wide(x) * _spread(wide(x_scale), x.shape, 1)).to(as_dtype("bfloat16"))
+
+
+def _block_scales(slot: Slot) -> Any:
+    if slot.is_inexact:
+        return POSITIVE
+    return sum(slot.integers(120, 128) << shift for shift in (0, 8, 16, 24))
+
+
+op(
+    f"{FUSED}.fused_act_dequant",
+    _act_dequant,
+    x_scale=_block_scales,
+    no_gradient=inference_only("x x_scale"),
+    example="f8[4,256], f32[4,2]; f8[4,512], i32[4,1]",
+)
