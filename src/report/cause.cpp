@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "report/crash_site.h"
 #include "report/details.h"
 #include "report/pattern.h"
 #include "report/traits.h"
@@ -15,33 +16,8 @@ namespace {
 constexpr size_t kNone = std::string_view::npos;
 constexpr size_t kLongestPattern = 240;
 
-// A crash passes through these on its way from the code at fault.
-constexpr std::array<std::string_view, 7> kBystanders = {
-    "libc.so", "libc-", "libstdc++", "libgcc_s", "libpthread", "ld-linux", "linux-vdso"};
-
 std::string_view before(std::string_view text, std::string_view mark) {
   return text.substr(0, text.find(mark));
-}
-
-// "void phi::Foo<float>(int)" gives "phi::Foo", which all dtypes and builds share.
-std::string_view function_name(std::string_view symbol) {
-  symbol = symbol.substr(0, symbol.find_first_of("<("));
-  return symbol.substr(symbol.rfind(' ') + 1);
-}
-
-std::string crash_site(const std::string& native_stack) {
-  std::string nameless;
-  for (const std::string& frame : split(native_stack, '\n')) {
-    const size_t colon = frame.find(": ");
-    const auto passed = [&](std::string_view library) { return frame.starts_with(library); };
-    if (colon == kNone || std::any_of(kBystanders.begin(), kBystanders.end(), passed)) continue;
-    // From the interpreter on, every crash looks the same.
-    if (!nameless.empty() && contains(frame.substr(0, colon), "python")) break;
-    const std::string_view name = function_name(std::string_view(frame).substr(colon + 2));
-    if (!name.empty() && name[0] != '+') return std::string(name);
-    if (nameless.empty()) nameless = frame.substr(0, colon);
-  }
-  return nameless;
 }
 
 // "gradient of x: 3 of 100 elements differ; ..." gives "gradient of x:".
@@ -71,8 +47,8 @@ std::string variant_of(const Outcome& outcome, const std::optional<Case>& call) 
   if (outcome.kind != Kind::value && outcome.kind != Kind::nonfinite) return "";
   const auto dtype = dtype_named(main_dtype(*call));
   if (!dtype) return "";
-  if (is_complex(*dtype)) return "complex";
-  if (!is_inexact(*dtype)) return "integers";
+  if (is_complex(*dtype)) return "complex input";
+  if (!is_inexact(*dtype)) return "integer input";
   return size_of(*dtype) <= 2 ? "low precision" : "";
 }
 
@@ -99,16 +75,21 @@ std::string_view headline(std::string_view message) {
 
 Cause cause_of(const Row& row, const std::optional<Case>& call) {
   const Outcome& outcome = row.outcome;
-  const bool crashed = outcome.verdict == Verdict::crash || outcome.verdict == Verdict::flaky;
-  return {operator_of(row),
-          row.check,
-          outcome.verdict,
-          outcome.kind,
-          outcome.stage,
-          outcome.side,
-          message_pattern(outcome),
-          crashed ? crash_site(text_detail(outcome.details, "native_stack")) : "",
-          variant_of(outcome, call)};
+  Cause cause{operator_of(row), row.check, outcome.verdict, outcome.kind};
+  if (outcome.verdict == Verdict::crash || outcome.verdict == Verdict::flaky) {
+    const CrashSite site = crash_site(text_detail(outcome.details, "native_stack"));
+    // The fault is an earlier stray write. When and where the allocator trips over it is chance.
+    if (site.in_allocator && is_finding(outcome)) {
+      cause.variant = kCorruptedHeap;
+      return cause;
+    }
+    cause.site = site.function;
+  }
+  cause.stage = outcome.stage;
+  cause.side = outcome.side;
+  cause.message = message_pattern(outcome);
+  cause.variant = variant_of(outcome, call);
+  return cause;
 }
 
 int severity(Verdict verdict, std::optional<Kind> kind) {

@@ -8,6 +8,8 @@
 
 namespace opdiff {
 
+inline constexpr std::string_view kCorruptedHeap = "corrupted heap";
+
 struct Cause {
   std::string operator_name;
   std::string check;

@@ -13,6 +13,7 @@ namespace {
 constexpr size_t kMostTraits = 40;
 constexpr size_t kMostNamed = 3;
 constexpr size_t kMostCombinations = 512;
+constexpr double kLeastTellingSize = 256;
 
 class Contrast {
  public:
@@ -21,7 +22,8 @@ class Contrast {
   }
 
   void add_pass(const std::vector<std::string>& traits, double elements) {
-    uint64_t mask = elements >= group_->elements ? bit(traits_.size()) : 0;
+    const bool as_large = elements >= group_->elements || group_->elements < kLeastTellingSize;
+    uint64_t mask = as_large ? bit(traits_.size()) : 0;
     for (size_t i = 0; i < traits_.size(); ++i) {
       if (std::find(traits.begin(), traits.end(), traits_[i]) != traits.end()) mask |= bit(i);
     }
@@ -47,7 +49,7 @@ class Contrast {
       left = passes_with(chosen);
       named.push_back(traits_[best]);
     }
-    if (named.empty()) return;
+    if (named.empty() || left * 3 > total) return;
     group_->contrast =
         fmt::format("{} ({} of {})", fmt::join(named, " and "),
                     left == 0 ? "none" : with_commas(left), counted(total, "passing case"));

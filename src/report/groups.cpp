@@ -73,7 +73,7 @@ std::vector<Group> Grouper::ranked() && {
 std::string title_of(const Group& group) {
   const Cause& cause = group.cause;
   return fmt::format("{}: {}{}{}", cause.operator_name.empty() ? "(no API)" : cause.operator_name,
-                     verdict_phrase(group.smallest.outcome),
+                     verdict_phrase({cause.verdict, cause.kind, cause.stage, cause.side}),
                      cause.variant.empty() ? "" : ", " + cause.variant,
                      cause.check == "accuracy" ? "" : " [" + cause.check + "]");
 }

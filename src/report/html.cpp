@@ -87,7 +87,7 @@ Json group_json(const Group& group, const NextSteps& next_steps) {
   item["check"] = clipped(row.check);
   item["verdict"] = name_of(row.outcome.verdict);
   item["kind"] = row.outcome.kind ? name_of(*row.outcome.kind) : "";
-  item["stage"] = row.outcome.stage ? name_of(*row.outcome.stage) : "";
+  item["stage"] = group.cause.stage ? name_of(*group.cause.stage) : "";
   item["variant"] = group.cause.variant;
   item["count"] = group.count;
   item["known"] = clipped(group.label);

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "check/checks.h"
+#include "report/crash_site.h"
 #include "report/details.h"
 #include "report/escape.h"
 #include "report/pattern.h"
@@ -90,6 +91,12 @@ bool concerns(const Known::Entry& entry, const Row& row) {
          });
 }
 
+bool matches_a_line(std::string_view pattern, std::string_view text) {
+  const std::vector<std::string> lines = split(text, '\n');
+  return std::any_of(lines.begin(), lines.end(),
+                     [&](const std::string& line) { return matches_part(pattern, line); });
+}
+
 bool accepts(const Known::Entry& entry, const Outcome& outcome) {
   return (is_finding(outcome) || entry.patterns.contains("verdict")) &&
          allows(entry, "verdict", name_of(outcome.verdict)) &&
@@ -97,7 +104,7 @@ bool accepts(const Known::Entry& entry, const Outcome& outcome) {
          allows(entry, "stage", outcome.stage ? name_of(*outcome.stage) : "") &&
          allows(entry, "message", outcome.message, matches_part) &&
          (!entry.patterns.contains("stack") ||
-          allows(entry, "stack", text_detail(outcome.details, "native_stack"), matches_part));
+          allows(entry, "stack", text_detail(outcome.details, "native_stack"), matches_a_line));
 }
 
 // YAML cannot hold every byte, but a star matches them all.
@@ -111,10 +118,11 @@ std::string quoted_pattern(std::string pattern) {
 
 std::string entry_for(const Group& group) {
   const Cause& cause = group.cause;
+  const bool heap = cause.variant == kCorruptedHeap;
   std::string text =
       fmt::format("- api: {}\n  check: {}\n  verdict: {}\n",
                   yaml_quoted(cause.operator_name.empty() ? "*" : cause.operator_name), cause.check,
-                  name_of(cause.verdict));
+                  heap ? "[crash, flaky]" : name_of(cause.verdict));
   const auto add = [&](std::string_view key, std::string_view value) {
     text += fmt::format("  {}: {}\n", key, value);
   };
@@ -122,6 +130,7 @@ std::string entry_for(const Group& group) {
   if (cause.stage) add("stage", name_of(*cause.stage));
   if (!group.dtypes.empty()) add("dtypes", fmt::format("[{}]", fmt::join(group.dtypes, ", ")));
   if (!cause.message.empty()) add("message", quoted_pattern(cause.message));
+  if (heap) add("stack", fmt::format("[\"{}\"]", fmt::join(kAllocatorFrames, "\", \"")));
   if (!cause.site.empty()) add("stack", quoted_pattern(cause.site));
   return text;
 }

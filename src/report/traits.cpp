@@ -38,13 +38,18 @@ std::string argument_name(const Case& call, size_t index) {
   return keyword.empty() ? fmt::format("argument {}", index + 1) : keyword;
 }
 
-bool holds_negative(const Value& value) {
-  bool negative = false;
-  for_each_value(value, [&](const Value& item) {
-    negative |= (item.as<int64_t>() && *item.as<int64_t>() < 0) ||
-                (item.as<double>() && *item.as<double>() < 0);
-  });
-  return negative;
+template <class Test>
+bool holds(const Value& value, Test test) {
+  bool found = false;
+  for_each_value(value, [&](const Value& item) { found |= test(item); });
+  return found;
+}
+
+bool is_tensor(const Value& value) { return value.as<TensorRef>() != nullptr; }
+
+bool is_negative(const Value& value) {
+  return (value.as<int64_t>() && *value.as<int64_t>() < 0) ||
+         (value.as<double>() && *value.as<double>() < 0);
 }
 
 }  // namespace
@@ -89,13 +94,16 @@ std::vector<std::string> traits_of(const Case& call) {
     const Value& value = call.arguments[i].value;
     const std::string name = argument_name(call, i);
     if (const auto* tensor = value.as<TensorRef>()) {
-      weaker.push_back(name + " as a tensor");
-      weaker.push_back(
-          fmt::format("{} of rank {}", name, call.tensors[tensor->index].shape.size()));
+      const size_t rank = call.tensors[tensor->index].shape.size();
+      traits.push_back(name + " as a tensor");
+      if (rank >= 3) weaker.push_back(name + " of rank 3 or more");
+      weaker.push_back(fmt::format("{} of rank {}", name, rank));
+    } else if (holds(value, is_tensor)) {
+      traits.push_back("tensors inside " + name);
     } else if (name != "name") {
       const std::string text = print_value(value, call);
       if (text.size() <= kLongestValue) traits.push_back(fmt::format("{}={}", name, text));
-      if (holds_negative(value)) traits.push_back(name + " negative");
+      if (holds(value, is_negative)) traits.push_back(name + " negative");
       if (value.as<Sequence>()) weaker.push_back(name + " as a sequence");
       if (!value.as<None>()) weaker.push_back(name + " given");
     }

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "base/hash.h"
+#include "report/crash_site.h"
 #include "report/known.h"
 #include "report/pattern.h"
 #include "report/summary.h"
@@ -89,6 +90,26 @@ TEST(Cause, CrashesAreToldApartByTheFunctionAtFault) {
   };
   EXPECT_TRUE(same_cause(in("phi::A<float>"), in("phi::A<double>")));
   EXPECT_FALSE(same_cause(in("phi::A<float>"), in("phi::B<float>")));
+}
+
+TEST(Cause, ACorruptedHeapIsOneCauseWhereverItShows) {
+  const Outcome first = crashed("libc.so.6: abort\nlibc.so.6: malloc\nlibphi.so: phi::A()\n");
+  Outcome second = crashed("libc.so.6: __libc_free\nlibphi.so: phi::B()\n");
+  second.stage = Stage::backward;
+  second.message = "SIGABRT";
+  EXPECT_TRUE(same_cause(first, second));
+  EXPECT_FALSE(same_cause(first, crashed("libphi.so: phi::A()\nlibc.so.6: malloc\n")));
+  Known known("k", known_file_for(groups_of({row_of("1", first)}), "why"));
+  EXPECT_EQ(known.match(row_of("2", second)), "why");
+  EXPECT_EQ(known.match(row_of("3", crashed("libc.so.6: abort\na.so: free_list()\n"))), "");
+}
+
+TEST(Cause, TheSiteIsNeitherALibraryHelperNorAReturnType) {
+  EXPECT_EQ(crash_site("a.so: std::pair<int, int> std::f<int>()\nlibgomp.so.1: GOMP_parallel\n"
+                       "a.so: std::vector<int> phi::F<a<b>, 2>::Add<int>(int)\n")
+                .function,
+            "phi::F<*>::Add");
+  EXPECT_EQ(crash_site("a.so: +0x1\nlibpython3.so: PyObject_Call\n").function, "a.so");
 }
 
 TEST(Groups, AliasesShareOneAndTheWorstComeFirst) {

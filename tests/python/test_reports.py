@@ -41,7 +41,7 @@ def test_the_summary_ranks_one_group_for_each_cause(real):
     ]
     assert f"{real[WRONG[1]]['id']} paddle.tanh: mismatch" in summary
     assert "all have float64 (none of 3 passing cases)" in summary
-    assert "all have argument 1 of rank 4 (none of 3 passing cases)" in summary
+    assert "all have argument 1 of rank 3 or more (none of 3 passing cases)" in summary
     assert "7 findings in 3 groups" in summary
 
 

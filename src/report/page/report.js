@@ -131,7 +131,7 @@ function coverageRow(row) {
 
 function missingRow(row) {
   return el("tr", {}, el("td", {}, number(row.cases)), el("th", { scope: "row" }, row.kernel),
-    el("td", {}, row.dtype || "any"), el("td", {}, row.operators.join(", ")),
+    el("td", {}, row.dtype || "any"), el("td", { class: "names" }, row.operators.join(", ")),
     el("td", { class: "wide" }, el("code", {}, row.case), el("small", {}, row.message)));
 }
 
