@@ -50,6 +50,17 @@ class ValueBuilder {
   nb::handle convert_;
 };
 
+bool holds_only_finite(const Case& call) {
+  bool finite = true;
+  for (const Argument& argument : call.arguments) {
+    for_each_value(argument.value, [&](const Value& value) {
+      if (const auto* real = value.as<double>()) finite &= std::isfinite(*real);
+      if (const auto* z = value.as<std::complex<double>>()) finite &= std::isfinite(std::abs(*z));
+    });
+  }
+  return finite;
+}
+
 char kind_of(const Value& value) {
   if (const bool* flag = value.as<bool>()) return *flag ? 'y' : 'n';
   if (value.as<Sequence>() != nullptr) {
@@ -84,6 +95,7 @@ void define_call(nb::module_& module) {
       .def_ro("api", &Case::api)
       .def_ro("tensors", &Case::tensors)
       .def_prop_ro("kinds", &argument_kinds)
+      .def_prop_ro("is_finite", &holds_only_finite)
       .def_prop_ro("owners", &tensor_arguments)
       .def_prop_ro("keywords",
                    [](const Case& call) {

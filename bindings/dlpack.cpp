@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/vector.h>
 
 #include <algorithm>
 
@@ -56,6 +57,16 @@ nb::object to_capsule(const Tensor& tensor) {
     auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(capsule, kFresh));
     unused->deleter(unused);
   }));
+}
+
+nb::object to_operand(const Tensor& tensor) {
+  if (tensor.offset == 0 && tensor.is_contiguous()) return to_capsule(tensor);
+  const Tensor storage{tensor.dtype,
+                       {tensor.offset + tensor.span()},
+                       {1},
+                       tensor.data - tensor.offset * size_of(tensor.dtype),
+                       tensor.owner};
+  return nb::make_tuple(to_capsule(storage), tensor.shape, tensor.strides, tensor.offset);
 }
 
 Tensor from_capsule(nb::handle capsule) {

@@ -29,6 +29,7 @@ void serve(std::string_view greeting, std::string_view settings_text, const nb::
   print_stack_on_crash();
   on_start();
   PythonCatalogue bound(catalogue);
+  bound.environment = greeting;
   serve_orders(std::move(ends), settings, bound, [&] {
     after_large_case();
     malloc_trim(0);

@@ -7,6 +7,38 @@
 namespace opdiff {
 namespace {
 
+nb::list to_operands(const Gradients& gradients) {
+  nb::list operands;
+  for (const auto& gradient : gradients)
+    operands.append(gradient ? to_operand(*gradient) : nb::none());
+  return operands;
+}
+
+class PythonStopwatch : public Stopwatch {
+ public:
+  PythonStopwatch(nb::object watch, nb::handle runner)
+      : watch_(std::move(watch)), runner_(runner) {}
+
+  double forward(int64_t loops) override { return ask<double>("forward", loops); }
+  double backward(const Gradients& output_gradients, int64_t loops) override {
+    return ask<double>("backward", to_operands(output_gradients), loops);
+  }
+  bool composed() override { return ask<bool>("composed"); }
+
+ private:
+  template <class Answer, class... Arguments>
+  Answer ask(const char* method, const Arguments&... arguments) {
+    try {
+      return nb::cast<Answer>(watch_.attr(method)(arguments...));
+    } catch (const nb::python_error& error) {
+      refuse(error, runner_);
+    }
+  }
+
+  nb::object watch_;
+  nb::handle runner_;
+};
+
 class PythonExecution : public Execution {
  public:
   PythonExecution(nb::object run, nb::handle runner) : run_(std::move(run)), runner_(runner) {
@@ -29,10 +61,7 @@ class PythonExecution : public Execution {
 
   Gradients backward(const Gradients& output_gradients) override {
     try {
-      nb::list given;
-      for (const auto& gradient : output_gradients) {
-        given.append(gradient ? to_capsule(*gradient) : nb::none());
-      }
+      const nb::list given = to_operands(output_gradients);
       Gradients gradients;
       for (const nb::handle found : nb::cast<nb::list>(run_.attr("backward")(given))) {
         gradients.push_back(found.is_none() ? std::nullopt : std::optional(from_capsule(found)));
@@ -67,21 +96,35 @@ void refuse(const nb::python_error& error, nb::handle explainer) {
 }
 
 PythonBackend::PythonBackend(nb::object runner)
-    : runner_(std::move(runner)), forward_(runner_.attr("forward")) {}
+    : runner_(std::move(runner)), forward_(runner_.attr("forward")) {
+  name = nb::cast<std::string>(runner_.attr("name"));
+}
+
+nb::object PythonBackend::start(nb::handle method, const Case& call, const Launch& launch) const {
+  nb::list operands;
+  nb::list needs_gradient;
+  for (size_t i = 0; i < launch.inputs.size(); ++i) {
+    operands.append(to_operand(launch.inputs[i]));
+    needs_gradient.append(nb::bool_(launch.needs_gradient[i]));
+  }
+  const auto* observed = dynamic_cast<const PythonExecution*>(launch.observed);
+  if (launch.poison != 0) runner_.attr("framework").attr("poison")(launch.poison);
+  return method(nb::cast(call, nb::rv_policy::copy), operands, needs_gradient, launch.seed,
+                launch.widened, observed != nullptr ? observed->run() : nb::none());
+}
 
 std::unique_ptr<Execution> PythonBackend::forward(const Case& call, const Launch& launch) {
   try {
-    nb::list capsules;
-    nb::list needs_gradient;
-    for (size_t i = 0; i < launch.inputs.size(); ++i) {
-      capsules.append(to_capsule(launch.inputs[i]));
-      needs_gradient.append(nb::bool_(launch.needs_gradient[i]));
-    }
-    const auto* observed = dynamic_cast<const PythonExecution*>(launch.observed);
-    return std::make_unique<PythonExecution>(
-        forward_(nb::cast(call, nb::rv_policy::copy), capsules, needs_gradient, launch.seed,
-                 launch.widened, observed != nullptr ? observed->run() : nb::none()),
-        runner_);
+    return std::make_unique<PythonExecution>(start(forward_, call, launch), runner_);
+  } catch (const nb::python_error& error) {
+    refuse(error, runner_);
+  }
+}
+
+std::unique_ptr<Stopwatch> PythonBackend::stopwatch(const Case& call, const Launch& launch) {
+  try {
+    const nb::object method = runner_.attr("stopwatch");
+    return std::make_unique<PythonStopwatch>(start(method, call, launch), runner_);
   } catch (const nb::python_error& error) {
     refuse(error, runner_);
   }

@@ -14,8 +14,11 @@ class PythonBackend : public Backend {
  public:
   explicit PythonBackend(nanobind::object runner);
   std::unique_ptr<Execution> forward(const Case& call, const Launch& launch) override;
+  std::unique_ptr<Stopwatch> stopwatch(const Case& call, const Launch& launch) override;
 
  private:
+  nanobind::object start(nanobind::handle method, const Case& call, const Launch& launch) const;
+
   nanobind::object runner_;
   nanobind::object forward_;
 };

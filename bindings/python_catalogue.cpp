@@ -2,6 +2,9 @@
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <map>
 
 #include "call.h"
 #include "dlpack.h"
@@ -20,10 +23,15 @@ std::optional<Recipe> to_recipe(nb::handle fields) {
                 nb::cast<bool>(fields[3])};
 }
 
+nb::list keys_of(const std::vector<Input>& inputs) {
+  nb::list keys;
+  for (const Input& input : inputs) keys.append(input.key);
+  return keys;
+}
+
 class PythonOperation : public Operation {
  public:
-  explicit PythonOperation(const nb::object& plan)
-      : plan_(plan), subject_(plan.attr("subject")), reference_(plan.attr("reference")) {
+  explicit PythonOperation(const nb::object& plan) : plan_(plan) {
     traits_.name = nb::cast<std::string>(plan.attr("name"));
     traits_.random = nb::cast<bool>(plan.attr("random"));
     traits_.follows = nb::cast<bool>(plan.attr("follows"));
@@ -31,7 +39,8 @@ class PythonOperation : public Operation {
     for (const nb::handle parameter : plan.attr("parameters")) {
       traits_.parameters.push_back({nb::cast<std::string>(parameter.attr("name")),
                                     nb::cast<bool>(parameter.attr("may_change")),
-                                    nb::cast<std::string>(parameter.attr("no_gradient"))});
+                                    nb::cast<std::string>(parameter.attr("no_gradient")),
+                                    nb::cast<bool>(parameter.attr("free"))});
       recipes_.push_back(to_recipe(parameter.attr("recipe")));
     }
     computes_inputs_ = nb::cast<bool>(plan.attr("computes_inputs"));
@@ -39,8 +48,36 @@ class PythonOperation : public Operation {
   }
 
   const Traits& traits() const override { return traits_; }
-  Backend& subject() override { return subject_; }
-  Backend& reference() override { return reference_; }
+
+  Backend& backend(std::string_view name) override {
+    if (const auto known = backends_.find(name); known != backends_.end()) return known->second;
+    try {
+      return backends_.emplace(name, plan_.attr("runner")(std::string(name))).first->second;
+    } catch (const nb::python_error& error) {
+      refuse(error, plan_);
+    }
+  }
+
+  std::vector<Trespass> trespasses(const Case& call, Key key) override {
+    try {
+      std::vector<Trespass> all;
+      for (const nb::handle found : plan_.attr("trespasses")(nb::cast(call, nb::rv_policy::copy),
+                                                             keys_of(inputs(call, key)))) {
+        all.push_back({nb::cast<size_t>(found[0]), nb::cast<std::optional<size_t>>(found[1]),
+                       nb::cast<int64_t>(found[2]), nb::cast<int64_t>(found[3]),
+                       nb::cast<int64_t>(found[4]), nb::cast<bool>(found[5])});
+      }
+      return all;
+    } catch (const nb::python_error& error) {
+      refuse(error, plan_);
+    }
+  }
+
+  std::optional<double> precise(const Case& call, const std::vector<double>& numbers,
+                                std::optional<size_t> gradient_of) override {
+    return nb::cast<std::optional<double>>(
+        plan_.attr("precise")(nb::cast(call, nb::rv_policy::copy), numbers, gradient_of));
+  }
 
   std::vector<Input> inputs(const Case& call, Key key) override {
     const std::vector<size_t> owners = tensor_arguments(call);
@@ -64,9 +101,8 @@ class PythonOperation : public Operation {
   // For the domains that depend on other arguments. Each gives a recipe or the values.
   void compute(const Case& call, std::vector<Input>& inputs) {
     try {
-      nb::list keys;
-      for (const Input& input : inputs) keys.append(input.key);
-      const nb::object chosen = plan_.attr("inputs")(nb::cast(call, nb::rv_policy::copy), keys);
+      const nb::object chosen =
+          plan_.attr("inputs")(nb::cast(call, nb::rv_policy::copy), keys_of(inputs));
       for (size_t i = 0; i < inputs.size(); ++i) {
         const nb::object choice = chosen[i];
         if (PyCapsule_CheckExact(choice.ptr()) != 0) {
@@ -81,8 +117,7 @@ class PythonOperation : public Operation {
   }
 
   nb::object plan_;
-  PythonBackend subject_;
-  PythonBackend reference_;
+  std::map<std::string, PythonBackend, std::less<>> backends_;
   Traits traits_;
   std::vector<std::optional<Recipe>> recipes_;  // one per argument
   bool computes_inputs_;

@@ -7,7 +7,7 @@ packages=(g++ cmake ninja-build ccache libhwy-dev libsqlite3-dev libcli11-dev li
   nlohmann-json3-dev libyaml-cpp-dev libxxhash-dev zlib1g-dev liblzma-dev libgtest-dev
   libgmock-dev libbenchmark-dev libgomp1)
 if [[ ${1:-} == ci ]]; then
-  packages+=(git clang clang-format clang-tidy libclang-rt-dev)
+  packages+=(git clang clang-format clang-tidy libclang-rt-dev chromium)
 fi
 
 python=${PYTHON:-python3}

@@ -22,14 +22,18 @@ _SYNONYMS = {
     "mat2": ("y",),
     "dim": ("axis",),
     "dims": ("perm", "axis", "repeat_times"),
-    "size": ("shape",),
+    "size": ("shape", "shape_or_dtype"),
+    "dtype": ("shape_or_dtype",),
+    "source": ("value",),
+    "dimension": ("axis",),
+    "repeats": ("repeat_times",),
     "eps": ("epsilon",),
     "keepdims": ("keepdim",),
     "index": ("indices",),
     "src": ("values",),
 }
 # These may be spelled as bare integers: `x.reshape(2, 3)`.
-_VARIADIC = frozenset({"shape", "shape_or_dtype", "repeat_times", "perm", "dims"})
+_VARIADIC = frozenset({"shape", "shape_or_dtype", "perm", "dims"})
 # They say where a result is kept or what it is called, and never what it is.
 _WITHOUT_EFFECT = frozenset(
     {"name", "operator_name", "device", "place", "pin_memory", "out", "inplace"}
@@ -62,6 +66,8 @@ def signature_of(function: Function) -> Signature | None:
 class Binding:
     names: list[str]
     """The parameter of each argument."""
+    keywords: Sequence[str]
+    """As the line spells them."""
     sources: dict[str, int | list[int]] = field(default_factory=dict)
     """The argument of each given parameter, or the several that it collects."""
     defaults: dict[str, Any] = field(default_factory=dict)
@@ -78,7 +84,7 @@ class Binding:
 
 def bind(signature: Signature | None, keywords: Sequence[str], kinds: str) -> Binding:
     """`keywords` and `kinds` have an entry per argument, as in `Call`."""
-    binding = Binding([keyword or f"argument {i}" for i, keyword in enumerate(keywords)])
+    binding = Binding([keyword or f"argument {i}" for i, keyword in enumerate(keywords)], keywords)
     if signature is None:
         binding.sources = {name: i for i, name in enumerate(binding.names)}
         binding.required = [n for n, k in zip(binding.names, keywords, strict=True) if not k]

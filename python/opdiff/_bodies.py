@@ -7,10 +7,11 @@ from typing import Any
 import torch
 
 from opdiff._binding import Binding, Values, declared, make_caller
-from opdiff._execution import Body, Run
+from opdiff._execution import Body
 from opdiff._records import Function
 from opdiff._refusal import Reason, Refusal
 from opdiff._results import map_leaves
+from opdiff._run import Run
 
 _NO_NARROW_KERNEL = re.compile(
     r"not implemented for '(Half|BFloat16|ComplexHalf|Float8\w+)'|Low precision dtypes"
@@ -64,11 +65,14 @@ def refusing(reason: Reason, message: str) -> Body:
 
 
 def by_reference(reference: Function, binding: Binding, converters: Mapping[str, Function]) -> Body:
-    caller = make_caller(reference, binding, converters, ("observed",), complete=True)
+    caller = make_caller(reference, binding, converters, ("observed", "spelled"), complete=True)
     follows = "observed" in (declared(reference) or {})
 
     def body(values: Values, observed: Run | None) -> Any:
-        extras = {"observed": observed and observed.as_torch()} if follows else {}
+        extras = {
+            "observed": observed.as_torch() if follows and observed else None,
+            "spelled": binding.keywords,
+        }
         try:
             return caller(values, extras)
         except RuntimeError as error:

@@ -2,14 +2,13 @@
 
 import importlib
 import pkgutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from opdiff import _ops
 from opdiff._aliases import CUSTOM_OPERATOR, Aliases
 from opdiff._allowlist import NAMESPACES, Allowlist, torch_libraries
-from opdiff._backends.framework import Framework
-from opdiff._backends.torch_adapter import Torch, TorchForPaddle
 from opdiff._binding import declared
+from opdiff._frameworks import Frameworks
 from opdiff._namespaces import Snapshot, namespace_of
 from opdiff._native import Call
 from opdiff._plan import Plan
@@ -24,9 +23,8 @@ def load_records() -> None:
 
 
 class Catalogue:
-    def __init__(self, subjects: Mapping[str, Framework], plugins: Sequence[str] = ()) -> None:
-        self.subjects = subjects
-        self._references: dict[str, Framework] = {"paddle": TorchForPaddle(), "torch": Torch()}
+    def __init__(self, frameworks: Frameworks, plugins: Sequence[str] = ()) -> None:
+        self.frameworks = frameworks
         load_records()
         snapshot = Snapshot({*NAMESPACES, *map(namespace_of, RECORDS)})
         libraries = torch_libraries() if plugins else set()
@@ -38,12 +36,11 @@ class Catalogue:
         if call.api == CUSTOM_OPERATOR and call.kinds.startswith("s"):
             name = call.values([None] * len(call.tensors), lambda _, name: name)[0]
             return RECORDS.get(f"custom.{name}")
-        known = call.api in RECORDS or namespace_of(call.api) in NAMESPACES
-        return self.aliases.record(call.api) if known else None
+        return self.aliases.serving(call.api, call.keywords, call.kinds)
 
     def bind(self, call: Call) -> Plan:
         root = call.api.partition(".")[0]
-        if root not in self.subjects:
+        if root not in self.frameworks.subjects:
             raise Refusal(Reason.BAD_CALL, f"{call.api} is not an operator of Paddle or PyTorch")
         record = self.find_record(call)
         if record is None:
@@ -52,7 +49,7 @@ class Catalogue:
         self_made = record and record.invoke and "function" not in (declared(record.invoke) or {})
         if alias.function is None and not self_made:
             raise Refusal(Reason.UNSUPPORTED, f"this build of {root} has no {call.api}")
-        return Plan(call, alias, self.subjects[root], self._references[root])
+        return Plan(call, alias, self.frameworks)
 
     def explain(self, error: BaseException) -> tuple[int, str]:
         reason, message = explain(error)

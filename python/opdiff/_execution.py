@@ -1,155 +1,21 @@
-"""One side's run of a call: `Backend` and `Execution` of src/check/backend.h."""
+"""The ways to make a call: `Backend` in src/check/backend.h."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 
-from opdiff._arrays import to_capsule
-from opdiff._backends import torch_adapter
-from opdiff._backends.framework import Framework
+from opdiff._backends.framework import Framework, Operand
 from opdiff._binding import Caller, Values
 from opdiff._native import Call
-from opdiff._refusal import Reason, Refusal, describe, explain
-from opdiff._results import UNSPECIFIED, Kind, Violation, flatten, map_leaves
+from opdiff._refusal import Reason, Refusal, explain
+from opdiff._results import Kind
+from opdiff._run import Run
+from opdiff._stopwatch import Stopwatch
 
-Output = tuple[int, str, object, bool]
-"""Kind, label, capsule or None, and whether it is differentiable."""
-
-Body = Callable[[Values, "Run | None"], Any]
+Body = Callable[[Values, Run | None], Any]
 """Makes the call, given the arguments and the subject's run if this side may follow it."""
-
-_TENSOR = int(Kind.TENSOR)
-
-
-class Run:
-    """A forward pass that has run."""
-
-    drew_random = False
-
-    def __init__(self, framework: Framework, inputs: list[Any], result: Any) -> None:
-        self._framework = framework
-        self._inputs = inputs
-        self._result = result
-        # Where a record compares through derived tensors: these, and the copies they come from.
-        self._derived: dict[int, Any] = {}
-        self._copies: dict[int, Any] = {}
-        if type(result) is framework.tensor_type:
-            self._leaves = [result]
-            self.structure = "_"
-        else:
-            self._leaves = []
-            self.structure = flatten(result, self._leaves)
-        self.outputs = [self._describe(leaf) for leaf in self._leaves]
-
-    def _describe(self, leaf: Any) -> Output:
-        framework = self._framework
-        if isinstance(leaf, framework.tensor_type):
-            capsule = framework.export(leaf)
-            if capsule is not None:
-                return (_TENSOR, "", capsule, framework.is_differentiable(leaf))
-        elif isinstance(leaf, np.ndarray):
-            return (int(Kind.NUMBER), "", to_capsule(leaf), False)
-        elif leaf is UNSPECIFIED:
-            return (int(Kind.UNSPECIFIED), "", None, False)
-        elif leaf is not None:
-            # A string or a dtype: its text is compared.
-            text = str(leaf).removeprefix(f"{framework.name}.").encode(errors="replace")
-            return (int(Kind.NUMBER), "", to_capsule(np.frombuffer(text, np.uint8)), False)
-        return (int(Kind.NONE), "", None, False)
-
-    def as_torch(self) -> Any:
-        """The result with PyTorch tensors, outside any graph."""
-        return map_leaves(self._result, self._leaf_to_torch)
-
-    def _leaf_to_torch(self, leaf: Any) -> Any:
-        is_tensor = isinstance(leaf, self._framework.tensor_type)
-        return self._framework.to_torch(leaf) if is_tensor else leaf
-
-    def add_changed(self, name: str, value: Any) -> None:
-        """Adds the tensors of an argument that the call is meant to update."""
-        for tensor in value if isinstance(value, list | tuple) else [value]:
-            if isinstance(tensor, self._framework.tensor_type):
-                kind, _, capsule, _ = self._describe(tensor)
-                self.outputs.append((kind, f"{name} after the call", capsule, False))
-
-    def derive(self, kind: Kind, view: Callable[[Any], Mapping[str, Any] | None]) -> None:
-        """Adds what `view` makes of the result. Derived tensors replace the result's values."""
-        copies = []
-
-        def copy(leaf: Any) -> Any:
-            copies.append(self._leaf_to_torch(leaf))
-            if kind is Kind.TENSOR and self.outputs[len(copies) - 1][3]:
-                tensor = copies[-1]
-                if tensor.is_floating_point() or tensor.is_complex():
-                    self._copies[len(copies) - 1] = tensor.requires_grad_()
-            return copies[-1]
-
-        result = map_leaves(self._result, copy)
-        if kind is Kind.TENSOR:
-            for index, output in enumerate(self.outputs[: len(copies)]):
-                if output[0] == Kind.TENSOR:
-                    self.outputs[index] = (int(Kind.SHAPE_ONLY), "", output[2], False)
-        try:
-            derived = view(result) or {}
-        except Violation as violation:
-            self.add_violation(str(violation))
-        except (RuntimeError, IndexError, TypeError, ValueError, AttributeError) as error:
-            self.add_violation(f"the result cannot be checked: {describe(error)}")
-        else:
-            for label, value in derived.items():
-                tensor = torch.as_tensor(value)
-                self._derived[len(self.outputs)] = tensor
-                capsule = torch_adapter.to_capsule(tensor.resolve_conj().resolve_neg())
-                self.outputs.append((int(kind), label, capsule, tensor.requires_grad))
-
-    def add_violation(self, complaint: str) -> None:
-        self.outputs.append((int(Kind.VIOLATION), complaint, None, False))
-
-    def backward(self, capsules: list[object]) -> list[object]:
-        framework = self._framework
-        if self._copies:
-            capsules = self._pull_back(capsules)
-        # Paddle refuses an output that is listed twice.
-        pairs: dict[int, tuple[Any, Any]] = {}
-        for leaf, capsule in zip(self._leaves, capsules, strict=False):
-            if capsule is not None:
-                gradient = framework.wrap(capsule)
-                earlier = pairs.get(id(leaf))
-                pairs[id(leaf)] = (leaf, gradient if earlier is None else earlier[1] + gradient)
-        wanted = [i for i, x in enumerate(self._inputs) if framework.is_differentiable(x)]
-        found: list[object] = [None] * len(self._inputs)
-        if pairs and wanted:
-            gradients = framework.gradients(
-                [leaf for leaf, _ in pairs.values()],
-                [self._inputs[index] for index in wanted],
-                [gradient for _, gradient in pairs.values()],
-            )
-            for index, gradient in zip(wanted, gradients, strict=True):
-                found[index] = None if gradient is None else framework.export(gradient)
-        return found
-
-    def _pull_back(self, capsules: list[object]) -> list[object]:
-        """From gradients of the derived tensors to gradients of the result."""
-        used = [index for index in self._derived if capsules[index] is not None]
-        gradients = torch.autograd.grad(
-            [self._derived[index] for index in used],
-            list(self._copies.values()),
-            [torch_adapter.from_capsule(capsules[index]) for index in used],
-            allow_unused=True,
-        )
-        pulled: list[object] = [None] * len(self._leaves)
-        for index, gradient in zip(self._copies, gradients, strict=True):
-            if gradient is not None:
-                dense = torch.empty(gradient.shape, dtype=gradient.dtype).copy_(gradient)
-                pulled[index] = torch_adapter.to_capsule(dense)
-        return pulled
-
-    def input(self, index: int) -> object:
-        capsule = self._framework.export(self._inputs[index])
-        return to_capsule(np.empty(0, bool)) if capsule is None else capsule
 
 
 @dataclass(frozen=True)
@@ -161,6 +27,8 @@ class Procedure:
     """The arguments whose tensors the call may write to."""
     receiver: int | None
     """The argument that an in-place call updates, and gives back."""
+    resizes: bool
+    """Whether the receiver is an `out`, which takes the result's shape."""
     updated: Mapping[str, Callable[[Values], Any]]
     """Other arguments to compare after the call."""
     views: Sequence[tuple[Kind, Caller]]
@@ -170,7 +38,8 @@ class Procedure:
 class Runner:
     """One way to make a call."""
 
-    def __init__(self, framework: Framework, body: Body, procedure: Procedure) -> None:
+    def __init__(self, name: str, framework: Framework, body: Body, procedure: Procedure) -> None:
+        self.name = name
         self.framework = framework
         self.body = body
         self.procedure = procedure
@@ -178,13 +47,14 @@ class Runner:
     def forward(
         self,
         call: Call,
-        capsules: list[object],
+        operands: list[Operand],
         needs_gradient: list[bool],
         seed: int,
         widened: bool,
         observed: Run | None,
     ) -> Run:
-        inputs = list(map(self.framework.wrap, capsules, needs_gradient))
+        self.framework.prepare(call)
+        inputs = list(map(self.framework.wrap, operands, needs_gradient))
         if self.procedure.seeded:
             self.framework.seed(seed)
         if not widened:
@@ -196,7 +66,13 @@ class Runner:
         finally:
             torch.set_default_dtype(usual)
 
-    def operands(self, call: Call, inputs: list[Any]) -> list[Any]:
+    def stopwatch(
+        self, call: Call, operands: list[Operand], needs_gradient: list[bool], *_: object
+    ) -> Stopwatch:
+        self.framework.prepare(call)
+        return Stopwatch(self, call, list(map(self.framework.wrap, operands, needs_gradient)))
+
+    def _expendable(self, call: Call, inputs: list[Any]) -> list[Any]:
         """The inputs, with copies of those that will be overwritten but are still needed."""
         procedure = self.procedure
         if not procedure.changing:
@@ -211,8 +87,13 @@ class Runner:
 
     def run(self, call: Call, inputs: list[Any], observed: Run | None) -> Run:
         framework, procedure = self.framework, self.procedure
-        values = call.values(self.operands(call, inputs), framework.convert)
-        result = self.body(values, observed)
+        values = call.values(self._expendable(call, inputs), framework.convert)
+        if framework.amp:
+            with framework.autocast():
+                result = self.body(values, observed)
+        else:
+            result = self.body(values, observed)
+        framework.synchronise()
         if result is NotImplemented:
             raise TypeError("the operator does not take these operands")
         receiver = None if procedure.receiver is None else values[procedure.receiver]
@@ -246,7 +127,7 @@ class ReferenceRunner(Runner):
     def _check_receiver(self, run: Run, result: Any, receiver: Any) -> None:
         # The reference of an in-place call is the out-of-place one, which broadcasts freely.
         tensors = torch.is_tensor(result) and torch.is_tensor(receiver)
-        if tensors and result.numel() != receiver.numel():
+        if tensors and not self.procedure.resizes and result.numel() != receiver.numel():
             raise Refusal(Reason.RAISED, "the result does not fit the tensor to update")
 
 

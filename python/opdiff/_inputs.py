@@ -1,17 +1,19 @@
 """Chooses the values of tensors whose domains depend on the call's other arguments."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from opdiff._arrays import to_capsule
 from opdiff._binding import Binding, declared
-from opdiff._domains import Slot, slots_in
+from opdiff._domains import Domain, Slot, slots_in
 from opdiff._native import Call
 from opdiff._records import Record
-from opdiff._refusal import Refusal
+
+# What a domain raises on arguments that do not fit together.
+_MISFITS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
 class SlotArguments:
@@ -38,6 +40,11 @@ class SlotArguments:
         # A parameter's own domain sees its slots, whose values it is about to choose.
         return value if domain is None or name in self._choosing else domain.simplify(value)
 
+    def with_domains(self) -> Iterator[tuple[int, Any, Domain]]:
+        for index, name in enumerate(self._binding.names):
+            if (domain := self._record.domain(name)) is not None:
+                yield index, self._values[index], domain
+
     def first_tensor(self) -> Slot | None:
         given = (self._binding.get(name, self._values) for name in self._binding.required)
         return next(slots_in(list(given)), self.slots[0] if self.slots else None)
@@ -62,15 +69,38 @@ class SlotArguments:
             self._choosing.pop()
 
 
+Trespass = tuple[int, int | None, int, int, int, bool]
+"""The fields of `Trespass` in src/check/backend.h."""
+
+
+def find_trespasses(arguments: SlotArguments) -> Iterator[Trespass]:
+    for index, value, domain in arguments.with_domains():
+        if domain.role not in ("index", "axis"):
+            continue
+        slots = [slot for slot in slots_in(value) if slot.size and slot.dtype != "bool"]
+        items = value if isinstance(value, list | tuple) else [value]
+        # A bare integer among subscripts belongs to an axis that no slot names.
+        bare = any(type(item) is int for item in items) and not any(slots_in(value))
+        for slot in [None] if bare else slots:
+            try:
+                limits = domain.limits(slot, arguments)
+                if limits is None:
+                    continue
+                low, high = (int(np.ravel(limit)[-1]) for limit in limits)
+            except _MISFITS:
+                continue
+            tensor = None if slot is None else arguments.slots.index(slot)
+            for stray in (high + 1, low - 1):
+                yield index, tensor, stray, low, high, domain.role == "axis"
+
+
 def choose_inputs(arguments: SlotArguments) -> list[object]:
     """For each tensor a recipe, a capsule with its values, or None for the default."""
     choices: list[object] = []
     for slot in arguments.slots:
         try:
             choice = slot.choice if slot.size else None
-        except (MemoryError, Refusal):
-            raise
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+        except _MISFITS:
             # The arguments do not fit together, so no values are legal. The frameworks will say
             # why; zeros are the least likely to make them stray first.
             choice = (0.0, 0.0, False, False) if not slot.is_inexact else None

@@ -19,6 +19,8 @@ class Call:
     """One letter per argument: T tensor, L sequence with a tensor inside, l other sequence or
     slice, i integer, f float, c complex, s string, y True, n False, - None, . Ellipsis,
     d dtype or class, p place."""
+    is_finite: bool
+    """Whether no scalar argument is NaN or infinite."""
     owners: list[int]
     """For each tensor, the argument that holds it."""
 

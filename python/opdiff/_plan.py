@@ -10,13 +10,15 @@ from opdiff import _bodies
 from opdiff._aliases import Alias
 from opdiff._backends.framework import Framework
 from opdiff._binding import bind, declared, make_caller
+from opdiff._compiled import CompiledRunner, choose_compiler
 from opdiff._domains import Recipe
 from opdiff._dtypes import as_dtype
 from opdiff._execution import Body, Procedure, ReferenceRunner, Runner, WatchfulRunner
-from opdiff._inputs import SlotArguments, choose_inputs
+from opdiff._frameworks import Frameworks
+from opdiff._inputs import SlotArguments, Trespass, choose_inputs, find_trespasses
 from opdiff._native import Call
 from opdiff._records import Function, Record
-from opdiff._refusal import Reason, explain
+from opdiff._refusal import Reason, Refusal, explain
 from opdiff._results import Kind, flatten
 
 _WITH_TENSORS = "TL"
@@ -28,7 +30,13 @@ class Parameter:
     name: str
     may_change: bool
     no_gradient: str
+    free: bool
     recipe: Recipe | None
+
+
+def _dtype_argument(value: Any) -> Any:
+    # `sum` also takes `keepdim` in this place.
+    return value if isinstance(value, bool) else as_dtype(value)
 
 
 def _every_tensor(result: Any) -> dict[str, Any]:
@@ -39,8 +47,11 @@ def _every_tensor(result: Any) -> dict[str, Any]:
 
 
 class Plan:
-    def __init__(self, call: Call, alias: Alias, subject: Framework, reference: Framework) -> None:
+    def __init__(self, call: Call, alias: Alias, frameworks: Frameworks) -> None:
+        self.api = call.api
         self.alias = alias
+        self._frameworks = frameworks
+        self._root = call.api.partition(".")[0]
         self.record = record = alias.record or Record((call.api,))
         self.name = record.name
         self.kinds = call.kinds
@@ -51,11 +62,17 @@ class Plan:
 
         self.random = bool(record.random)
         self.follows = "observed" in (declared(record.reference) or {})
-        self.self_reference = subject.name == "torch" and record.reference is None
-        procedure = self._procedure(reference)
+        self.self_reference = self._root == "torch" and record.reference is None
+        self.procedure = procedure = self._procedure(frameworks.references[self._root])
         domains = [record.domain(name) for name in self.binding.names]
         self.parameters = [
-            Parameter(name, i in procedure.changing, record.why_no_gradient(name), d and d.recipe)
+            Parameter(
+                name,
+                i in procedure.changing,
+                record.why_no_gradient(name),
+                d is None or d.role == "value",
+                d and d.recipe,
+            )
             for i, (name, d) in enumerate(zip(self.binding.names, domains, strict=True))
         ]
         self.computes_inputs = any(
@@ -64,13 +81,31 @@ class Plan:
         )
         self.knows_size = record.output_elements is not None
 
+    def runner(self, name: str) -> Runner:
+        """See `Operation::backend`."""
+        frameworks, root = self._frameworks, self._root
+        if name == "reference":
+            reference = frameworks.references[root]
+            return ReferenceRunner(name, reference, self._reference_body(reference), self.procedure)
+        framework = (frameworks.hosts if name == "host" else frameworks.subjects)[root]
+        if name == "compiled":
+            return self._compiled_runner(framework)
         runner = WatchfulRunner if self.self_reference and not self.random else Runner
-        self.subject = runner(subject, self.subject_body(subject), procedure)
-        self.reference = ReferenceRunner(reference, self._reference_body(reference), procedure)
+        return runner(name, framework, self.subject_body(framework), self.procedure)
+
+    def _compiled_runner(self, framework: Framework) -> Runner:
+        compiler = choose_compiler(self._root, self._frameworks.settings["compiler"])
+        if self.record.invoke is not None or self.alias.function is None:
+            raise Refusal(Reason.NOT_APPLICABLE, "the record makes this call in a way of its own")
+        callee = self.api.rpartition(".")[2] if self.alias.is_method else self.alias.function
+        converters = self._string_converters(framework)
+        return CompiledRunner(
+            compiler, framework, self.procedure, callee, self.keywords, converters
+        )
 
     def _converters(self) -> dict[str, Function]:
         """How the record's functions want some arguments: plain numbers, PyTorch's dtypes."""
-        converters: dict[str, Function] = {"dtype": as_dtype}
+        converters: dict[str, Function] = {"dtype": _dtype_argument}
         for name in self.binding.sources:
             domain = self.record.domain(name)
             if domain is not None and domain.role in ("axis", "size", "scalar"):
@@ -84,12 +119,20 @@ class Plan:
             return given["out"]
         if not names or not (self.alias.in_place or "inplace" in given):
             return None
-        first = self.binding.sources.get(next(iter(self.binding.required), ""), 0)
+        # `where_(condition, x, y)` updates x.
+        sources = self.binding.sources
+        first = sources.get("x", sources.get(next(iter(self.binding.required), ""), 0))
         return first if isinstance(first, int) else None
+
+    def _is_set(self, name: str) -> bool:
+        source = self.binding.sources.get(name)
+        return isinstance(source, int) and self.kinds[source] not in "-n"
 
     def _procedure(self, reference: Framework) -> Procedure:
         record, binding = self.record, self.binding
         receiver = self._receiver()
+        entries = (entry.partition(" if ") for entry in record.mutates)
+        mutated = [name for name, _, switch in entries if not switch or self._is_set(switch)]
         functions = {
             Kind.TENSOR: record.compare,
             Kind.DRAWS: _every_tensor if record.random is True else record.random,
@@ -99,10 +142,11 @@ class Plan:
             changing=[
                 index
                 for index, name in enumerate(binding.names)
-                if index == receiver or name in record.mutates
+                if index == receiver or name in mutated
             ],
             receiver=receiver,
-            updated={name: partial(binding.get, name) for name in record.mutates},
+            resizes=receiver is not None and binding.names[receiver] == "out",
+            updated={name: partial(binding.get, name) for name in mutated},
             views=[
                 (kind, make_caller(function, binding, self._converters(), ("result",)))
                 for kind, function in functions.items()
@@ -116,6 +160,9 @@ class Plan:
         if self.record.invoke is not None:
             return _bodies.through_hook(self.record.invoke, function, self.keywords, self.binding)
         assert function is not None
+        return _bodies.as_written(function, self.keywords, self._string_converters(framework))
+
+    def _string_converters(self, framework: Framework) -> dict[int, Function]:
         converters: dict[int, Function] = {}
         for index, name in enumerate(self.binding.names):
             if self.kinds[index] != "s":
@@ -124,7 +171,7 @@ class Plan:
                 converters[index] = as_dtype
             elif name in _DEVICE_PARAMETERS or self.name.endswith(".Tensor.to"):
                 converters[index] = framework.device_for
-        return _bodies.as_written(function, self.keywords, converters)
+        return converters
 
     def _reference_body(self, framework: Framework) -> Body:
         if self.self_reference:
@@ -140,6 +187,18 @@ class Plan:
 
     def inputs(self, call: Call, keys: list[int]) -> list[object]:
         return choose_inputs(self.arguments(call, keys))
+
+    def trespasses(self, call: Call, keys: list[int]) -> list[Trespass]:
+        return list(find_trespasses(self.arguments(call, keys)))
+
+    def precise(self, call: Call, inputs: list[float], gradient_of: int | None) -> float | None:
+        from opdiff._precise import precise_result
+
+        reference = self._frameworks.references[self._root]
+        body = self._reference_body(reference)
+        return precise_result(
+            lambda numbers: body(call.values(numbers, reference.convert), None), inputs, gradient_of
+        )
 
     def output_elements(self, call: Call) -> float | None:
         assert self.record.output_elements is not None

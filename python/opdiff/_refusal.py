@@ -12,6 +12,7 @@ class Reason(IntEnum):
     NO_REFERENCE = 3
     OUT_OF_MEMORY = 4
     DEVICE_FAULT = 5
+    NOT_APPLICABLE = 6
 
 
 class Refusal(Exception):

@@ -46,7 +46,9 @@ def as_numbers(value: object) -> Any:
     first = value
     while isinstance(first, list | tuple) and first:
         first = first[0]
-    if not isinstance(first, _NUMBERS) or not all(isinstance(x, _NUMBERS) for x in _all(value)):
+    if not isinstance(first, (*_NUMBERS, list, tuple)) or not all(
+        isinstance(x, _NUMBERS) for x in _all(value)
+    ):
         return None
     try:
         array = np.array(value)

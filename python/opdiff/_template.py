@@ -7,7 +7,7 @@ import sys
 import warnings
 
 from opdiff import _native
-from opdiff._frameworks import load_subjects
+from opdiff._frameworks import Frameworks
 from opdiff._refusal import SetUpError
 
 
@@ -19,30 +19,25 @@ def main(arguments: list[str]) -> int:
     # Imports make nothing worth collecting, and each collection walks all that they have made.
     gc.disable()
     try:
-        subjects = load_subjects(request["paddle"])
+        frameworks = Frameworks(settings, request["checks"], request["paddle"])
         from opdiff._catalogue import Catalogue
 
-        catalogue = Catalogue(subjects, settings["plugins"])
+        catalogue = Catalogue(frameworks, settings["plugins"])
     except SetUpError as error:
         print(error, file=sys.stderr)
         return 2
 
-    greeting: dict[str, dict[str, object]] = {"versions": {}, "flags": {}}
-    for name, framework in subjects.items():
-        greeting["versions"][name], flags = framework.environment()
-        greeting["flags"].update(flags)
+    def start_worker() -> None:
+        faulthandler.disable()
+        faulthandler.enable(all_threads=False)
+        frameworks.start_worker()
+
+    greeting = json.dumps(frameworks.environment())
     # The frameworks install warning filters of their own.
     warnings.simplefilter("ignore")
     gc.freeze()
     gc.enable()
-    _native.serve(json.dumps(greeting), json.dumps(settings), catalogue, _start_worker, _collect)
+    _native.serve(
+        greeting, json.dumps(settings), catalogue, start_worker, frameworks.release_memory
+    )
     return 0
-
-
-def _start_worker() -> None:
-    faulthandler.disable()
-    faulthandler.enable(all_threads=False)
-
-
-def _collect() -> None:
-    gc.collect()

@@ -23,7 +23,7 @@ bool gives_narrow_floats(const Trial& trial) {
 Outcome check_accuracy(const Context& context) {
   Operation& operation = context.operation;
   const Traits& traits = operation.traits();
-  if (traits.self_reference && context.settings.device == "cpu" &&
+  if (traits.self_reference && context.settings.device == "cpu" && !context.settings.amp &&
       !has_narrow_floats(context.call)) {
     Trial subject(context, operation.subject(), Side::subject, standard_launch(context));
     const Refusal same(Refusal::no_reference,
@@ -34,8 +34,10 @@ Outcome check_accuracy(const Context& context) {
     if (!subject.ok()) return refused(subject);
     if (!gives_narrow_floats(subject)) return unchecked(context, subject, same, Stage::forward);
   }
-  return differential(
-      context, {operation.subject(), operation.reference(), traits.self_reference, traits.follows});
+  // The frameworks' autocasts choose different dtypes, so the reference keeps full precision.
+  const bool widened = traits.self_reference || context.settings.amp;
+  return differential(context,
+                      {operation.subject(), operation.reference(), widened, traits.follows});
 }
 
 }  // namespace opdiff

@@ -12,12 +12,16 @@ constexpr int kProbes = 4;
 // Small enough to stay linear, and far above float64's rounding.
 constexpr double kShakeSize = 0x1p-30;
 
-Tensor shaken(const Tensor& tensor, double size, Key key) {
+constexpr double kBesideZero = 1e-24;
+
+Tensor shaken(const Tensor& tensor, double size, Key key, bool moves_all = false) {
   if (size == 0 || !is_inexact(tensor.dtype)) return tensor;
   return transform(tensor, tensor.dtype, [&](int64_t first, std::span<double> numbers) {
     for (double& number : numbers) {
       const double uniform = static_cast<int32_t>(random_word(key, first++)) * 0x1p-31;
-      number *= 1 + size * std::numbers::sqrt3 * uniform;
+      const double u =
+          moves_all ? uniform + std::copysign(0.5, uniform) : std::numbers::sqrt3 * uniform;
+      number = moves_all && number == 0 ? size * u * kBesideZero : number * (1 + size * u);
     }
   });
 }
@@ -38,7 +42,8 @@ Trial Arbiter::start(Shake shake) const {
   launch.observed = subject_.execution();
   const Key key = derive_key(context_.key, "shake inputs", shake.probe);
   for (size_t i = 0; i < launch.inputs.size(); ++i) {
-    launch.inputs[i] = shaken(launch.inputs[i], shake.size, derive_key(key, "input", i));
+    launch.inputs[i] =
+        shaken(launch.inputs[i], shake.size, derive_key(key, "input", i), shake.moves_all);
   }
   return {context_, baseline_, Side::reference, std::move(launch)};
 }
@@ -50,6 +55,8 @@ std::optional<Tensor> Arbiter::read(Trial& trial, Slot slot, Shake shake) const 
     const Tensor& values = trial.outputs()[slot.index].values;
     return values.data != nullptr || values.size() == 0 ? std::optional(values) : std::nullopt;
   }
+  if (trial.stage() == Stage::backward)
+    return trial.ok() ? trial.gradients()[slot.index] : std::nullopt;
   Gradients gradients = trial.output_gradients(&subject_);
   const Key key = derive_key(context_.key, "shake gradients", shake.probe);
   for (size_t i = 0; i < gradients.size(); ++i) {
@@ -63,6 +70,18 @@ std::optional<Tensor> Arbiter::read(Trial& trial, Slot slot, Shake shake) const 
 std::optional<Tensor> Arbiter::exact(Slot slot) {
   if (!exact_) exact_ = start({});
   return read(*exact_, slot, {});
+}
+
+std::vector<Tensor> Arbiter::nearby(Slot slot, double size) {
+  const std::optional<Tensor> centre = exact(slot);
+  std::vector<Tensor> results;
+  for (int probe = 0; centre && probe < kProbes; ++probe) {
+    const Shake shake{probe / 2, probe % 2 == 0 ? size : -size, /*moves_all=*/true};
+    Trial trial = start(shake);
+    const auto result = read(trial, slot, shake);
+    if (result && result->shape == centre->shape) results.push_back(*result);
+  }
+  return results;
 }
 
 std::optional<Tensor> Arbiter::sensitivity(Slot slot) {

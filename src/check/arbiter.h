@@ -20,12 +20,15 @@ class Arbiter {
 
   std::optional<Tensor> exact(Slot slot);
   std::optional<Tensor> sensitivity(Slot slot);
+  // Results with every input moved by about a relative `size`, zeros too, to either side.
+  std::vector<Tensor> nearby(Slot slot, double size);
 
  private:
   // With every input and output gradient x replaced by x(1 + size * u), for random u of rms 1.
   struct Shake {
     int probe = 0;
     double size = 0;
+    bool moves_all = false;  // no u is near 0, and zeros move too
   };
 
   Trial start(Shake shake) const;

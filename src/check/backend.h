@@ -17,12 +17,13 @@ namespace opdiff {
 class Refusal : public std::runtime_error {
  public:
   enum Reason : uint8_t {
-    raised,         // an ordinary exception
-    bad_call,       // the line does not describe a call that could work
-    unsupported,    // no such API, compiler or kernel
-    no_reference,   // nothing to compare with
-    out_of_memory,  //
-    device_fault,   // the process cannot be trusted afterwards
+    raised,          // an ordinary exception
+    bad_call,        // the line does not describe a call that could work
+    unsupported,     // no such API, compiler or kernel
+    no_reference,    // nothing to compare with
+    out_of_memory,   //
+    device_fault,    // the process cannot be trusted afterwards
+    not_applicable,  // the check means nothing for this call
   };
 
   Refusal(Reason why, const std::string& message) : std::runtime_error(message), reason(why) {}
@@ -71,8 +72,20 @@ struct Launch {
   std::vector<bool> needs_gradient;
   uint32_t seed = 0;
   bool widened = false;  // dtype arguments and the default dtype are to be float64 too
+  uint8_t poison = 0;    // if not 0, fresh memory is to be filled with a pattern made of this
   // For a reference that follows the subject's choice among equally right results.
   const Execution* observed = nullptr;
+};
+
+// Repeats a call for the `perf` check.
+class Stopwatch {
+ public:
+  virtual ~Stopwatch() = default;
+  // Seconds for `loops` passes, including the wait for the device. Throws Refusal.
+  virtual double forward(int64_t loops) = 0;
+  virtual double backward(const Gradients& output_gradients, int64_t loops) = 0;
+  // Whether one pass is several of the framework's calls.
+  virtual bool composed() = 0;
 };
 
 // One way to run a case: in the subject, in the reference, compiled, on another device.
@@ -81,6 +94,12 @@ class Backend {
   virtual ~Backend() = default;
   // Throws Refusal.
   virtual std::unique_ptr<Execution> forward(const Case& call, const Launch& launch) = 0;
+  // Throws Refusal.
+  virtual std::unique_ptr<Stopwatch> stopwatch(const Case&, const Launch&) {
+    throw Refusal(Refusal::unsupported, name + " cannot be timed");
+  }
+
+  std::string name;  // as given to Operation::backend; for a compiled one, its compiler's
 };
 
 // What the record says of an argument.
@@ -88,6 +107,18 @@ struct Parameter {
   std::string name;
   bool may_change = false;
   std::string no_gradient;  // if not empty, why the subject gives none by design
+  // Any value of the dtype may be tried: it is no index, axis or size.
+  bool free = true;
+};
+
+// A change to a call that puts one index or axis just out of range.
+struct Trespass {
+  size_t argument;
+  std::optional<size_t> tensor;  // whose last element changes; else the argument's last integer
+  int64_t value;
+  int64_t low;  // the range that the operator may accept
+  int64_t high;
+  bool is_axis;
 };
 
 struct Traits {
@@ -110,8 +141,18 @@ class Operation {
   // The result's size, where the record knows better than the inputs' shapes suggest.
   virtual std::optional<double> output_elements(const Case& call) = 0;
 
-  virtual Backend& subject() = 0;
-  virtual Backend& reference() = 0;
+  // Throws Refusal.
+  virtual std::vector<Trespass> trespasses(const Case& call, Key key) = 0;
+  // An element-wise operator's result for one number per tensor, far beyond float64's precision
+  // and then rounded; with `gradient_of`, its derivative by that input. Nothing if unknown.
+  virtual std::optional<double> precise(const Case& call, const std::vector<double>& inputs,
+                                        std::optional<size_t> gradient_of) = 0;
+
+  // "subject", "reference", "compiled" (the subject through its compiler) or "host" (the subject
+  // on the CPU). Throws Refusal.
+  virtual Backend& backend(std::string_view name) = 0;
+  Backend& subject() { return backend("subject"); }
+  Backend& reference() { return backend("reference"); }
 };
 
 class Catalogue {
@@ -119,6 +160,8 @@ class Catalogue {
   virtual ~Catalogue() = default;
   // The operation stays valid until the next call. Throws Refusal.
   virtual Operation& bind(const Case& call) = 0;
+
+  std::string environment;  // JSON: the frameworks' versions and flags
 };
 
 }  // namespace opdiff

@@ -5,8 +5,11 @@
 #include "base/hash.h"
 #include "case/parser.h"
 #include "case/printer.h"
+#include "check/dump.h"
+#include "check/edge.h"
 #include "check/footprint.h"
 #include "check/trial.h"
+#include "store/row.h"
 
 namespace opdiff {
 namespace {
@@ -14,7 +17,29 @@ namespace {
 constexpr std::array kChecks = {
     Check{"accuracy", "against the reference, forward and backward", check_accuracy},
     Check{"smoke", "the subject alone, forward and backward", check_smoke},
+    Check{"compiled", "compiled against eager", check_compiled},
+    Check{"stable", "two runs must give the same bits", check_stable},
+    Check{"device", "an accelerator against the same framework's CPU", check_device},
+    Check{"perf", "forward and backward time", check_perf, false, true},
+    Check{"frozen", "backward with some inputs frozen or outputs unused", check_frozen},
+    Check{"layout", "strided, offset and broadcast views", check_layout, false},
+    Check{"bounds", "indices and axes just out of range must be refused", check_bounds, false},
+    Check{"gradient", "backward against finite differences", check_gradient, false},
 };
+
+Standard standard_for(const Settings& settings, const Case& call, const Traits& traits) {
+  if (settings.thresholds.empty()) return settings.standard;
+  const std::string* first =
+      call.arguments.empty() ? nullptr : call.arguments[0].value.as<std::string>();
+  const bool custom = first != nullptr && call.api.ends_with("._run_custom_op");
+  for (const std::string& name : {custom ? *first : call.api, call.api, traits.name}) {
+    const auto found = settings.thresholds.find(name);
+    if (found != settings.thresholds.end()) {
+      return {Standard::tolerance, found->second[0], found->second[1]};
+    }
+  }
+  return settings.standard;
+}
 
 }  // namespace
 
@@ -30,11 +55,18 @@ Checked run_check(const Request& request, const Settings& settings, Catalogue& c
                   Host& host) {
   host.enter(Stage::inputs, std::nullopt);
   const Case call = parse_case(request.text);
+  const std::string printed = print_case(call);
   Checked checked{{}, call.api};
+  std::unique_ptr<Witness> dump;
+  if (!settings.local.dump_folder.empty() && (settings.local.dump_all || request.confirming)) {
+    const std::string id = id_text(row_id(hash_bytes(printed), request.check.name));
+    dump = start_dump(std::filesystem::path(settings.local.dump_folder) / id, request.text,
+                      request.check.name, settings, catalogue.environment);
+  }
   try {
     Operation& operation = catalogue.bind(call);
     checked.operator_name = operation.traits().name;
-    const Key key = hash_bytes(print_case(call), settings.seed);
+    const Key key = hash_bytes(printed, settings.seed);
     const double bytes = predict_bytes(call, operation.output_elements(call));
     host.reserve(bytes);
     const Context context{settings,
@@ -45,8 +77,12 @@ Checked run_check(const Request& request, const Settings& settings, Catalogue& c
                           operation.inputs(call, key),
                           tensor_arguments(call),
                           bytes,
-                          request.reference_first};
-    checked.outcome = request.check.run(context);
+                          request.reference_first,
+                          standard_for(settings, call, operation.traits()),
+                          dump.get()};
+    checked.outcome = settings.edge_values && request.check.takes_edge_values
+                          ? with_edge_values(context, request.check.run)
+                          : request.check.run(context);
   } catch (Concluded& concluded) {
     checked.outcome = std::move(concluded.outcome);
   } catch (const Refusal& refusal) {
@@ -55,6 +91,7 @@ Checked run_check(const Request& request, const Settings& settings, Catalogue& c
     checked.outcome = {Verdict::oom, std::nullopt, Stage::inputs, Side::reference,
                        "no memory for the inputs or their copies"};
   }
+  if (dump) dump->conclude(checked.outcome);
   return checked;
 }
 

@@ -11,6 +11,8 @@ struct Check {
   std::string_view name;
   std::string_view summary;
   Outcome (*run)(const Context&);
+  bool takes_edge_values = true;
+  bool needs_device_alone = false;
 };
 
 std::span<const Check> all_checks();
@@ -21,6 +23,7 @@ struct Request {
   const Check& check;
   std::string_view text;  // a line that parses
   bool reference_first = false;
+  bool confirming = false;  // the case has failed once
 };
 
 struct Checked {
@@ -33,5 +36,13 @@ Checked run_check(const Request& request, const Settings& settings, Catalogue& c
 
 Outcome check_accuracy(const Context& context);
 Outcome check_smoke(const Context& context);
+Outcome check_compiled(const Context& context);
+Outcome check_stable(const Context& context);
+Outcome check_device(const Context& context);
+Outcome check_perf(const Context& context);
+Outcome check_frozen(const Context& context);
+Outcome check_layout(const Context& context);
+Outcome check_bounds(const Context& context);
+Outcome check_gradient(const Context& context);
 
 }  // namespace opdiff

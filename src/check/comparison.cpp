@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "check/referee.h"
 #include "tensor/access.h"
 
 namespace opdiff {
@@ -59,8 +60,18 @@ TensorErrors summarise(const Errors& errors, const Tensor& actual, const Tensor&
 
 Comparison::Comparison(const Context& context, const Trial& subject, const Trial& baseline,
                        Options options)
-    : context_(context), subject_(subject), baseline_(baseline), options_(options) {
-  if (options.arbiter != nullptr) arbiter_.emplace(context, *options.arbiter, subject);
+    : context_(context), subject_(subject), baseline_(baseline), options_(std::move(options)) {
+  if (options_.arbiter != nullptr) arbiter_.emplace(context, *options_.arbiter, subject);
+  options_.measure_only |= context.settings.measure_only;
+  options_.record_errors |= context.settings.record_errors || options_.measure_only;
+}
+
+Outcome Comparison::outcome() const {
+  Outcome outcome = outcome_;
+  if (outcome.verdict == Verdict::pass && context_.settings.exact_first) {
+    add_detail(outcome.details, "exact", exact_ ? "true" : "false");
+  }
+  return outcome;
 }
 
 bool Comparison::outputs_agree() {
@@ -104,9 +115,11 @@ bool Comparison::outputs_agree() {
     }
   }
 
+  // A call that only updates its arguments is judged by those.
+  const bool nothing_own = std::none_of(expected.begin(), expected.begin() + own, holds_values);
   for (size_t i = 0; i < actual.size(); ++i) {
     if (!holds_values(expected[i])) continue;
-    outcome_.outputs_compared += i < own;
+    outcome_.outputs_compared += i < own || nothing_own;
     if (expected[i].kind == Output::shape_only || !options_.values) continue;
     if (!values_agree({Stage::forward, i}, actual[i].values, expected[i].values)) return false;
   }
@@ -158,17 +171,40 @@ bool Comparison::forms_agree(Slot slot, const Tensor& actual, const Tensor& expe
 bool Comparison::values_agree(Slot slot, const Tensor& actual, const Tensor& expected) {
   const Tensor rounded =
       expected.dtype == actual.dtype ? expected : convert(expected, actual.dtype);
-  const auto found = judge(actual, rounded, options_.standard, appeal(slot, actual, expected));
-  if (!found) return true;
+  const Appeal appealed = appeal(slot, actual, expected);
+  std::string remark;
+  const auto found = context_.referee != nullptr && options_.standard.rule == Standard::adaptive
+                         ? context_.referee->judge({slot, actual, rounded, subject_, baseline_,
+                                                    appealed, arbiter_ ? &*arbiter_ : nullptr},
+                                                   remark)
+                         : judge(actual, rounded, options_.standard, appealed);
+  const auto keep = [&](const Errors& errors) {
+    outcome_.tensors.push_back(summarise(errors, actual, rounded, slot.stage, name(slot)));
+    outcome_.tensors.back().leg = options_.leg;
+  };
+  if (options_.record_errors || context_.settings.exact_first) {
+    exact_ = exact_ && !judge(actual, rounded, {Standard::tolerance});
+  }
+  if (!found) {
+    if (options_.record_errors) {
+      keep(scan(actual, rounded, nullptr, [](const Element&) { return false; }));
+    }
+    add_note(outcome_, remark);
+    return true;
+  }
   const Errors& errors = found->errors;
-  outcome_.tensors.push_back(summarise(errors, actual, rounded, slot.stage, name(slot)));
+  keep(errors);
+  if (options_.measure_only) {
+    add_note(outcome_, "values differ, which was to be measured and not judged");
+    return true;
+  }
   const Kind kind = errors.bad_nonfinite > 0 ? Kind::nonfinite
                     : found->within_float32  ? Kind::precision
                                              : Kind::value;
   return fail(kind, slot.stage,
-              fmt::format("{}{}: {}", name(slot),
+              fmt::format("{}{}: {}{}{}", name(slot),
                           kind == Kind::precision ? " has only float32 accuracy" : "",
-                          describe(errors, actual, rounded)));
+                          describe(errors, actual, rounded), remark.empty() ? "" : "; ", remark));
 }
 
 Appeal Comparison::appeal(Slot slot, const Tensor& actual, const Tensor& expected) {

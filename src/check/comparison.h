@@ -16,6 +16,9 @@ class Comparison {
     bool baseline_widened = false;
     // False where the two sides drew different random numbers.
     bool values = true;
+    std::string leg;             // names the pair in the stored errors, where a check has several
+    bool record_errors = false;  // as the setting of that name
+    bool measure_only = false;
   };
 
   Comparison(const Context& context, const Trial& subject, const Trial& baseline, Options options);
@@ -26,7 +29,9 @@ class Comparison {
   bool gradients_agree();
 
   // A pass with the counts so far, or the mismatch.
-  const Outcome& outcome() const { return outcome_; }
+  Outcome outcome() const;
+  // Whether all values so far were equal. Known only where errors are recorded.
+  bool exact() const { return exact_; }
   // `other` with this comparison's counts and tensors.
   Outcome counted(Outcome other) const;
 
@@ -44,6 +49,7 @@ class Comparison {
   Options options_;
   std::optional<Arbiter> arbiter_;
   Outcome outcome_;
+  bool exact_ = true;
 };
 
 // The stored form of a tensor's errors, with the histogram and the map if any element is bad.

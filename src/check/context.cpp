@@ -4,6 +4,22 @@
 
 namespace opdiff {
 
+Context Context::with_call(const Case& other, std::vector<Input> other_inputs) const {
+  return {settings,
+          host,
+          operation,
+          other,
+          key,
+          std::move(other_inputs),
+          argument_of,
+          predicted_bytes,
+          reference_first,
+          standard,
+          witness,
+          referee,
+          edit_gradient};
+}
+
 std::string Context::input_name(size_t input) const {
   const std::string& name = parameter(input).name;
   size_t position = 0;
@@ -18,7 +34,8 @@ std::string Context::input_name(size_t input) const {
 
 bool Context::wants_gradient(size_t input) const {
   const TensorSpec& spec = call.tensors[input];
-  return has_autograd(spec.dtype) && !spec.stop_gradient && parameter(input).no_gradient.empty();
+  return !settings.forward_only && has_autograd(spec.dtype) && !spec.stop_gradient &&
+         parameter(input).no_gradient.empty();
 }
 
 }  // namespace opdiff

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "check/backend.h"
 #include "check/outcome.h"
 #include "check/settings.h"
@@ -17,6 +19,18 @@ class Host {
   virtual void reserve(double bytes) = 0;
   // The reference has run this case alone, so a later crash in it is not its own doing.
   virtual void reference_survived() = 0;
+};
+
+class Referee;
+class Trial;
+
+// Sees every pass of every side as it happens, so that what it keeps survives a crash.
+class Witness {
+ public:
+  virtual ~Witness() = default;
+  virtual void before(const Trial& trial, const Gradients& output_gradients) = 0;
+  virtual void after(const Trial& trial) = 0;
+  virtual void conclude(Outcome& outcome) = 0;
 };
 
 // Thrown to end a check early, from however deep, with its result.
@@ -37,10 +51,18 @@ struct Context {
   // On a second attempt after running out of memory or a crash in the reference: the reference
   // first runs alone, to show whose doing that was.
   bool reference_first = false;
+  Standard standard;
+  Witness* witness = nullptr;
+  // Judges in place of the default standard, where the inputs hold edge values.
+  const Referee* referee = nullptr;
+  // If set, changes the gradient of each output, by its index, for every side.
+  std::function<void(size_t, Tensor&)> edit_gradient;
 
   const Parameter& parameter(size_t input) const {
     return operation.traits().parameters[argument_of[input]];
   }
+  // For a call that differs only in its arguments' values. It must outlive the result.
+  Context with_call(const Case& other, std::vector<Input> other_inputs) const;
   // "x", or "x[2]" for one of a list.
   std::string input_name(size_t input) const;
   bool wants_gradient(size_t input) const;

@@ -6,18 +6,10 @@
 #include <utility>
 
 #include "check/randomness.h"
+#include "check/referee.h"
 
 namespace opdiff {
 namespace {
-
-Outcome both_refuse(const Trial& subject, const Refusal& reference) {
-  if (subject.refusal().reason != Refusal::raised) return refused(subject);
-  const bool absent = reference.reason == Refusal::no_reference;
-  return {Verdict::invalid, std::nullopt, subject.stage(), absent ? Side::subject : Side::both,
-          fmt::format("{}\n{}: {}", subject.refusal().what(),
-                      absent ? "Nothing says that the call is legal" : "The reference refuses too",
-                      reference.what())};
-}
 
 // Says what a pass did not cover.
 std::string omissions(const Context& context, const Trial& subject) {
@@ -81,7 +73,7 @@ Outcome differential(const Context& context, const Pairing& pairing) {
   const bool same_draws = !random || pairing.baseline_follows;
   Comparison comparison(
       context, subject, baseline,
-      {context.settings.standard, &pairing.baseline, pairing.baseline_widened, same_draws});
+      {context.standard, &pairing.baseline, pairing.baseline_widened, same_draws});
   if (!comparison.outputs_agree()) {
     // A changed input explains more than the wrong output that may come with it.
     return comparison.counted(find_changed_input(context, subject).value_or(comparison.outcome()));
@@ -90,6 +82,9 @@ Outcome differential(const Context& context, const Pairing& pairing) {
   Gradients output_gradients = subject.output_gradients();
   for (size_t i = 0; i < output_gradients.size(); ++i) {
     if (baseline.outputs()[i].kind == Output::unspecified) output_gradients[i].reset();
+  }
+  if (context.referee != nullptr && !context.referee->judges_gradients(subject, baseline)) {
+    return comparison.counted(find_changed_input(context, subject).value_or(comparison.outcome()));
   }
   subject.backward(std::exchange(output_gradients, {}));
   if (same_draws) baseline.backward(baseline.output_gradients(&subject));
@@ -107,9 +102,21 @@ Outcome differential(const Context& context, const Pairing& pairing) {
   }
   if (random) outcome = comparison.counted(check_randomness(context, pairing));
   if (outcome.verdict != Verdict::pass) return outcome;
-  const std::string notes = omissions(context, subject);
-  outcome.message += (outcome.message.empty() || notes.empty() ? "" : "; ") + notes;
+  add_note(outcome, omissions(context, subject));
   return outcome;
+}
+
+Outcome against_itself(const Context& context, Backend& variant, Backend& plain) {
+  const Outcome outcome = differential(context, {variant, plain});
+  if (outcome.verdict != Verdict::mismatch || !context.operation.traits().follows) return outcome;
+  if (context.operation.traits().random) return outcome;
+  // Where several results are right, the two may have chosen differently.
+  Outcome second = differential(context, {variant, context.operation.reference(), false, true});
+  if (second.verdict != Verdict::pass) return outcome;
+  const Outcome third = differential(context, {plain, context.operation.reference(), false, true});
+  if (third.verdict != Verdict::pass) return outcome;
+  add_note(second, "the two runs differ, and the reference accepts both");
+  return second;
 }
 
 }  // namespace opdiff

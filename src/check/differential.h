@@ -15,6 +15,9 @@ struct Pairing {
 // Runs both, forward and backward, and says who is wrong or who refused.
 Outcome differential(const Context& context, const Pairing& pairing);
 
+// A differential between two ways of running the subject.
+Outcome against_itself(const Context& context, Backend& variant, Backend& plain);
+
 // For a subject that ran forward with nothing to compare it with: runs its backward, and gives
 // `unchecked` for `reason` unless that shows more.
 Outcome unchecked(const Context& context, Trial& subject, const Refusal& reason, Stage stage);

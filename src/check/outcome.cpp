@@ -4,6 +4,22 @@
 
 namespace opdiff {
 
+void add_note(Outcome& outcome, std::string_view note) {
+  if (outcome.message.find(note) != std::string::npos) return;
+  outcome.message.append(outcome.message.empty() ? "" : "; ").append(note);
+}
+
+bool add_variant(Outcome& total, Outcome variant, std::string_view name) {
+  variant.outputs_compared += total.outputs_compared;
+  variant.gradients_compared += total.gradients_compared;
+  if (variant.verdict != Verdict::pass) {
+    variant.message = "with " + std::string(name) + ": " + variant.message;
+    add_text_detail(variant.details, "variant", name);
+  }
+  total = std::move(variant);
+  return total.verdict == Verdict::pass;
+}
+
 void add_detail(std::string& details, std::string_view key, std::string_view json) {
   Json object = parse_json(details);
   object[std::string(key)] = parse_json(json);

@@ -88,6 +88,11 @@ constexpr bool is_finding(Verdict verdict, std::optional<Side> side) {
 }
 inline bool is_finding(const Outcome& outcome) { return is_finding(outcome.verdict, outcome.side); }
 
+// Appends to the message, unless the note is empty or already there.
+void add_note(Outcome& outcome, std::string_view note);
+// For a check that tries a case in several ways: adds a passing variant's counts to `total`, or
+// makes `total` the failure, "with <name>: ...", and returns false.
+bool add_variant(Outcome& total, Outcome variant, std::string_view name);
 // Adds a key to a details object. `json` is the value as JSON text.
 void add_detail(std::string& details, std::string_view key, std::string_view json);
 void add_text_detail(std::string& details, std::string_view key, std::string_view text);

@@ -19,6 +19,21 @@ void for_each_field(S& settings, Visit visit) {
   visit("atol", settings.standard.atol);
   visit("rtol", settings.standard.rtol);
   visit("plugins", settings.plugins);
+  visit("edge_values", settings.edge_values);
+  visit("forward_only", settings.forward_only);
+  visit("reference_device", settings.reference_device);
+  visit("kernel_fallback", settings.kernel_fallback);
+  visit("tf32", settings.tf32);
+  visit("amp", settings.amp);
+  visit("compiler", settings.compiler);
+  visit("thresholds", settings.thresholds);
+  visit("exact_first", settings.exact_first);
+  visit("record_errors", settings.record_errors);
+  visit("measure_only", settings.measure_only);
+  visit("perf_sides", settings.perf_sides);
+  visit("perf_seconds", settings.perf_seconds);
+  visit("dump_folder", settings.local.dump_folder);
+  visit("dump_all", settings.local.dump_all);
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -11,9 +13,33 @@ namespace opdiff {
 // it, and a run is resumed only with the same.
 struct Settings {
   uint64_t seed = 0;
-  std::string device = "cpu";
+  bool edge_values = false;
+  bool forward_only = false;
+
+  std::string device = "cpu";             // its kind, without ids
+  std::string reference_device = "auto";  // "auto": the subject's, if PyTorch has it
+  bool kernel_fallback = false;           // a kernel that the device lacks may run on the CPU
+  bool tf32 = false;
+  bool amp = false;
+  std::string compiler;  // empty: the best that the subject's build has
+
   Standard standard;
+  // {atol, rtol} by API, record or custom operator. These outrank `standard`.
+  std::map<std::string, std::array<double, 2>> thresholds;
+  bool exact_first = false;    // a pass says whether the results were equal
+  bool record_errors = false;  // of the tensors that agree too
+  bool measure_only = false;   // differences in value are recorded and do not fail
+
+  std::string perf_sides = "both";  // or "subject" or "reference"
+  double perf_seconds = 0.2;        // for each side and stage
+
   std::vector<std::string> plugins;
+
+  // The rest changes no verdict, so it may differ when a run is resumed.
+  struct Local {
+    std::string dump_folder;  // empty: no dumps
+    bool dump_all = false;    // else only the cases that fail
+  } local;
 };
 
 std::string to_json_text(const Settings& settings);

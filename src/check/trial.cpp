@@ -32,8 +32,9 @@ Launch widened_launch(const Context& context) {
 }
 
 template <class Step>
-void Trial::attempt(Stage stage, Step step) {
+void Trial::attempt(Stage stage, const Gradients& output_gradients, Step step) {
   stage_ = stage;
+  if (context_->witness != nullptr) context_->witness->before(*this, output_gradients);
   context_->host.enter(stage, side_);
   try {
     step();
@@ -45,11 +46,12 @@ void Trial::attempt(Stage stage, Step step) {
   }
   // Damage that shows only when results are read or freed is the subject's until proved otherwise.
   context_->host.enter(stage, Side::subject);
+  if (context_->witness != nullptr) context_->witness->after(*this);
 }
 
 Trial::Trial(const Context& context, Backend& backend, Side side, Launch launch)
-    : context_(&context), side_(side), launch_(std::move(launch)) {
-  attempt(Stage::forward, [&] { execution_ = backend.forward(context.call, launch_); });
+    : context_(&context), backend_(&backend), side_(side), launch_(std::move(launch)) {
+  attempt(Stage::forward, {}, [&] { execution_ = backend.forward(context.call, launch_); });
   if (!ok() || launch_.widened) return;
   double bytes = 0;
   for (const Output& output : outputs()) {
@@ -61,7 +63,7 @@ Trial::Trial(const Context& context, Backend& backend, Side side, Launch launch)
 }
 
 Gradients Trial::output_gradients(const Trial* like) const {
-  if (!ok() || stage_ == Stage::backward) return {};
+  if (!ok()) return {};
   Gradients gradients(outputs().size());
   for (size_t i = 0; i < gradients.size(); ++i) {
     if (!outputs()[i].differentiable) continue;
@@ -75,6 +77,7 @@ Gradients Trial::output_gradients(const Trial* like) const {
     gradients[i] = random_tensor(dtype, output.shape, {0.25, 1, /*either_sign=*/true},
                                  derive_key(context_->key, "output gradient", i));
     if (dtype != output.dtype) gradients[i] = convert(*gradients[i], output.dtype);
+    if (context_->edit_gradient) context_->edit_gradient(i, *gradients[i]);
   }
   return gradients;
 }
@@ -87,13 +90,15 @@ void Trial::backward(const Gradients& output_gradients) {
   };
   differentiated_ = any(output_gradients) && any(launch_.needs_gradient);
   if (!differentiated_) return;
-  attempt(Stage::backward, [&] { gradients_ = execution_->backward(output_gradients); });
+  attempt(Stage::backward, output_gradients,
+          [&] { gradients_ = execution_->backward(output_gradients); });
 }
 
 Outcome refused(const Refusal& refusal, Stage stage, std::optional<Side> side) {
   // By Refusal::Reason.
   constexpr std::array kVerdicts = {Verdict::error,     Verdict::invalid, Verdict::unsupported,
-                                    Verdict::unchecked, Verdict::oom,     Verdict::crash};
+                                    Verdict::unchecked, Verdict::oom,     Verdict::crash,
+                                    Verdict::skipped};
   return {kVerdicts[refusal.reason], std::nullopt, stage, side, refusal.what()};
 }
 
@@ -103,6 +108,36 @@ Outcome refused(const Trial& trial) {
 
 Outcome mismatch(Kind kind, Stage stage, std::string message) {
   return {Verdict::mismatch, kind, stage, Side::subject, std::move(message)};
+}
+
+Outcome skipped(std::string why) {
+  return {.verdict = Verdict::skipped, .message = std::move(why)};
+}
+
+Outcome both_refuse(const Trial& subject, const Refusal& reference) {
+  if (subject.refusal().reason != Refusal::raised) return refused(subject);
+  const bool absent = reference.reason == Refusal::no_reference;
+  return {Verdict::invalid, std::nullopt, subject.stage(), absent ? Side::subject : Side::both,
+          fmt::format("{}\n{}: {}", subject.refusal().what(),
+                      absent ? "Nothing says that the call is legal" : "The reference refuses too",
+                      reference.what())};
+}
+
+Outcome judge_refusal(const Trial& subject) {
+  if (subject.refusal().reason != Refusal::raised) return refused(subject);
+  const Context& context = subject.context();
+  const bool wide = context.operation.traits().self_reference;
+  Trial reference(context, context.operation.reference(), Side::reference,
+                  wide ? widened_launch(context) : standard_launch(context));
+  if (subject.stage() == Stage::backward) reference.backward();
+  return reference.ok() ? refused(subject) : both_refuse(subject, reference.refusal());
+}
+
+Trial plain_run(const Context& context) {
+  Trial trial(context, context.operation.subject(), Side::subject, standard_launch(context));
+  trial.backward();
+  if (!trial.ok()) throw Concluded{judge_refusal(trial)};
+  return trial;
 }
 
 std::optional<Outcome> find_changed_input(const Context& context, const Trial& trial) {

@@ -20,6 +20,11 @@ class Trial {
   const Refusal& refusal() const { return *refusal_; }
   Stage stage() const { return stage_; }
   Side side() const { return side_; }
+  // Tells this trial from every other of the process.
+  uint64_t serial() const { return serial_; }
+  const Context& context() const { return *context_; }
+  const Backend& backend() const { return *backend_; }
+  const Launch& launch() const { return launch_; }
 
   // Null if forward was refused.
   Execution* execution() const { return execution_.get(); }
@@ -31,16 +36,21 @@ class Trial {
   Gradients output_gradients(const Trial* like = nullptr) const;
   // Does nothing after a refusal or an earlier backward.
   void backward(const Gradients& output_gradients);
-  void backward() { backward(output_gradients()); }
+  void backward() {
+    if (stage_ != Stage::backward) backward(output_gradients());
+  }
   // Whether backward had anything to do.
   bool differentiated() const { return differentiated_; }
   const Gradients& gradients() const { return gradients_; }
 
  private:
   template <class Step>
-  void attempt(Stage stage, Step step);
+  void attempt(Stage stage, const Gradients& output_gradients, Step step);
 
+  static inline uint64_t next_serial_ = 0;
+  uint64_t serial_ = next_serial_++;
   const Context* context_;
+  Backend* backend_;
   Side side_;
   Launch launch_;
   Stage stage_ = Stage::forward;
@@ -54,6 +64,14 @@ class Trial {
 Outcome refused(const Trial& trial);
 Outcome refused(const Refusal& refusal, Stage stage, std::optional<Side> side);
 Outcome mismatch(Kind kind, Stage stage, std::string message);
+Outcome skipped(std::string why);
+// For a call that both the subject and the reference refuse.
+Outcome both_refuse(const Trial& subject, const Refusal& reference);
+// For a subject's refusal in a check that has no reference of its own: asks the record's whether
+// the call is legal.
+Outcome judge_refusal(const Trial& subject);
+// The subject's ordinary run, forward and backward. Throws Concluded if it is refused.
+Trial plain_run(const Context& context);
 
 // A mismatch if the trial changed an input that it should have left alone.
 std::optional<Outcome> find_changed_input(const Context& context, const Trial& trial);

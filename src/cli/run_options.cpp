@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "check/checks.h"
+#include "check/thresholds.h"
 
 namespace opdiff {
 namespace {
@@ -45,6 +46,32 @@ CommandLine::Setter plugin_into(std::vector<std::string>& plugins) {
   };
 }
 
+void declare_modes(CommandLine& line, Settings& settings) {
+  line.option("--values", "KIND", "typical (the default), or edge: NaN, infinities, extremes, ties",
+              one_of({"typical", "edge"}, [&settings](const std::string& kind) {
+                settings.edge_values = kind == "edge";
+              }));
+  line.flag("--forward-only", "Leave out backward", settings.forward_only);
+  line.flag("--amp", "Run under autocast", settings.amp);
+  line.option("--compiler", "NAME", "For the compiled check: cinn, static, inductor or aot_eager",
+              one_of({"cinn", "static", "inductor", "aot_eager"}, into(settings.compiler)));
+  line.option("--perf-side", "SIDE", "What the perf check times: subject, reference or both",
+              one_of({"subject", "reference", "both"}, into(settings.perf_sides)));
+  line.option("--perf-seconds", "SECONDS", "Its budget for each side and stage (default: 0.2)",
+              number_into(settings.perf_seconds, true));
+}
+
+void declare_measuring(CommandLine& line, Settings& settings) {
+  line.option("--thresholds", "FILE", "YAML with [atol, rtol] for single APIs or custom operators",
+              [&settings](const std::string& path) { read_thresholds(path, settings); });
+  line.flag("--exact-first", "Say in each pass whether the results were equal",
+            settings.exact_first);
+  line.flag("--record-errors", "Store the errors of the tensors that agree too",
+            settings.record_errors);
+  line.flag("--measure-only", "Store every tensor's errors, and fail on no difference in value",
+            settings.measure_only);
+}
+
 }  // namespace
 
 RunRequest parse_run_request(CommandLine& line) {
@@ -60,6 +87,7 @@ RunRequest parse_run_request(CommandLine& line) {
   line.option("--out", "DIR", "Where results go; an earlier run there is resumed",
               into(request.out));
   declare_checks(line, checks);
+  declare_modes(line, settings);
   line.option("-j,--workers", "N", "Worker processes (default: what cores and memory allow)",
               whole_into(options.workers, 1));
   line.option("--seed", "N", "Changes every input (default: 0)", whole_into(settings.seed));
@@ -72,6 +100,9 @@ RunRequest parse_run_request(CommandLine& line) {
   line.option("--rtol", "X", "See --atol; the one not given is 0",
               tolerance_into(settings.standard, settings.standard.rtol));
   line.flag("--bitwise", "Require identical bits", bitwise);
+  declare_measuring(line, settings);
+  line.option("--dump", "WHICH", "Write the tensors of failing or of all cases to DIR/dumps",
+              one_of({"failing", "all"}, into(options.dump)));
   line.option("--plugin", "FILE", "A Python file to run in the workers first; may be repeated",
               plugin_into(settings.plugins));
   line.option("--only", "GLOB", "Run only cases whose API or line matches",

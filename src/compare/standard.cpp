@@ -90,9 +90,7 @@ class DefaultStandard {
   Errors find_errors(DType dtype) const {
     const double r = relative_tolerance(dtype);
     const double floor = tiny(actual_.dtype);
-    // Half-precision kernels are expected to accumulate in float32.
-    const double accumulator = std::min(info(dtype).epsilon, info(DType::float32).epsilon);
-    const double shake = 2 * (info(dtype).epsilon + accumulator * std::sqrt(appeal_.terms));
+    const double shake = rounding_shake(dtype, appeal_.terms);
     return scan(actual_, expected_, exact_ ? &*exact_ : nullptr, [&](const Element& e) {
       if (within(e.actual, e.expected, r, r * rms_ + floor)) return false;
       if (!is_finite(e.actual)) {
@@ -117,6 +115,12 @@ class DefaultStandard {
 };
 
 }  // namespace
+
+double rounding_shake(DType dtype, double terms) {
+  // Half-precision kernels are expected to accumulate in float32.
+  const double accumulator = std::min(info(dtype).epsilon, info(DType::float32).epsilon);
+  return 2 * (info(dtype).epsilon + accumulator * std::sqrt(terms));
+}
 
 double relative_tolerance(DType dtype) {
   switch (info(dtype).part) {

@@ -21,6 +21,9 @@ struct Standard {
 // R of the default standard: the relative error that a dtype's kernels may have.
 double relative_tolerance(DType dtype);
 
+// The relative shake of the inputs that rounding amounts to, in a sum of so many terms.
+double rounding_shake(DType dtype, double terms);
+
 // What the default standard may ask of the reference when the plain comparison fails. Each
 // answer costs further runs of it, and either may be missing.
 struct Appeal {

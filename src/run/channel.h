@@ -87,6 +87,12 @@ class Decoder {
   void get(T& value) {
     if constexpr (std::is_trivially_copyable_v<T>) {
       std::memcpy(static_cast<void*>(&value), take(sizeof value).data(), sizeof value);
+      // A worker with a damaged heap can send anything.
+      if constexpr (requires { names_of(value); }) {
+        if (size_t(value) >= names_of(value).size()) throw Garbled();
+      } else if constexpr (requires { names_of(*value); }) {
+        if (value && size_t(*value) >= names_of(*value).size()) throw Garbled();
+      }
     } else if constexpr (requires { value.size(); }) {
       uint32_t size = 0;
       get(size);

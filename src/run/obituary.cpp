@@ -24,6 +24,9 @@ Result obituary(const WorkerProcess& worker, int wait_status,
                 "",
                 now() - worker.status->started};
   Outcome& outcome = result.outcome;
+  // A stray write can reach the status page too.
+  outcome.stage = std::min(*outcome.stage, Stage::backward);
+  outcome.side = std::min(*outcome.side, Side::both);
   if (WIFSIGNALED(wait_status)) outcome.message = describe_exit(wait_status);
   if (sentence) {
     outcome.verdict = sentence->verdict;

@@ -21,6 +21,7 @@ struct Order {
   std::string check;
   double granted_bytes = 0;
   bool reference_first = false;
+  bool confirming = false;
 };
 
 struct Result {
@@ -66,7 +67,7 @@ struct WorkerExit {
 
 template <class Archive>
 void fields(Archive& archive, Order& order) {
-  archive(order.text, order.check, order.granted_bytes, order.reference_first);
+  archive(order.text, order.check, order.granted_bytes, order.reference_first, order.confirming);
 }
 
 template <class Archive>

@@ -39,7 +39,8 @@ std::optional<std::string> binding_meta(const Store& store, std::string_view key
 
 }  // namespace
 
-void record_settings(Store& store, const Settings& settings) {
+void record_settings(Store& store, Settings settings) {
+  settings.local = {};
   Json fingerprints = Json::array();
   for (const std::filesystem::path plugin : settings.plugins) {
     fingerprints.push_back(

@@ -8,7 +8,7 @@ namespace opdiff {
 
 // Each records its part in a new store, and otherwise throws a UserError that names what differs.
 // Plugins are compared by content, so moving one is no change and editing one is.
-void record_settings(Store& store, const Settings& settings);
+void record_settings(Store& store, Settings settings);
 // `greeting` is a template's: {"versions": {...}, "flags": {...}, ...}.
 void record_environment(Store& store, std::string_view greeting);
 

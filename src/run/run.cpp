@@ -20,8 +20,13 @@ constexpr double kUsableMemory = 0.9;
 
 class Run {
  public:
-  Run(const RunOptions& options, Store& store, RunObserver& observer)
-      : options_(options), store_(store), observer_(observer), cases_(store.folder()) {}
+  Run(RunOptions options, Store& store, RunObserver& observer)
+      : options_(std::move(options)), store_(store), observer_(observer), cases_(store.folder()) {
+    if (!options_.dump.empty()) {
+      options_.settings.local.dump_folder = std::filesystem::absolute(store.folder() / "dumps");
+      options_.settings.local.dump_all = options_.dump == "all";
+    }
+  }
 
   void execute(const CaseSources& sources) {
     record_settings(store_, options_.settings);
@@ -144,7 +149,7 @@ class Run {
   const Entry& entry(const Task& task) const { return cases_.entries()[task.case_index]; }
   double weight(const Task& task) const { return entry(task).bytes; }
 
-  const RunOptions& options_;
+  RunOptions options_;
   Store& store_;
   RunObserver& observer_;
   CaseList cases_;

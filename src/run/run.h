@@ -19,6 +19,7 @@ struct RunOptions {
   std::vector<std::string> only;
   std::vector<std::string> skip;
   std::set<Verdict> rerun;
+  std::string dump;  // "failing" or "all": sets the dump folder to one inside the store's
 };
 
 struct RunPlan {

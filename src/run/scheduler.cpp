@@ -22,6 +22,8 @@ bool deserves_second_attempt(const Outcome& outcome) {
 Outcome final_outcome(const Outcome& first, Outcome second) {
   // Running out of memory beside other cases is no fault if the case fits alone.
   if (is_finding(second) || !is_finding(first) || first.verdict == Verdict::oom) return second;
+  // Damage that the subject does to the heap may kill either side.
+  if (first.verdict == Verdict::crash && second.verdict == Verdict::crash) return first;
   Outcome flaky = first;
   flaky.verdict = Verdict::flaky;
   flaky.message = fmt::format("{} at first, {} in a fresh worker: {}", name_of(first.verdict),

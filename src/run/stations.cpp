@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/json.h"
+#include "check/checks.h"
 #include "run/machine.h"
 #include "run/python.h"
 
@@ -36,6 +37,9 @@ std::vector<Station> plan_stations(const RunOptions& options,
   const double by_machine = std::min<double>(usable_cores(), available_memory() / kWorkerBytes - 1);
   const size_t wanted = options.workers > 0 ? options.workers : size_t(std::max(by_machine, 1.0));
   station.workers = std::clamp<size_t>(tasks, 1, wanted);
+  for (const std::string& name : options.checks) {
+    if (find_check(name)->needs_device_alone) station.workers = 1;
+  }
   return {station};
 }
 

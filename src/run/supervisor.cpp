@@ -150,6 +150,7 @@ void Supervisor::dispatch(size_t index) {
     Order& order = orders.emplace_back(hooks_.order(job.task));
     order.granted_bytes = job.bytes;
     order.reference_first = job.reference_first;
+    order.confirming = job.earlier != nullptr;
   }
   slot.busy = true;
   slot.dispatched = now();

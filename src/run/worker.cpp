@@ -81,10 +81,13 @@ class Worker : public Host {
     page_->position = static_cast<int>(report_.position);
     bool trusted = true;
     try {
-      Checked checked = run_check({*find_check(order.check), order.text, order.reference_first},
-                                  settings_, catalogue_, *this);
+      Checked checked =
+          run_check({*find_check(order.check), order.text, order.reference_first, order.confirming},
+                    settings_, catalogue_, *this);
       Outcome& outcome = checked.outcome;
-      trusted = outcome.verdict != Verdict::crash && outcome.verdict != Verdict::oom;
+      // A stray write may have damaged the heap.
+      trusted = outcome.verdict != Verdict::crash && outcome.verdict != Verdict::oom &&
+                outcome.kind != Kind::accepted && outcome.kind != Kind::input_changed;
       if (outcome.message.size() > kLongestMessage) {
         outcome.message = shorten(outcome.message, kLongestMessage);
       }

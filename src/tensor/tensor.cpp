@@ -22,6 +22,12 @@ size_t round_up(size_t value, size_t unit) { return (value + unit - 1) / unit * 
 
 int64_t Tensor::size() const { return element_count(shape); }
 
+int64_t Tensor::span() const {
+  int64_t last = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) last += (shape[axis] - 1) * strides[axis];
+  return size() == 0 ? 0 : last + 1;
+}
+
 bool Tensor::is_contiguous() const {
   int64_t expected = 1;
   for (size_t axis = shape.size(); axis-- > 0;) {

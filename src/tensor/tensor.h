@@ -20,8 +20,11 @@ struct Tensor {
   Shape strides;  // in elements; zero and negative ones are allowed
   std::byte* data = nullptr;
   std::shared_ptr<void> owner;
+  int64_t offset = 0;  // elements before `data` that a framework is to see as part of the storage
 
   int64_t size() const;
+  // Elements from the first to the last, with those between. For strides that are not negative.
+  int64_t span() const;
   bool is_contiguous() const;
 };
 

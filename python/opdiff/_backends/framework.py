@@ -1,8 +1,17 @@
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
 from typing import Any
 
-from opdiff._refusal import Signs
+from opdiff._native import Call
+from opdiff._refusal import Reason, Refusal, Signs
+
+Settings = Mapping[str, Any]
+"""As src/check/settings.cpp writes them."""
+
+Operand = Any
+"""A DLPack capsule of host memory, or for a view (capsule, shape, strides, offset)."""
 
 
 class Framework(ABC):
@@ -12,10 +21,40 @@ class Framework(ABC):
     tensor_type: type
     signs: Signs
     device = "cpu"
+    amp = False
 
     @abstractmethod
-    def wrap(self, capsule: object, needs_gradient: bool = False) -> Any:
-        """A tensor over the capsule's memory."""
+    def wrap(self, operand: Operand, needs_gradient: bool = False) -> Any:
+        """A tensor over the operand's memory."""
+
+    def prepare(self, call: Call) -> None:  # noqa: B027
+        """Before each forward pass."""
+
+    def synchronise(self) -> None:  # noqa: B027
+        """Waits for the device, and raises what it has to report."""
+
+    def poison(self, byte: int) -> None:  # noqa: B027
+        """Fills the device memory that the next call may get. The host's heap is seen to."""
+
+    @abstractmethod
+    def _autocast(self) -> AbstractContextManager[Any]: ...
+
+    @abstractmethod
+    def _ones(self) -> Any:
+        """A small float32 matrix."""
+
+    @cached_property
+    def _autocast_works(self) -> bool:
+        matrix = self._ones()
+        with self._autocast():
+            return (matrix @ matrix).dtype != matrix.dtype
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        if not self._autocast_works:
+            raise Refusal(
+                Reason.UNSUPPORTED, f"{self.name}'s autocast does nothing on {self.device}"
+            )
+        return self._autocast()
 
     @abstractmethod
     def export(self, tensor: Any) -> object | None:
@@ -30,7 +69,11 @@ class Framework(ABC):
 
     @abstractmethod
     def gradients(
-        self, outputs: Sequence[Any], inputs: Sequence[Any], output_gradients: Sequence[Any]
+        self,
+        outputs: Sequence[Any],
+        inputs: Sequence[Any],
+        output_gradients: Sequence[Any],
+        keep_graph: bool = False,
     ) -> Sequence[Any]:
         """One per input; None where the outputs do not depend on it."""
 
@@ -42,8 +85,7 @@ class Framework(ABC):
         """The object for a case's `Dtype(...)`, `Place(...)` and the like: see `Call.values`."""
 
     @abstractmethod
-    def environment(self) -> tuple[str, dict[str, Any]]:
-        """The version, and the flags that can change a verdict."""
+    def version(self) -> str: ...
 
     def device_for(self, name: Any) -> Any:
         """A string that names a GPU means the worker's own device."""

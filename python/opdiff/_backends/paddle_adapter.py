@@ -1,16 +1,18 @@
 import builtins
-import os
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 import paddle
 from paddle.base import core
 
-from opdiff._backends.framework import Framework
+from opdiff._backends.framework import Framework, Operand
 from opdiff._backends.torch_adapter import from_capsule
+from opdiff._native import Call
 from opdiff._refusal import Reason, Refusal
 
+_NAN_CHECK = "FLAGS_check_nan_inf"
 _VAR_TYPES = {
     "float16": "FP16",
     "bfloat16": "BF16",
@@ -28,24 +30,46 @@ class Paddle(Framework):
         (
             Reason.UNSUPPORTED,
             r"\(NotFound\)[^\n]*(?i:kernel)|(?i:The data type of) .* must be .*but received"
-            r"|\(Unimplemented\)|Type promotion only support|(?i:not compiled with)",
+            r"|\(Unimplemented\)|Type promotion only support|(?i:not compiled with)"
+            r"|eager\.ops\.legacy' has no attribute|Currently, arch only support|only support CUDA"
+            r"|in Eager OpMetaInfoMap|Flag FLAGS_\w+ cannot get its value"
+            r"|is not implemented on the CPU|Do not support \w+ for cpu kernel",
         ),
     )
 
-    def __init__(self) -> None:
+    def __init__(self, amp: bool = False, edge_values: bool = False) -> None:
+        self.amp = amp
         # Its handler would hide a crash's signal and stack from opdiff's.
         paddle.disable_signal_handler()
         paddle.set_device("cpu")
         self._place = paddle.CPUPlace()
+        self._checks_nan = paddle.get_flags(_NAN_CHECK)[_NAN_CHECK] and not edge_values
+        paddle.set_flags({_NAN_CHECK: self._checks_nan})
 
-    def wrap(self, capsule: object, needs_gradient: bool = False) -> Any:
-        try:
-            tensor = paddle.Tensor(core.from_dlpack(capsule), self._place)
-        except (NotImplementedError, ValueError) as error:
-            raise Refusal(Reason.UNSUPPORTED, f"Paddle cannot hold this input: {error}") from error
+    def prepare(self, call: Call) -> None:
+        if self._checks_nan:
+            paddle.set_flags({_NAN_CHECK: call.is_finite})
+
+    def wrap(self, operand: Operand, needs_gradient: bool = False) -> Any:
+        if type(operand) is tuple:
+            storage, shape, strides, offset = operand
+            tensor = self.wrap(storage)
+            tensor = tensor.as_strided(shape, strides, offset * tensor.element_size())
+        else:
+            try:
+                tensor = paddle.Tensor(core.from_dlpack(operand), self._place)
+            except (NotImplementedError, ValueError) as error:
+                message = f"Paddle cannot hold this input: {error}"
+                raise Refusal(Reason.UNSUPPORTED, message) from error
         if needs_gradient:
             tensor.stop_gradient = False
         return tensor
+
+    def _autocast(self) -> AbstractContextManager[Any]:
+        return paddle.amp.auto_cast()
+
+    def _ones(self) -> Any:
+        return paddle.ones([2, 2], "float32")
 
     def export(self, tensor: Any) -> object | None:
         if not tensor.is_dense():
@@ -81,9 +105,13 @@ class Paddle(Framework):
         return not tensor.stop_gradient
 
     def gradients(
-        self, outputs: Sequence[Any], inputs: Sequence[Any], output_gradients: Sequence[Any]
+        self,
+        outputs: Sequence[Any],
+        inputs: Sequence[Any],
+        output_gradients: Sequence[Any],
+        keep_graph: bool = False,
     ) -> Sequence[Any]:
-        return paddle.grad(outputs, inputs, output_gradients, allow_unused=True)
+        return paddle.grad(outputs, inputs, output_gradients, keep_graph, allow_unused=True)
 
     def seed(self, seed: int) -> None:
         paddle.seed(seed)
@@ -103,6 +131,5 @@ class Paddle(Framework):
             raise Refusal(Reason.UNSUPPORTED, f"there is no dtype {name} here")
         return getattr(home, name)
 
-    def environment(self) -> tuple[str, dict[str, Any]]:
-        flags = {name: value for name, value in os.environ.items() if name.startswith("FLAGS_")}
-        return f"{paddle.__version__} ({paddle.version.commit[:10]})", flags
+    def version(self) -> str:
+        return f"{paddle.__version__} ({paddle.version.commit[:10]})"

@@ -1,9 +1,10 @@
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 
-from opdiff._backends.framework import Framework
+from opdiff._backends.framework import Framework, Operand
 from opdiff._dtypes import as_dtype, is_widened, widen
 from opdiff._refusal import Reason
 
@@ -12,6 +13,12 @@ from_capsule = torch._C._from_dlpack
 to_capsule = torch._C._to_dlpack
 
 _PYTHON_CLASSES = {"int": int, "bool": bool, "float": float, "complex": complex}
+
+
+def on_host(operand: Operand) -> Any:
+    if type(operand) is tuple:
+        return from_capsule(operand[0]).as_strided(*operand[1:]).detach()
+    return from_capsule(operand)
 
 
 class Torch(Framework):
@@ -26,14 +33,21 @@ class Torch(Framework):
         ),
     )
 
-    def __init__(self) -> None:
+    def __init__(self, amp: bool = False) -> None:
+        self.amp = amp
         # The first backward imports more modules; the workers should inherit them.
         x = torch.ones(1, requires_grad=True)
         torch.autograd.grad([x * 2], [x], [torch.ones(1)])
 
-    def wrap(self, capsule: object, needs_gradient: bool = False) -> Any:
-        tensor = from_capsule(capsule)
+    def wrap(self, operand: Operand, needs_gradient: bool = False) -> Any:
+        tensor = on_host(operand) if type(operand) is tuple else from_capsule(operand)
         return tensor.requires_grad_() if needs_gradient else tensor
+
+    def _autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self.device.partition(":")[0])
+
+    def _ones(self) -> Any:
+        return torch.ones(2, 2, dtype=torch.float32, device=self.device)
 
     def export(self, tensor: Any) -> object:
         if tensor.layout is not torch.strided or tensor.is_conj() or tensor.is_neg():
@@ -48,9 +62,13 @@ class Torch(Framework):
         return tensor.requires_grad
 
     def gradients(
-        self, outputs: Sequence[Any], inputs: Sequence[Any], output_gradients: Sequence[Any]
+        self,
+        outputs: Sequence[Any],
+        inputs: Sequence[Any],
+        output_gradients: Sequence[Any],
+        keep_graph: bool = False,
     ) -> Sequence[Any]:
-        return torch.autograd.grad(outputs, inputs, output_gradients, allow_unused=True)
+        return torch.autograd.grad(outputs, inputs, output_gradients, keep_graph, allow_unused=True)
 
     def seed(self, seed: int) -> None:
         # torch.manual_seed also visits every kind of accelerator, at a hundred times the cost.
@@ -64,8 +82,8 @@ class Torch(Framework):
         dtype = getattr(torch, name)
         return widen(dtype) if is_widened() else dtype
 
-    def environment(self) -> tuple[str, dict[str, Any]]:
-        return torch.__version__, {}
+    def version(self) -> str:
+        return torch.__version__
 
 
 class TorchForPaddle(Torch):

@@ -55,15 +55,17 @@ def with_wrong_output(runner):
             return result
         return result if done else [result]
 
-    return _execution.Runner(framework, wrong, runner.procedure)
+    return _execution.Runner(runner.name, framework, wrong, runner.procedure)
 
 
 class Planted:
+    name = "subject"
+
     def __init__(self, plan):
-        self.runners = [plan.subject, plan.reference]
+        self.runners = [make_runner(plan, "subject"), make_runner(plan, "reference")]
         if FAULT in ("value", "shape"):
             self.runners = [with_wrong_output(runner) for runner in self.runners]
-        self.explain = plan.subject.explain
+        self.explain = self.runners[0].explain
 
     def forward(self, call, capsules, *rest):
         originals = [from_capsule(capsule) for capsule in capsules]
@@ -81,9 +83,7 @@ class Planted:
         return run
 
 
-def plant(plan, *arguments, bind=_plan.Plan.__init__):
-    bind(plan, *arguments)
-    plan.subject = Planted(plan)
-
-
-_plan.Plan.__init__ = plant
+make_runner = _plan.Plan.runner
+_plan.Plan.runner = lambda plan, name: (
+    Planted(plan) if name == "subject" else make_runner(plan, name)
+)

@@ -1,0 +1,70 @@
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "check/checks.h"
+#include "check/trial.h"
+#include "tensor/access.h"
+
+namespace opdiff {
+namespace {
+
+// False if the dtype cannot hold the value.
+bool commit(const Trespass& trespass, Case& call, std::vector<Input>& inputs) {
+  if (!trespass.tensor) {
+    int64_t* last = nullptr;
+    for_each_value(call.arguments[trespass.argument].value, [&](Value& value) {
+      if (value.as<int64_t>() != nullptr) last = value.as<int64_t>();
+    });
+    if (last != nullptr) *last = trespass.value;
+    return last != nullptr;
+  }
+  Input& input = inputs[*trespass.tensor];
+  const auto value = double(trespass.value);
+  if (is_complex(input.spec.dtype) || round_to(input.spec.dtype, value) != value) return false;
+  const Tensor values = convert(input.make(), input.spec.dtype);
+  BlockAccess(values).write_numbers(values.size() - 1, 1, &value);
+  input.values = values;
+  return true;
+}
+
+// An operator may give a meaning to any index: it may wrap, clip or ignore it.
+bool is_illegal(const Context& context, const Trespass& trespass) {
+  if (trespass.is_axis || context.operation.traits().self_reference) return true;
+  return !Trial(context, context.operation.reference(), Side::reference, standard_launch(context))
+              .ok();
+}
+
+}  // namespace
+
+Outcome check_bounds(const Context& context) {
+  const std::vector<Trespass> trespasses = context.operation.trespasses(context.call, context.key);
+  if (trespasses.empty()) return skipped("the call has no index or axis that its record declares");
+  plain_run(context);
+
+  int refusals = 0;
+  for (const Trespass& trespass : trespasses) {
+    Case call = context.call;
+    std::vector<Input> inputs = context.inputs;
+    if (!commit(trespass, call, inputs)) continue;
+    const Context changed = context.with_call(call, std::move(inputs));
+    if (!is_illegal(changed, trespass)) continue;
+    if (!Trial(changed, context.operation.subject(), Side::subject, standard_launch(changed))
+             .ok()) {
+      ++refusals;
+      continue;
+    }
+    const std::string& name = context.operation.traits().parameters[trespass.argument].name;
+    Outcome outcome =
+        mismatch(Kind::accepted, Stage::forward,
+                 fmt::format("{} {} in {} is accepted, though {} [{}, {}]; the call should raise",
+                             trespass.is_axis ? "the axis" : "the index", trespass.value, name,
+                             trespass.value > trespass.high ? "above" : "below", trespass.low,
+                             trespass.high));
+    add_text_detail(outcome.details, "variant", name);
+    return outcome;
+  }
+  if (refusals == 0) return skipped("no value is out of range for this call");
+  return {.message = "refuses " + counted(refusals, "value") + " just out of range"};
+}
+
+}  // namespace opdiff

@@ -1,0 +1,165 @@
+#include "check/dump.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <map>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "case/printer.h"
+#include "check/trial.h"
+#include "tensor/npy.h"
+
+namespace opdiff {
+namespace {
+
+constexpr int kDumpVersion = 1;
+// A check may make thousands of passes. The last ones hold the failure.
+constexpr int kKeptPasses = 64;
+
+class Dump : public Witness {
+ public:
+  Dump(std::filesystem::path folder, Json summary)
+      : folder_(std::move(folder)), summary_(std::move(summary)) {
+    guarded([&] {
+      std::filesystem::remove_all(folder_);
+      make_folder(folder_);
+      write_summary();
+      events_ = open_file(folder_ / "events.jsonl", O_WRONLY | O_CREAT);
+    });
+  }
+
+  void before(const Trial& trial, const Gradients& output_gradients) override {
+    guarded([&] {
+      const bool forward = trial.stage() == Stage::forward;
+      if (forward) begin_pass(trial);
+      Json event = describe(trial, "begin");
+      if (forward) {
+        const Launch& launch = trial.launch();
+        event["case"] = print_case(trial.context().call);
+        event["seed"] = launch.seed;
+        event["widened"] = launch.widened;
+        event["needs_gradient"] = launch.needs_gradient;
+        event["inputs"] = save(trial, "input", {launch.inputs.begin(), launch.inputs.end()});
+      } else {
+        event["output_gradients"] = save(trial, "output_gradient", output_gradients);
+      }
+      log(event);
+    });
+  }
+
+  void after(const Trial& trial) override {
+    guarded([&] {
+      Json event = describe(trial, trial.ok() ? "end" : "refused");
+      if (!trial.ok()) {
+        event["message"] = trial.refusal().what();
+      } else if (trial.stage() == Stage::backward) {
+        event["gradients"] = save(trial, "gradient", trial.gradients());
+      } else {
+        Gradients values;
+        for (const Output& output : trial.outputs()) {
+          const bool held = output.values.owner != nullptr;
+          values.push_back(held ? std::optional(output.values) : std::nullopt);
+          event["labels"].push_back(output.label);
+        }
+        event["structure"] = trial.execution()->structure;
+        event["outputs"] = save(trial, "output", values);
+      }
+      log(event);
+    });
+  }
+
+  void conclude(Outcome& outcome) override {
+    guarded([&] {
+      summary_["verdict"] = name_of(outcome.verdict);
+      summary_["message"] = outcome.message;
+      write_summary();
+    });
+    if (failure_.empty()) {
+      add_text_detail(outcome.details, "dump", folder_.string());
+    } else {
+      add_note(outcome, "no dump: " + failure_);
+    }
+  }
+
+ private:
+  template <class Step>
+  void guarded(Step step) {
+    try {
+      if (failure_.empty()) step();
+    } catch (const std::runtime_error& error) {
+      failure_ = error.what();
+    }
+  }
+
+  void begin_pass(const Trial& trial) {
+    const auto pass = static_cast<int>(pass_folders_.size());
+    pass_folders_.push_back(fmt::format("{}-{}", pass, trial.backend().name));
+    pass_of_[trial.serial()] = pass;
+    make_folder(folder_ / pass_folders_.back());
+    if (pass >= kKeptPasses)
+      std::filesystem::remove_all(folder_ / pass_folders_[pass - kKeptPasses]);
+  }
+
+  Json describe(const Trial& trial, std::string_view what) {
+    return {{"event", what},
+            {"seconds", now() - start_},
+            {"pass", pass_of_[trial.serial()]},
+            {"backend", trial.backend().name},
+            {"side", name_of(trial.side())},
+            {"stage", name_of(trial.stage())}};
+  }
+
+  Json save(const Trial& trial, std::string_view role, const Gradients& tensors) {
+    const std::string& pass = pass_folders_[pass_of_[trial.serial()]];
+    make_folder(folder_ / pass);
+    Json entries = Json::array();
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      Json& entry = entries.emplace_back();
+      if (!tensors[i]) continue;
+      const std::string file = fmt::format("{}/{}_{}.npy", pass, role, i);
+      write_npy(folder_ / file, *tensors[i]);
+      entry = {{"file", file},
+               {"dtype", info(tensors[i]->dtype).name},
+               {"shape", tensors[i]->shape},
+               {"strides", tensors[i]->strides},
+               {"offset", tensors[i]->offset}};
+    }
+    return entries;
+  }
+
+  void log(const Json& event) {
+    if (!write_all(events_.get(), to_text(event) + '\n')) {
+      throw_errno("cannot write in " + folder_.string());
+    }
+  }
+
+  void write_summary() { write_file(folder_ / "case.json", to_text(summary_, 2) + '\n'); }
+
+  std::filesystem::path folder_;
+  Json summary_;
+  Fd events_;
+  double start_ = now();
+  std::vector<std::string> pass_folders_;
+  std::map<uint64_t, int> pass_of_;
+  std::string failure_;
+};
+
+}  // namespace
+
+std::unique_ptr<Witness> start_dump(const std::filesystem::path& folder, std::string_view text,
+                                    std::string_view check, const Settings& settings,
+                                    std::string_view environment) {
+  return std::make_unique<Dump>(folder, Json{{"version", kDumpVersion},
+                                             {"case", text},
+                                             {"check", check},
+                                             {"verdict", nullptr},
+                                             {"message", nullptr},
+                                             {"settings", parse_json(to_json_text(settings))},
+                                             {"environment", parse_json(environment)}});
+}
+
+}  // namespace opdiff

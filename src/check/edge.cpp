@@ -1,0 +1,166 @@
+#include "check/edge.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "check/edge_referee.h"
+#include "compare/errors.h"
+#include "tensor/access.h"
+
+namespace opdiff {
+namespace {
+
+std::vector<FreeInput> free_inputs(const Context& context) {
+  const bool has_floats =
+      std::any_of(context.inputs.begin(), context.inputs.end(),
+                  [](const Input& input) { return is_inexact(input.spec.dtype); });
+  std::vector<FreeInput> free;
+  for (size_t i = 0; i < context.inputs.size(); ++i) {
+    const Input& input = context.inputs[i];
+    const DType dtype = input.spec.dtype;
+    // Without a record's word, an integer beside floats may well be an index.
+    const bool doubtful =
+        context.operation.traits().self_reference && has_floats && !is_inexact(dtype);
+    const bool fixed = input.values || input.recipe.whole || input.recipe.low == input.recipe.high;
+    if (context.parameter(i).free && !doubtful && !fixed && dtype != DType::boolean &&
+        element_count(input.spec.shape) > 0) {
+      free.push_back({i, context.input_name(i)});
+    }
+  }
+  return free;
+}
+
+bool broadcasts_to(const Shape& from, const Shape& to) {
+  return from.size() <= to.size() &&
+         std::equal(from.rbegin(), from.rend(), to.rbegin(),
+                    [](int64_t own, int64_t other) { return own == other || own == 1; });
+}
+
+// By experiment: when some elements of the inputs change, the result changes nowhere else.
+bool is_element_wise(const Context& context, const std::vector<FreeInput>& free) {
+  const auto run = [&](Launch launch) {
+    return Trial(context, context.operation.subject(), Side::subject, std::move(launch));
+  };
+  const Trial before = run(standard_launch(context));
+  if (!before.ok() || before.outputs().empty()) return false;
+  const Shape& shape = before.outputs()[0].values.shape;
+  const int64_t size = element_count(shape);
+  const auto fits = [&](const Input& input) { return broadcasts_to(input.spec.shape, shape); };
+  if (size == 0 || !std::all_of(context.inputs.begin(), context.inputs.end(), fits)) return false;
+
+  const auto changes = [&](int64_t i) {
+    return i == 0 || (i < size - 1 && random_word(1, i) % 2 == 0);
+  };
+  Launch launch = standard_launch(context);
+  bool changed_any = false;
+  for (const FreeInput& one : free) {
+    Tensor& tensor = launch.inputs[one.index];
+    if (tensor.size() != size) continue;
+    changed_any = true;
+    const Input& input = context.inputs[one.index];
+    const std::vector<double> other =
+        to_numbers(random_tensor(tensor.dtype, tensor.shape, input.recipe, ~input.key));
+    tensor = transform(tensor, tensor.dtype, [&](int64_t first, std::span<double> numbers) {
+      for (double& number : numbers) {
+        if (changes(first / parts_of(input.spec.dtype))) number = other[first];
+        ++first;
+      }
+    });
+  }
+  // Where every operand is broadcast, as in an outer product, the shapes are all the evidence.
+  if (!changed_any) return free.size() > 1;
+  const Trial after = run(std::move(launch));
+  return after.ok() &&
+         std::equal(before.outputs().begin(), before.outputs().end(), after.outputs().begin(),
+                    after.outputs().end(), [&](const Output& a, const Output& b) {
+                      const auto strayed = [&](const Element& e) { return !changes(e.index); };
+                      return a.kind == Output::tensor && a.values.shape == shape &&
+                             b.values.shape == shape &&
+                             scan(a.values, b.values, nullptr, strayed).bad == 0;
+                    });
+}
+
+bool is_settled(const Outcome& outcome) {
+  return outcome.verdict != Verdict::pass && outcome.kind != Kind::precision;
+}
+
+class EdgeRun {
+ public:
+  EdgeRun(const Context& context, Outcome (*check)(const Context&), Outcome typical)
+      : context_(context), check_(check), outcome_(std::move(typical)) {}
+
+  Outcome run(const std::vector<FreeInput>& free) {
+    element_wise_ = is_element_wise(context_, free);
+    const FillVisitor visit = [this](EdgeFill fill) { return try_fill(std::move(fill)); };
+    if (element_wise_) {
+      element_wise_fills(context_.inputs, free, /*tame=*/false, visit);
+      if (refused_ > 0 && !is_settled(outcome_))
+        element_wise_fills(context_.inputs, free, true, visit);
+    } else {
+      sparse_fills(context_.inputs, free, visit);
+    }
+    if (outcome_.verdict == Verdict::pass) {
+      add_note(outcome_, counted(judged_, "fill") + " of edge values");
+      if (refused_ > 0) add_note(outcome_, fmt::format("{} more refused by a side", refused_));
+    }
+    return outcome_;
+  }
+
+ private:
+  bool try_fill(EdgeFill fill) {
+    Context filled = context_;
+    filled.inputs = std::move(fill.inputs);
+    const EdgeReferee referee(filled, element_wise_, fill.has_ties);
+    filled.referee = &referee;
+    Outcome outcome;
+    try {
+      outcome = check_(filled);
+    } catch (Concluded& concluded) {
+      outcome = std::move(concluded.outcome);
+    }
+    const bool died = outcome.verdict == Verdict::crash || outcome.verdict == Verdict::oom;
+    const bool excused = outcome.verdict == Verdict::error && fill.refusable;
+    if (outcome.verdict == Verdict::pass) {
+      ++judged_;
+      if (!remarked_ && contains(outcome.message, kReferenceIsWrong)) {
+        remarked_ = true;
+        add_note(outcome_, outcome.message.substr(outcome.message.find(kReferenceIsWrong)));
+      }
+    } else if (excused || !(died || is_finding(outcome))) {
+      ++refused_;
+    } else if (is_settled(outcome) || outcome_.verdict == Verdict::pass) {
+      outcome.message = fmt::format("with {}: {}", fill.name, outcome.message);
+      add_text_detail(outcome.details, "fill", fill.name);
+      outcome_ = std::move(outcome);
+    }
+    // Lost precision is the least of findings, and must not hide a worse one.
+    return !is_settled(outcome_);
+  }
+
+  const Context& context_;
+  Outcome (*check_)(const Context&);
+  Outcome outcome_;
+  bool element_wise_ = false;
+  bool remarked_ = false;
+  int judged_ = 0;
+  int refused_ = 0;
+};
+
+}  // namespace
+
+Outcome with_edge_values(const Context& context, Outcome (*check)(const Context&)) {
+  Outcome typical = check(context);
+  if (is_settled(typical)) return typical;
+  const std::vector<FreeInput> free = free_inputs(context);
+  if (free.empty() || context.operation.traits().random) {
+    if (typical.verdict == Verdict::pass) add_note(typical, "no input takes edge values");
+    return typical;
+  }
+  // Each fill is kept beside the sides' copies of it.
+  context.host.reserve(context.predicted_bytes *= 1.5);
+  return EdgeRun(context, check, std::move(typical)).run(free);
+}
+
+}  // namespace opdiff

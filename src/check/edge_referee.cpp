@@ -1,0 +1,314 @@
+#include "check/edge_referee.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <map>
+#include <mutex>
+
+#include "compare/screen.h"
+#include "tensor/access.h"
+
+namespace opdiff {
+namespace {
+
+constexpr double kSlack = 4;
+constexpr size_t kMostPreciseResults = 400;
+
+bool is_all_finite(const Tensor& tensor) {
+  BlockAccess access(tensor);
+  for (int64_t at = 0; is_inexact(tensor.dtype) && at < tensor.size(); at += kBlock) {
+    const int64_t count = std::min(kBlock, tensor.size() - at);
+    const double* numbers = access.numbers(at, count);
+    const auto finite = [](double x) { return std::isfinite(x); };
+    if (!std::all_of(numbers, numbers + count * parts_of(tensor.dtype), finite)) return false;
+  }
+  return true;
+}
+
+// Halved, so that numbers near the largest double cannot overflow.
+double half_gap(Number a, Number b) { return magnitude(a * 0.5 - b * 0.5); }
+
+std::optional<Tensor> broadcast(Tensor tensor, const Shape& shape) {
+  if (tensor.shape.size() > shape.size()) return std::nullopt;
+  tensor.strides.insert(tensor.strides.begin(), shape.size() - tensor.shape.size(), 0);
+  tensor.shape.insert(tensor.shape.begin(), shape.size() - tensor.shape.size(), 1);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (tensor.shape[axis] != shape[axis] && tensor.shape[axis] != 1) return std::nullopt;
+    if (tensor.shape[axis] == 1) tensor.strides[axis] = 0;
+  }
+  tensor.shape = shape;
+  return tensor;
+}
+
+// One tensor's disputed elements, thinned out by ever costlier evidence.
+class Hearing {
+ public:
+  Hearing(const Context& context, const Dispute& dispute, bool element_wise)
+      : context_(context),
+        dispute_(dispute),
+        dtype_(dispute.actual.dtype),
+        backward_(dispute.slot.stage == Stage::backward),
+        computed_in_(relative_tolerance(dispute.appeal.coarsest) > relative_tolerance(dtype_)
+                         ? dispute.appeal.coarsest
+                         : dtype_),
+        r_(is_inexact(dtype_) ? relative_tolerance(computed_in_) : 0) {
+    for (size_t i = 0; element_wise && i < context.inputs.size(); ++i) {
+      const Input& input = context.inputs[i];
+      auto operand = broadcast(input.values ? *input.values : input.make(), dispute.actual.shape);
+      if (!operand) operands_.clear();
+      if (!operand) break;
+      operands_.push_back(std::move(*operand));
+    }
+  }
+
+  std::optional<Disagreement> judge(std::string& remark) {
+    collect();
+    if (is_inexact(dtype_)) {
+      hear_floats();
+    } else {
+      dismiss([&](const Element& e) { return e.actual == e.exact && e.exact != e.expected; });
+      dismiss([&](const Element& e) { return converts_what_cannot_fit(e); });
+    }
+    if (vindicated_) {
+      remark = fmt::format("{} {} ({}, where higher precision confirms {})", kReferenceIsWrong,
+                           where(*vindicated_), element_text(dispute_.expected, *vindicated_),
+                           element_text(dispute_.actual, *vindicated_));
+    }
+    if (disputed_.empty()) return std::nullopt;
+
+    const Errors errors = scan(dispute_.actual, dispute_.expected, nullptr, [&](const Element& e) {
+      const auto before = [](const Element& a, const Element& b) { return a.index < b.index; };
+      return std::binary_search(disputed_.begin(), disputed_.end(), e, before);
+    });
+    const int64_t worst = errors.bad_nonfinite > 0 ? errors.first_nonfinite : errors.absolute.index;
+    remark = operands_.empty() ? "" : "the worst is " + where(worst);
+    const double single = relative_tolerance(DType::float32);
+    const bool as_float32 = std::all_of(disputed_.begin(), disputed_.end(), [&](const Element& e) {
+      return is_near(e.actual, e.exact, single,
+                     single * scale(e) + info(DType::float32).smallest_normal);
+    });
+    return Disagreement{errors, info(computed_in_).part == DType::float64 && as_float32};
+  }
+
+ private:
+  static bool is_near(Number a, Number b, double relative, double absolute) {
+    if (!is_finite(a) || !is_finite(b)) return identical(a, b);
+    return half_gap(a, b) <= relative * magnitude(b * 0.5) + absolute / 2;
+  }
+
+  Number rounded(Number z) const {
+    return {round_to(info(dtype_).part, z.real()), round_to(info(dtype_).part, z.imag())};
+  }
+
+  bool differs(const Element& e) const {
+    return r_ == 0 || !is_near(e.actual, e.expected, r_, info(dtype_).smallest_normal);
+  }
+
+  void collect() {
+    if (dispute_.appeal.exact) exact_ = dispute_.appeal.exact();
+    if (exact_ && exact_->shape != dispute_.actual.shape) exact_.reset();
+    std::mutex adding;
+    scan(dispute_.actual, dispute_.expected, exact_ ? &*exact_ : nullptr, [&](const Element& e) {
+      if (!differs(e)) return false;
+      const std::lock_guard lock(adding);
+      disputed_.push_back(e);
+      return false;
+    });
+    std::sort(disputed_.begin(), disputed_.end(),
+              [](const Element& a, const Element& b) { return a.index < b.index; });
+  }
+
+  template <class Excused>
+  void dismiss(Excused excused) {
+    std::erase_if(disputed_, excused);
+  }
+
+  void hear_floats() {
+    dismiss([&](const Element& e) { return is_convention(e); });
+    dismiss([&](const Element& e) { return sides_with_subject(e, e.exact); });
+    if (disputed_.empty()) return;
+    if (operands_.empty()) find_common_scale();
+    dismiss([&](const Element& e) { return is_within(e, 0); });
+    if (!disputed_.empty() && !operands_.empty()) consult_precise_results();
+    if (!disputed_.empty() && backward_ && dispute_.arbiter != nullptr) dismiss_kinks();
+    const auto finite = [](const Element& e) { return is_finite(e.actual) && is_finite(e.exact); };
+    if (std::none_of(disputed_.begin(), disputed_.end(), finite) || !dispute_.appeal.sensitivity) {
+      return;
+    }
+    if (const auto sensitivity = dispute_.appeal.sensitivity()) {
+      const double shake = rounding_shake(computed_in_, dispute_.appeal.terms);
+      dismiss([&](const Element& e) {
+        return is_within(e, shake * element(*sensitivity, e.index).real());
+      });
+    }
+  }
+
+  bool is_convention(const Element& e) const {
+    // Whether a sum or a complex number ends as NaN or as infinity depends on the order of steps.
+    const bool order_matters = operands_.empty() || is_complex(dtype_);
+    if (order_matters && !is_finite(e.actual) && !is_finite(e.expected)) return true;
+    // Overflow in the last place.
+    const auto capped = [&](Number z) {
+      const double most = info(dtype_).highest;
+      return Number(std::clamp(z.real(), -most, most), std::clamp(z.imag(), -most, most));
+    };
+    const bool one_finite = is_finite(e.actual) != is_finite(e.expected);
+    if (one_finite && !has_nonfinite_operand(e.index) && is_finite(e.exact) &&
+        is_near(capped(e.actual), capped(e.expected), r_, 0)) {
+      return true;
+    }
+    if (!backward_) return false;
+    if (!is_finite(e.expected) || !is_finite(rounded(e.exact))) return true;
+    const Tensor& output = dispute_.baseline.outputs()[0].values;
+    return !operands_.empty() &&
+           (has_nonfinite_operand(e.index) ||
+            (output.shape == dispute_.actual.shape && !is_finite(element(output, e.index))));
+  }
+
+  bool has_nonfinite_operand(int64_t index) const {
+    return std::any_of(operands_.begin(), operands_.end(),
+                       [&](const Tensor& operand) { return !is_finite(element(operand, index)); });
+  }
+
+  // C++ leaves that undefined, and so do the frameworks.
+  bool converts_what_cannot_fit(const Element& e) const {
+    const DTypeInfo& type = info(dtype_);
+    return type.category == Category::integer && operands_.size() == 1 &&
+           is_inexact(operands_[0].dtype) && [&](double x) {
+             return !(x > type.lowest - 1 && x < type.highest);
+           }(element(operands_[0], e.index).real());
+  }
+
+  bool sides_with_subject(const Element& e, Number truth) {
+    if (!is_near(e.actual, rounded(truth), r_, info(dtype_).smallest_normal)) return false;
+    if (!vindicated_ && !is_near(e.expected, truth, 100 * r_, r_)) vindicated_ = e.index;
+    return true;
+  }
+
+  // The rms, unless a few huge elements would have it hide the rest.
+  void find_common_scale() {
+    const Tensor& truth = exact_ ? *exact_ : dispute_.expected;
+    std::vector<double> sizes;
+    for (int64_t i = 0; i < truth.size(); i += truth.size() / 1001 + 1) {
+      const double size = magnitude(element(truth, i));
+      if (std::isfinite(size)) sizes.push_back(size);
+    }
+    const auto middle = sizes.begin() + (std::ssize(sizes) - 1) / 2;
+    if (!sizes.empty()) std::nth_element(sizes.begin(), middle, sizes.end());
+    // Terms of order 1 may have cancelled, as in the tail of a softmax.
+    common_scale_ = std::max(1.0, sizes.empty() ? 0 : *middle);
+  }
+
+  // Errors below R times this are rounding, whatever the element's own size.
+  double scale(const Element& e) const {
+    if (operands_.empty()) return common_scale_;
+    double largest = 0;
+    for (const Tensor& operand : operands_) {
+      largest = std::max(largest, magnitude(element(operand, e.index)));
+    }
+    return backward_ ? 1 : std::min(largest, 1.0);
+  }
+
+  bool is_within(const Element& e, double cancellation) const {
+    if (!is_finite(e.actual) || !is_finite(e.exact)) return false;
+    const double own_error = is_finite(e.expected) ? 2 * half_gap(e.expected, e.exact) : 0;
+    // A reference that is wrong outright, and not just rounded, excuses nothing.
+    const bool rounding =
+        own_error <= 0.5 * std::max(magnitude(e.exact), scale(e)) || cancellation > 0;
+    return is_near(e.actual, e.exact, r_,
+                   r_ * scale(e) + info(dtype_).smallest_normal + cancellation +
+                       (rounding ? kSlack * own_error : 0));
+  }
+
+  void consult_precise_results() {
+    const auto is_real = [](const Tensor& operand) { return !is_complex(operand.dtype); };
+    if (is_complex(dtype_) || !std::all_of(operands_.begin(), operands_.end(), is_real) ||
+        dispute_.baseline.outputs().size() != 1) {
+      return;
+    }
+    const Gradients given =
+        backward_ ? dispute_.baseline.output_gradients(&dispute_.subject) : Gradients(1);
+    if (backward_ && (!given[0] || given[0]->shape != dispute_.actual.shape)) return;
+    std::map<std::vector<uint64_t>, std::optional<double>> known;
+    dismiss([&](const Element& e) {
+      std::vector<double> inputs;
+      std::vector<uint64_t> bits;
+      for (const Tensor& operand : operands_) {
+        inputs.push_back(element(operand, e.index).real());
+        bits.push_back(std::bit_cast<uint64_t>(inputs.back()));
+      }
+      if (!known.contains(bits) && known.size() < kMostPreciseResults) {
+        known[bits] = context_.operation.precise(
+            context_.call, inputs, backward_ ? std::optional(dispute_.slot.index) : std::nullopt);
+      }
+      const auto found = known.find(bits);
+      if (found == known.end() || !found->second) return false;
+      const Number truth = *found->second * (backward_ ? element(*given[0], e.index).real() : 1);
+      return sides_with_subject(e, truth) || is_near(e.actual, truth, r_, r_ * scale(e));
+    });
+  }
+
+  // A gradient that jumps when the inputs move by a few roundings is at a kink, a tie or a pole.
+  void dismiss_kinks() {
+    const double size = std::max(4 * info(computed_in_).epsilon, 1e-6);
+    for (const Tensor& nearby : dispute_.arbiter->nearby(dispute_.slot, size)) {
+      dismiss([&](const Element& e) {
+        return !is_near(element(nearby, e.index), e.exact, 0.02 + 10 * size,
+                        0.02 * r_ * scale(e) + 10 * size);
+      });
+    }
+  }
+
+  std::string where(int64_t index) const {
+    std::vector<std::string> parts;
+    for (size_t i = 0; i < operands_.size(); ++i) {
+      parts.push_back(
+          fmt::format("{} = {}", context_.input_name(i), element_text(operands_[i], index)));
+    }
+    if (parts.empty()) return "at " + shape_text(unravel(index, dispute_.actual.shape));
+    return fmt::format("at {}", fmt::join(parts, ", "));
+  }
+
+  const Context& context_;
+  const Dispute& dispute_;
+  DType dtype_;
+  bool backward_;
+  DType computed_in_;
+  double r_;
+  std::vector<Tensor> operands_;  // the inputs, in the tensor's shape; none unless element-wise
+  std::optional<Tensor> exact_;
+  std::vector<Element> disputed_;
+  double common_scale_ = 1;
+  std::optional<int64_t> vindicated_;
+};
+
+}  // namespace
+
+bool EdgeReferee::judges_gradients(const Trial& subject, const Trial& baseline) const {
+  if (has_ties_) return false;
+  const auto is_whole = [&](const Input& input) {
+    return input.spec.shape == subject.outputs()[0].values.shape;
+  };
+  if (element_wise_ && std::all_of(context_.inputs.begin(), context_.inputs.end(), is_whole)) {
+    return true;
+  }
+  // Otherwise one element's convention spreads to its neighbours' gradients.
+  return std::all_of(context_.inputs.begin(), context_.inputs.end(),
+                     [](const Input& in) { return !in.values || is_all_finite(*in.values); }) &&
+         std::all_of(baseline.outputs().begin(), baseline.outputs().end(),
+                     [](const Output& output) { return is_all_finite(output.values); });
+}
+
+std::optional<Disagreement> EdgeReferee::judge(const Dispute& dispute, std::string& remark) const {
+  const DType dtype = dispute.actual.dtype;
+  const Bound bound{relative_tolerance(dtype), 0, info(dtype).smallest_normal};
+  if (is_inexact(dtype) ? surely_within(dispute.actual, dispute.expected, bound)
+                        : same_bits(dispute.actual, dispute.expected)) {
+    return std::nullopt;
+  }
+  return Hearing(context_, dispute, element_wise_).judge(remark);
+}
+
+}  // namespace opdiff

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <filesystem>
+
+#include "check/settings.h"
+
+namespace opdiff {
+
+// Adds a YAML file's `name: [atol, rtol]` entries, replacing those already there. They stand at
+// the top level or under `section`. Throws UserError.
+void read_thresholds(const std::filesystem::path& path, Settings& settings,
+                     const std::string& section = "manual_threshold_config");
+
+}  // namespace opdiff
