@@ -43,6 +43,13 @@ def test_hsigmoid_loss_counts_only_the_nodes_on_the_path(record):
     assert (loss.flatten() / math.log(2)).tolist() == pytest.approx([1, 2, 2])
 
 
+def test_margin_cross_entropy_adds_the_margin_to_the_angle(record):
+    reference = record("F.margin_cross_entropy").reference
+    loss = reference(leaf([[0.0, 0.5]]), torch.tensor([0]), 1, 0.5, 0.1, 2, None, False, "mean")
+    own = math.cos(math.pi / 2 + 0.5) - 0.1
+    assert loss.item() == pytest.approx(math.log1p(math.exp(2 * (0.5 - own))))
+
+
 def test_a_repeated_edge_does_not_double_the_gradient_of_a_maximum(record):
     x = leaf([[1.0], [0.0]])
     reference = record("geometric.send_u_recv").reference

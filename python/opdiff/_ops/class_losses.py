@@ -192,6 +192,34 @@ op(
 )
 
 
+def _margin_cross_entropy(
+    logits: Tensor,
+    label: Tensor,
+    margin1: float,
+    margin2: float,
+    margin3: float,
+    scale: float,
+    group: Any,
+    return_softmax: bool,
+    reduction: str | None,
+) -> Any:
+    cosines = accumulable(logits)
+    label = _with_class_axis(label, logits, -1)
+    own = (cosines.gather(-1, label).acos() * margin1 + margin2).cos() - margin3
+    log_p = (cosines.scatter(-1, label, own) * scale).log_softmax(-1)
+    loss = reduced(-log_p.gather(-1, label), reduction or "none").to(logits.dtype)
+    return (loss, log_p.exp().to(logits.dtype)) if return_softmax else loss
+
+
+op(
+    "F.margin_cross_entropy",
+    _margin_cross_entropy,
+    logits=Range(-0.95, 0.95),
+    label=Index("logits", -1),
+    example="f32[6,5], i64[6], scale=4.0",
+)
+
+
 def _multi_margin_loss(
     input: Tensor, label: Tensor, p: int, margin: float, weight: Tensor, reduction: str
 ) -> Tensor:
