@@ -198,7 +198,17 @@ op("lcm", torch.lcm, x=_multiples, y=_multiples, example="i64[3,5], i64[5]")
 op("abs", torch.abs)
 op("neg negative", torch.neg)
 op("positive", torch.positive)
-op("sign sgn", torch.sgn)
+
+
+def _sign(x: Tensor, observed: Any) -> Tensor:
+    sign = torch.sgn(x)
+    if torch.is_tensor(observed) and observed.shape == x.shape and x.is_floating_point():
+        # The sign of NaN is 0 or NaN by convention.
+        sign = torch.where(x.isnan() & observed.isnan(), x.detach(), sign)
+    return sign
+
+
+op("sign sgn", _sign)
 op("square", torch.square)
 op("reciprocal", torch.reciprocal, x=NONZERO)
 op("ceil", torch.ceil, x=WIDE)

@@ -133,6 +133,17 @@ def _flashmask_bounds(slot: Slot, query: Slot, causal: bool) -> Array:
     return np.concatenate([below, above], -1)[..., columns]
 
 
+op(
+    "F.flashmask_attention",
+    _flashmask,
+    query=_SCORES,
+    startend_row_indices=_flashmask_bounds,
+    output_elements=_score_count,
+    example="f16[1,8,2,16], f16[1,8,2,16], f16[1,8,2,16], i32[1,1,8,1], causal=True;"
+    "f16[1,8,4,16], f16[1,8,2,16], f16[1,8,2,16], i32[1,2,8,4]",
+)
+
+
 def _sparse(
     query: Tensor,
     key: Tensor,
@@ -261,6 +272,15 @@ def _multi_head(
     out = out + wide(x) if add_residual else out
     out = (out if pre_layer_norm else layer_norm(out, ln_scale, ln_bias, ln_epsilon)).to(x.dtype)
     return out if cache_kv is None else [out, kv.detach().to(x.dtype)]
+
+
+op(
+    f"{FUSED}.fused_multi_head_attention",
+    _multi_head,
+    attn_mask=_mask,
+    no_gradient={"attn_mask": _A_MASK, "cache_kv": "it is a cache for generation"},
+    example="f32[2,3,8], f32[3,2,4,8], f32[8,8], attn_mask=f32[2,1,3,3], training=False",
+)
 
 
 def _masked_softmax(x: Tensor, mask: Tensor) -> Tensor:

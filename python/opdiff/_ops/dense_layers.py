@@ -82,7 +82,7 @@ op(
     embedding,
     x=Index("weight"),
     padding_idx=Index("weight", negative=True),
-    mutates=["weight"],  # by max_norm
+    mutates=["weight if max_norm"],  # by max_norm
     output_elements=lambda x, weight: x.size * weight.shape[1],
     example="i64[3,7], f32[6,4], padding_idx=2; i64[9], f32[6,4], max_norm=1.0",
 )

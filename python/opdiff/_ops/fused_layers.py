@@ -87,6 +87,14 @@ op(
     ),
     example="f32[2,3,4], f32[4,5]; f32[3,4], f32[5,4], f32[5], True",
 )
+op(
+    f"{FUSED}.fused_linear_activation",
+    lambda x, y, bias, trans_x, trans_y, activation: _linear(
+        x, y, bias, trans_x, trans_y, activation
+    ),
+    output_elements=lambda x, y, trans_x, trans_y: _product_size(x, y, trans_x, trans_y),
+    example='f32[3,4], f32[4,5], f32[5], activation="gelu"',
+)
 
 
 def _bias_act(
@@ -191,6 +199,13 @@ def _feedforward(
     return (out if pre_layer_norm else layer_norm(out, ln2_scale, ln2_bias, ln2_epsilon)).to(
         x.dtype
     )
+
+
+op(
+    f"{FUSED}.fused_feedforward",
+    _feedforward,
+    example="f32[2,3,4], f32[4,6], f32[6,4], f32[6], f32[4], training=False",
+)
 
 
 def _rows(x: Tensor, first_axis: int) -> Tensor:

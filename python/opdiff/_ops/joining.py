@@ -140,3 +140,18 @@ op(
     no_gradient={"parameters": _COPIED},
     example="[f32[3,5], f32[5]]",
 )
+
+
+def vector_to_parameters(vec: Tensor, parameters: Any) -> None:
+    sizes = [parameter.numel() for parameter in parameters]
+    for parameter, part in zip(parameters, vec[: sum(sizes)].split(sizes), strict=True):
+        parameter.detach().copy_(part.detach().view(parameter.shape))
+
+
+op(
+    "nn.utils.vector_to_parameters",
+    vector_to_parameters,
+    mutates=["parameters"],
+    no_gradient={"vec": _COPIED, "parameters": _COPIED},
+    example="f32[20], [f32[3,5], f32[5]]",
+)

@@ -92,12 +92,6 @@ def layer_norm(
     return functional.layer_norm(wide, shape, weight, bias, epsilon).to(x.dtype)
 
 
-def rms_norm(input: Tensor, normalized_shape: Any, weight: Tensor, eps: float) -> Tensor:
-    wide = _wide(input)
-    (weight,) = _like(wide, weight)
-    return functional.rms_norm(wide, listed(normalized_shape), weight, eps).to(input.dtype)
-
-
 def local_response_norm(
     x: Tensor, size: int, alpha: float, beta: float, k: float, data_format: str
 ) -> Tensor:
@@ -149,6 +143,5 @@ op(
     normalized_shape=Size(),
     example="f32[2,3,5], [3,5], f32[15], f32[15]",
 )
-op("F.rms_norm", rms_norm, weight=_SCALE, normalized_shape=Size(), example="f32[3,8], [8], f32[8]")
 op("F.local_response_norm", local_response_norm, size=Size(), example="f32[2,6,5,4], 4, 0.5")
 op("F.normalize", normalize, p=Scalar(1, 3), example="f32[3,5]; f32[3,5], 3, 0")

@@ -7,7 +7,7 @@ import torch
 
 from opdiff._arrays import Array
 from opdiff._domains import Axis, Domain, Magnitude, Range, Scalar, Size, Slot, Whole
-from opdiff._ops.common import Tensor, floating, reduced_axes
+from opdiff._ops.common import Tensor, as_dtype, floating, reduced_axes
 from opdiff._ops.selection import as_rows, row_length, settle_ties
 from opdiff._records import Function, op
 
@@ -21,6 +21,8 @@ def _sum_dtype(x: Tensor, dtype: Any) -> Any:
 
 
 def _sum(x: Tensor, axis: Any, keepdim: bool, dtype: Any = None) -> Tensor:
+    if isinstance(dtype, bool):  # PyTorch's order, which Paddle also takes.
+        dtype, keepdim = as_dtype(keepdim or None), dtype
     return torch.sum(x, axis, bool(keepdim), dtype=_sum_dtype(x, dtype))
 
 

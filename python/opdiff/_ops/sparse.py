@@ -8,6 +8,7 @@ import torch
 
 from opdiff._arrays import Array
 from opdiff._domains import Axis, Scalar, Size, Slot
+from opdiff._ops import decompositions
 from opdiff._ops.common import Tensor, as_dtype, floating, reduced_axes
 from opdiff._ops.sparsity import as_coo, in_both_layouts, on_coo, on_csr, stored, with_zeros
 from opdiff._records import op
@@ -205,4 +206,21 @@ op(
     invoke=on_csr("mask"),
     no_gradient={"mask": _PATTERN},
     example="f32[3,5], f32[5,4], f32[3,4]",
+)
+
+
+def _sparse_low_rank(slot: Slot, q: int | None, center: bool) -> Array:
+    """Columns of zeros keep the rank low, with centring too."""
+    values = decompositions.principal_components(slot, q, center)
+    columns = slot.shape[-1]
+    return values * (slot.permutation(columns) < max(q or columns, 2 * columns // 3))
+
+
+op(
+    "sparse.pca_lowrank",
+    lambda x, q, center, niter: decompositions.pca_lowrank(stored(x), q, center, niter),
+    x=_sparse_low_rank,
+    invoke=on_coo("x"),
+    compare=decompositions.low_rank_view,
+    example="f64[9,7], 3",
 )

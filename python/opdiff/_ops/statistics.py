@@ -52,7 +52,11 @@ def _middle(rows: Tensor, skips_nan: bool) -> tuple[Tensor, Tensor]:
 
 
 def _median(skips_nan: bool) -> Function:
-    def reference(x: Tensor, axis: Any, keepdim: bool, mode: str, observed: Any) -> Any:
+    def reference(
+        x: Tensor, axis: Any, keepdim: bool, mode: str, observed: Any, spelled: Any
+    ) -> Any:
+        if not skips_nan and "mode" not in spelled and {"input", "dim"} & set(spelled):
+            mode = "min"  # With PyTorch's keywords comes its default.
         if mode not in ("avg", "min") or axis == []:
             raise ValueError("mode must be avg or min, and axis must not be empty")
         if mode == "avg" and not skips_nan and x.dtype is not torch.float64:
