@@ -5,14 +5,16 @@
 
 #include "case/line_reader.h"
 #include "check/settings.h"
+#include "devices/options.h"
 #include "store/store.h"
 
 namespace opdiff {
 
 struct RunOptions {
-  Settings settings;
+  Settings settings;  // its `device` may be kAnyDevice
+  DeviceOptions devices;
   std::vector<std::string> checks = {"accuracy"};
-  int workers = 0;  // 0: as many as cores and memory allow
+  int workers = 0;  // in all; 0: as many as cores and memory allow, or one per accelerator
   double timeout_seconds = 600;
   double memory_bytes = 0;  // for all cases together; 0: most of what is available
   // Globs, matched against the API name and against the whole line.

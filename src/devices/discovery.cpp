@@ -1,0 +1,91 @@
+#include "devices/discovery.h"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <cstdlib>
+
+#include "devices/capture.h"
+#include "devices/smi_table.h"
+#include "devices/visibility.h"
+
+namespace opdiff {
+namespace {
+
+constexpr double kToolSeconds = 30;
+
+// The few calls of nvml.h that are needed. The library comes with the driver.
+class Nvml {
+ public:
+  std::vector<Device> devices() const {
+    unsigned count = 0;
+    if (!ready_ || !call("nvmlDeviceGetCount_v2", &count)) return {};
+    std::vector<Device> devices;
+    for (unsigned index = 0; index < count; ++index) {
+      void* handle = nullptr;
+      // A container may be denied some of the devices that are counted.
+      if (!call("nvmlDeviceGetHandleByIndex_v2", index, &handle)) continue;
+      Device device{static_cast<int>(index), text("nvmlDeviceGetUUID", handle),
+                    text("nvmlDeviceGetName", handle)};
+      // CUDA may number the devices in another order than NVML; a UUID means the same to both.
+      if (device.pin.empty()) device.pin = std::to_string(index);
+      struct {
+        unsigned long long total, free, used;
+      } memory = {};
+      if (call("nvmlDeviceGetMemoryInfo", handle, &memory)) {
+        device.total_bytes = double(memory.total);
+        device.free_bytes = double(memory.free);
+      }
+      devices.push_back(std::move(device));
+    }
+    return devices;
+  }
+
+ private:
+  template <class... Arguments>
+  bool call(const char* name, Arguments... arguments) const {
+    const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(library_, name));
+    return function != nullptr && function(arguments...) == 0;
+  }
+
+  std::string text(const char* name, void* handle) const {
+    std::array<char, 97> buffer = {};
+    return call(name, handle, buffer.data(), unsigned{buffer.size() - 1}) ? buffer.data() : "";
+  }
+
+  void* library_ = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
+  bool ready_ = library_ != nullptr && call("nvmlInit_v2");
+};
+
+std::vector<Device> ask_nvml(const char* /*source*/) {
+  static const Nvml nvml;
+  return nvml.devices();
+}
+
+std::vector<Device> ask_tool(const char* tool) {
+  const Captured table = capture({tool}, kToolSeconds);
+  return table.succeeded ? parse_smi_table(table.output) : std::vector<Device>();
+}
+
+struct Source {
+  const char* name;
+  const char* kind;
+  std::vector<Device> (*ask)(const char*);
+};
+
+constexpr std::array<Source, 3> kSources = {
+    {{"NVML", "gpu", ask_nvml}, {"xpu-smi", "xpu", ask_tool}, {"ixsmi", "iluvatar_gpu", ask_tool}}};
+
+}  // namespace
+
+Accelerators find_accelerators(std::string_view kind) {
+  for (const Source& source : kSources) {
+    if (!kind.empty() && kind != source.kind) continue;
+    std::vector<Device> devices = visible_among(
+        source.ask(source.name), std::getenv(visibility_variable(source.kind).c_str()));
+    if (!devices.empty()) return {source.kind, source.name, std::move(devices)};
+  }
+  return {};
+}
+
+}  // namespace opdiff

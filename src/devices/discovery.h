@@ -1,0 +1,29 @@
+// Which accelerators this machine has, and how much room they have, without making a context.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace opdiff {
+
+struct Device {
+  int id = 0;              // what users call it: its place among the visible devices
+  std::string pin;         // what names it in its kind's *_VISIBLE_DEVICES variable
+  std::string name;        // of the model, if known
+  double total_bytes = 0;  // 0: unknown
+  double free_bytes = 0;
+};
+
+struct Accelerators {
+  std::string kind;      // a value for Settings::device, such as "gpu" or "xpu"
+  std::string found_by;  // "NVML", "xpu-smi", "ixsmi" or a framework
+  std::vector<Device> devices;
+};
+
+// Asks NVML, xpu-smi and ixsmi in turn, for one kind or for any, and honours an inherited
+// CUDA_VISIBLE_DEVICES or its like. No devices if none answers. A plug-in device is known only to
+// its framework: run_cases() finds those too.
+Accelerators find_accelerators(std::string_view kind = "");
+
+}  // namespace opdiff
