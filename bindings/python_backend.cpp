@@ -28,11 +28,8 @@ class PythonStopwatch : public Stopwatch {
  private:
   template <class Answer, class... Arguments>
   Answer ask(const char* method, const Arguments&... arguments) {
-    try {
-      return nb::cast<Answer>(watch_.attr(method)(arguments...));
-    } catch (const nb::python_error& error) {
-      refuse(error, runner_);
-    }
+    return call_python(runner_,
+                       [&] { return nb::cast<Answer>(watch_.attr(method)(arguments...)); });
   }
 
   nb::object watch_;
@@ -60,24 +57,18 @@ class PythonExecution : public Execution {
   }
 
   Gradients backward(const Gradients& output_gradients) override {
-    try {
+    return call_python(runner_, [&] {
       const nb::list given = to_operands(output_gradients);
       Gradients gradients;
       for (const nb::handle found : nb::cast<nb::list>(run_.attr("backward")(given))) {
         gradients.push_back(found.is_none() ? std::nullopt : std::optional(from_capsule(found)));
       }
       return gradients;
-    } catch (const nb::python_error& error) {
-      refuse(error, runner_);
-    }
+    });
   }
 
   Tensor input(size_t index) override {
-    try {
-      return from_capsule(run_.attr("input")(index));
-    } catch (const nb::python_error& error) {
-      refuse(error, runner_);
-    }
+    return call_python(runner_, [&] { return from_capsule(run_.attr("input")(index)); });
   }
 
   nb::handle run() const { return run_; }
@@ -93,6 +84,13 @@ void refuse(const nb::python_error& error, nb::handle explainer) {
   const nb::object answer = explainer.attr("explain")(error.value());
   throw Refusal(static_cast<Refusal::Reason>(nb::cast<int>(answer[0])),
                 nb::cast<std::string>(answer[1]));
+}
+
+void refuse_escaped(const std::exception& error) {
+  const bool memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
+  throw Refusal(
+      memory ? Refusal::out_of_memory : Refusal::device_fault,
+      std::string("a C++ exception escaped the call, which ends a program: ") + error.what());
 }
 
 PythonBackend::PythonBackend(nb::object runner)
@@ -114,20 +112,16 @@ nb::object PythonBackend::start(nb::handle method, const Case& call, const Launc
 }
 
 std::unique_ptr<Execution> PythonBackend::forward(const Case& call, const Launch& launch) {
-  try {
+  return call_python(runner_, [&]() -> std::unique_ptr<Execution> {
     return std::make_unique<PythonExecution>(start(forward_, call, launch), runner_);
-  } catch (const nb::python_error& error) {
-    refuse(error, runner_);
-  }
+  });
 }
 
 std::unique_ptr<Stopwatch> PythonBackend::stopwatch(const Case& call, const Launch& launch) {
-  try {
+  return call_python(runner_, [&]() -> std::unique_ptr<Stopwatch> {
     const nb::object method = runner_.attr("stopwatch");
     return std::make_unique<PythonStopwatch>(start(method, call, launch), runner_);
-  } catch (const nb::python_error& error) {
-    refuse(error, runner_);
-  }
+  });
 }
 
 }  // namespace opdiff

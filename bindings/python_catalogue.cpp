@@ -51,15 +51,13 @@ class PythonOperation : public Operation {
 
   Backend& backend(std::string_view name) override {
     if (const auto known = backends_.find(name); known != backends_.end()) return known->second;
-    try {
+    return call_python(plan_, [&]() -> Backend& {
       return backends_.emplace(name, plan_.attr("runner")(std::string(name))).first->second;
-    } catch (const nb::python_error& error) {
-      refuse(error, plan_);
-    }
+    });
   }
 
   std::vector<Trespass> trespasses(const Case& call, Key key) override {
-    try {
+    return call_python(plan_, [&] {
       std::vector<Trespass> all;
       for (const nb::handle found : plan_.attr("trespasses")(nb::cast(call, nb::rv_policy::copy),
                                                              keys_of(inputs(call, key)))) {
@@ -68,9 +66,7 @@ class PythonOperation : public Operation {
                        nb::cast<int64_t>(found[4]), nb::cast<bool>(found[5])});
       }
       return all;
-    } catch (const nb::python_error& error) {
-      refuse(error, plan_);
-    }
+    });
   }
 
   std::optional<double> precise(const Case& call, const std::vector<double>& numbers,
@@ -100,7 +96,7 @@ class PythonOperation : public Operation {
  private:
   // For the domains that depend on other arguments. Each gives a recipe or the values.
   void compute(const Case& call, std::vector<Input>& inputs) {
-    try {
+    call_python(plan_, [&] {
       const nb::object chosen =
           plan_.attr("inputs")(nb::cast(call, nb::rv_policy::copy), keys_of(inputs));
       for (size_t i = 0; i < inputs.size(); ++i) {
@@ -111,9 +107,7 @@ class PythonOperation : public Operation {
           inputs[i].recipe = *recipe;
         }
       }
-    } catch (const nb::python_error& error) {
-      refuse(error, plan_);
-    }
+    });
   }
 
   nb::object plan_;
@@ -140,13 +134,11 @@ Operation& PythonCatalogue::bind(const Case& call) {
   std::string form = form_of(call);
   if (const auto known = forms_.find(form); known != forms_.end()) return *known->second;
   if (forms_.size() >= kMostForms) forms_.clear();
-  try {
+  return call_python(catalogue_, [&]() -> Operation& {
     auto operation = std::make_unique<PythonOperation>(
         catalogue_.attr("bind")(nb::cast(call, nb::rv_policy::copy)));
     return *forms_.emplace(std::move(form), std::move(operation)).first->second;
-  } catch (const nb::python_error& error) {
-    refuse(error, catalogue_);
-  }
+  });
 }
 
 }  // namespace opdiff

@@ -23,7 +23,10 @@ from opdiff._records import Function
 from opdiff._refusal import Reason, Refusal, describe
 from opdiff._run import Run
 
-_COMPILERS = {"paddle": ("cinn", "static"), "torch": ("inductor", "aot_eager")}
+_COMPILERS: dict[str, tuple[str, ...]] = {
+    "paddle": ("cinn", "static"),
+    "torch": ("inductor", "aot_eager"),
+}
 # What a static program holds even if the call adds nothing to it.
 _PLUMBING = ("pd_op.data", "pd_op.feed", "pd_op.fetch", "builtin.shadow_output")
 
@@ -112,7 +115,9 @@ def _compile_torch(function: Function, compiler: str) -> tuple[Function, Callabl
 
     # Otherwise its caches grow with every case.
     torch.compiler.reset()
-    return torch.compile(function, backend=backend, fullgraph=True, dynamic=False), graphs.__len__
+    return torch.compile(function, backend=backend, fullgraph=True, dynamic=False), lambda: bool(
+        graphs
+    )
 
 
 class CompiledRunner(Runner):

@@ -60,7 +60,7 @@ class Slot:
     def choice(self) -> "Recipe | Array | None":
         chosen = self._choose(self)
         if chosen is None or isinstance(chosen, Range):
-            return chosen and chosen.recipe
+            return None if chosen is None else chosen.recipe
         values = np.asarray(chosen)
         if values.size == self.size:
             values = values.reshape(self.shape)
@@ -75,7 +75,7 @@ class Slot:
         if isinstance(self.choice, np.ndarray):
             return self.choice
         bound = 1 if self.is_inexact else 100
-        recipe = self.choice or (-bound, bound, False, False)
+        recipe: Recipe = self.choice or (-bound, bound, False, False)
         capsule = _native.draw(self.dtype, self.size, *recipe, self._key)
         return from_capsule(capsule).reshape(self.shape)
 

@@ -71,7 +71,7 @@ class Plan:
                 i in procedure.changing,
                 record.why_no_gradient(name),
                 d is None or d.role == "value",
-                d and d.recipe,
+                d.recipe if d else None,
             )
             for i, (name, d) in enumerate(zip(self.binding.names, domains, strict=True))
         ]

@@ -1,0 +1,135 @@
+"""For each check, operators with a fault that only it can see: paddle.planted.NAME."""
+
+import ctypes
+import itertools
+import time
+
+import paddle
+import torch
+
+from opdiff import Index, op
+
+
+def planted(reference, **fields):
+    def declare(subject):
+        op(f"planted.{subject.__name__}", reference, invoke=subject, **fields)
+        return subject
+
+    return declare
+
+
+def with_gradient(value, x, slope):
+    """`value`, with `slope` as its derivative by x."""
+    return value.detach() + (x - x.detach()) * slope.detach()
+
+
+calls = itertools.count()
+
+
+@planted(torch.tanh)
+def drifting(x):
+    return paddle.tanh(x) * (1 + next(calls) % 2 * 2e-7)
+
+
+@planted(torch.tanh)
+def drifting_gradient(x):
+    y = paddle.tanh(x)
+    return with_gradient(y, x, (1 - y * y) * (1 + next(calls) % 2 * 2e-7))
+
+
+@planted(torch.clone)
+def uninitialised_tail(x):
+    result = paddle.empty(x.shape)
+    ctypes.memmove(result.data_ptr(), x.data_ptr(), 4 * (x.size - 1))
+    return result
+
+
+@planted(torch.tanh)
+def sleepy(x):
+    time.sleep(0.002)
+    return paddle.tanh(x)
+
+
+@planted(torch.mul)
+def wrong_when_frozen(x, y):
+    return x * y if not y.stop_gradient else with_gradient(x * y, x, 2 * y)
+
+
+class TwoOutputs(paddle.autograd.PyLayer):
+    @staticmethod
+    def forward(context, x):
+        context.set_materialize_grads(False)
+        return 2 * x, 3 * x
+
+    @staticmethod
+    def backward(context, first, second):
+        return 2 * first + 3 * (first if second is None else second)
+
+
+@planted(lambda x: (2 * x, 3 * x))
+def wrong_when_unused(x):
+    return TwoOutputs.apply(x)
+
+
+@planted(torch.clone)
+def ignores_strides(x):
+    result = paddle.zeros(x.shape)
+    ctypes.memmove(result.data_ptr(), x.data_ptr(), 4 * x.size)
+    return with_gradient(result, x, paddle.ones(x.shape))
+
+
+@planted(torch.tanh)
+def writes_past_the_end(x):
+    ctypes.memset(x.data_ptr() + 4 * x.size, 0, 4)
+    return paddle.tanh(x)
+
+
+@planted(lambda x, index: x[index], index=Index("x"))
+def wraps_indices(x, index):
+    return paddle.gather(x, index % x.shape[0])
+
+
+@planted(None)
+def wrong_slope(x):
+    return with_gradient(paddle.sin(x), x, paddle.cos(x) * 1.01)
+
+
+@planted(None)
+def right_slope(x):
+    return paddle.nn.functional.relu(paddle.sin(x))
+
+
+@planted(torch.tanh)
+def nan_dropped_in_the_tail(x):
+    in_tail = paddle.arange(x.size) >= x.size // 16 * 16
+    return paddle.tanh(x.masked_fill(x.isnan() & in_tail, 0))
+
+
+@planted(torch.expm1)
+def cancels_near_zero(x):
+    return paddle.exp(x) - 1
+
+
+@planted(torch.add)
+def wrong_for_opposite_infinities(x, y):
+    return (x + y).masked_fill(x.isinf() & (x == -y), 0)
+
+
+@planted(lambda x: torch.logsumexp(x, 0))
+def overflowing_reduction(x):
+    return x.exp().sum(0).log()
+
+
+@planted(torch.square)
+def small_errors_beside_huge_values(x):
+    return x * x * (1 + 1e-3 * (x == 3).astype(x.dtype))
+
+
+op("planted.reference_overflows", lambda x: torch.sqrt(x * x), invoke=lambda x: x.abs())
+
+
+def when_compiled(x):
+    return paddle._C_ops.sinh(x) * (1 if paddle.in_dynamic_mode() else 1.001)
+
+
+paddle.sinh = when_compiled
