@@ -1,0 +1,36 @@
+// The files at a place: a recording for each case and seed, and a list of cases for each run.
+//
+// To record or replay from another command: choose_place() or read_bos_config(), set the seed, call
+// check_writable() before a record, and run the check "record" or "replay". publish_cases()
+// afterwards lets `opdiff replay` find the cases by itself. Everything here throws UserError.
+#pragma once
+
+#include <set>
+
+#include "check/settings.h"
+#include "recording/format.h"
+
+namespace opdiff {
+
+class Store;
+
+// The key in a row's details that says what became of its recording, and its values.
+inline constexpr std::string_view kRecordingDetail = "recording";
+inline constexpr std::string_view kNotStored = "not stored";
+inline constexpr std::string_view kUnusable = "unusable";
+
+void save_recording(const Settings& settings, const Recording& recording);
+// The recording of this case and seed. The error says whether it is missing, damaged or foreign.
+// `before_reading` is told its size.
+Recording load_recording(const Settings& settings, const Case& call,
+                         const std::function<void(double)>& before_reading = {});
+
+// Writes a small file and reads it back, so that a bad place stops a run before it starts.
+void check_writable(const Settings& settings);
+// Lists the store's cases at the place. Each run adds a file, so shards need no lock.
+void publish_cases(const Settings& settings, const Store& store);
+std::set<uint64_t> published_seeds(const Settings& settings);
+// The lines of every list with the settings' seed.
+std::vector<std::string> published_cases(const Settings& settings);
+
+}  // namespace opdiff
