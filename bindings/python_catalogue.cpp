@@ -35,6 +35,7 @@ class PythonOperation : public Operation {
     traits_.name = nb::cast<std::string>(plan.attr("name"));
     traits_.random = nb::cast<bool>(plan.attr("random"));
     traits_.follows = nb::cast<bool>(plan.attr("follows"));
+    traits_.sees_layout = nb::cast<bool>(plan.attr("sees_layout"));
     traits_.self_reference = nb::cast<bool>(plan.attr("self_reference"));
     for (const nb::handle parameter : plan.attr("parameters")) {
       traits_.parameters.push_back({nb::cast<std::string>(parameter.attr("name")),

@@ -61,6 +61,7 @@ class Plan:
         self.binding = bind(alias.signature, self.keywords, self.kinds)
 
         self.random = bool(record.random)
+        self.sees_layout = record.sees_layout
         self.follows = "observed" in (declared(record.reference) or {})
         self.self_reference = self._root == "torch" and record.reference is None
         self.procedure = procedure = self._procedure(frameworks.references[self._root])

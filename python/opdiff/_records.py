@@ -27,6 +27,7 @@ class Record:
     output_elements: Function | None = None
     signature: Function | None = None
     example: str | None = None
+    sees_layout: bool = False
 
     @property
     def name(self) -> str:
@@ -65,6 +66,7 @@ def op(
     output_elements: Function | None = None,
     signature: Function | None = None,
     example: str | None = None,
+    sees_layout: bool = False,
     **domains: Domain | Function,
 ) -> None:
     """Adds a record for the space-separated `names`, or replaces theirs: docs/operators.md."""
@@ -83,5 +85,6 @@ def op(
         output_elements,
         signature,
         example,
+        sees_layout,
     )
     RECORDS.update(dict.fromkeys(record.names, record))

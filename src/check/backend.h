@@ -125,7 +125,8 @@ struct Traits {
   std::string name;                   // of the record; aliases share it
   std::vector<Parameter> parameters;  // one per argument of the case
   bool random = false;
-  bool follows = false;  // the reference wants Launch::observed
+  bool follows = false;      // the reference wants Launch::observed
+  bool sees_layout = false;  // strides are part of its meaning
   // The reference is the subject's own function on the CPU, so only float64 makes it differ.
   bool self_reference = false;
 };

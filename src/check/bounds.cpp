@@ -29,7 +29,9 @@ bool commit(const Trespass& trespass, Case& call, std::vector<Input>& inputs) {
 
 // An operator may give a meaning to any index: it may wrap, clip or ignore it.
 bool is_illegal(const Context& context, const Trespass& trespass) {
-  if (trespass.is_axis || context.operation.traits().self_reference) return true;
+  // In a list, the range may depend on the axes before, as for unsqueeze.
+  const bool lone = context.call.arguments[trespass.argument].value.as<int64_t>() != nullptr;
+  if ((trespass.is_axis && lone) || context.operation.traits().self_reference) return true;
   return !Trial(context, context.operation.reference(), Side::reference, standard_launch(context))
               .ok();
 }

@@ -79,7 +79,10 @@ Checked run_check(const Request& request, const Settings& settings, Catalogue& c
                           bytes,
                           request.reference_first,
                           standard_for(settings, call, operation.traits()),
-                          dump.get()};
+                          dump.get(),
+                          nullptr,
+                          {},
+                          catalogue.environment};
     checked.outcome = settings.edge_values && request.check.takes_edge_values
                           ? with_edge_values(context, request.check.run)
                           : request.check.run(context);

@@ -13,6 +13,7 @@ struct Check {
   Outcome (*run)(const Context&);
   bool takes_edge_values = true;
   bool needs_device_alone = false;
+  bool has_own_command = false;  // so --check does not offer it
 };
 
 std::span<const Check> all_checks();
@@ -44,5 +45,7 @@ Outcome check_frozen(const Context& context);
 Outcome check_layout(const Context& context);
 Outcome check_bounds(const Context& context);
 Outcome check_gradient(const Context& context);
+Outcome check_record(const Context& context);
+Outcome check_replay(const Context& context);
 
 }  // namespace opdiff

@@ -17,7 +17,8 @@ Context Context::with_call(const Case& other, std::vector<Input> other_inputs) c
           standard,
           witness,
           referee,
-          edit_gradient};
+          edit_gradient,
+          environment};
 }
 
 std::string Context::input_name(size_t input) const {

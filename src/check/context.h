@@ -57,6 +57,7 @@ struct Context {
   const Referee* referee = nullptr;
   // If set, changes the gradient of each output, by its index, for every side.
   std::function<void(size_t, Tensor&)> edit_gradient;
+  std::string_view environment;  // as Catalogue::environment
 
   const Parameter& parameter(size_t input) const {
     return operation.traits().parameters[argument_of[input]];

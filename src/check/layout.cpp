@@ -78,7 +78,7 @@ Outcome try_layout(const Context& plain, Layout layout) {
   const Outcome outcome =
       compare_layouts(context, operation.subject(), Side::subject, layout, of_inputs);
   if (!is_finding(outcome) || outcome.kind == Kind::input_changed) return outcome;
-  // Some operators are about the layout, such as as_strided. Then the reference cares too.
+  // Where the reference cares about the layout too, so may the subject.
   const Outcome theirs =
       compare_layouts(context, operation.reference(), Side::reference, layout, of_inputs);
   const bool independent = !operation.traits().self_reference;
@@ -91,6 +91,7 @@ Outcome try_layout(const Context& plain, Layout layout) {
 
 Outcome check_layout(const Context& context) {
   if (context.inputs.empty()) return skipped("the call takes no tensor");
+  if (context.operation.traits().sees_layout) return skipped("the layout is part of its meaning");
   if (plain_run(context).execution()->drew_random || context.operation.traits().random) {
     return skipped("a random operator may draw in the order of memory");
   }

@@ -32,6 +32,9 @@ void for_each_field(S& settings, Visit visit) {
   visit("measure_only", settings.measure_only);
   visit("perf_sides", settings.perf_sides);
   visit("perf_seconds", settings.perf_seconds);
+  visit("place", settings.place);
+  visit("bcecmd", settings.local.bcecmd);
+  visit("bcecmd_conf", settings.local.bcecmd_conf);
   visit("dump_folder", settings.local.dump_folder);
   visit("dump_all", settings.local.dump_all);
 }

@@ -34,11 +34,14 @@ struct Settings {
   double perf_seconds = 0.2;        // for each side and stage
 
   std::vector<std::string> plugins;
+  std::string place;  // of recordings: an absolute folder, a URL or "bos:/path"
 
   // The rest changes no verdict, so it may differ when a run is resumed.
   struct Local {
     std::string dump_folder;  // empty: no dumps
     bool dump_all = false;    // else only the cases that fail
+    std::string bcecmd;       // for a place on BOS: the program, and its --conf-path
+    std::string bcecmd_conf;
   } local;
 };
 

@@ -23,6 +23,7 @@ void declare_checks(CommandLine& line, std::vector<std::string>& checks) {
   std::vector<std::string> names;
   std::string help = "What to check (default: accuracy)";
   for (const Check& check : all_checks()) {
+    if (check.has_own_command) continue;
     names.emplace_back(check.name);
     help += fmt::format("\n  {}: {}", check.name, check.summary);
   }
@@ -74,7 +75,7 @@ void declare_measuring(CommandLine& line, Settings& settings) {
 
 }  // namespace
 
-RunRequest parse_run_request(CommandLine& line) {
+RunRequest parse_run_request(CommandLine& line, const OwnCheck& own) {
   RunRequest request;
   RunOptions& options = request.options;
   Settings& settings = options.settings;
@@ -86,11 +87,14 @@ RunRequest parse_run_request(CommandLine& line) {
   line.option("--case", "LINE", "A case to run; may be repeated", append_to(request.sources.lines));
   line.option("--out", "DIR", "Where results go; an earlier run there is resumed",
               into(request.out));
-  declare_checks(line, checks);
+  if (own.name.empty()) declare_checks(line, checks);
   declare_modes(line, settings);
   line.option("-j,--workers", "N", "Worker processes (default: what cores and memory allow)",
               whole_into(options.workers, 1));
-  line.option("--seed", "N", "Changes every input (default: 0)", whole_into(settings.seed));
+  line.option("--seed", "N", "Changes every input (default: 0)", [&](const std::string& text) {
+    whole_into(settings.seed)(text);
+    request.seed_given = true;
+  });
   line.option("--timeout", "SECONDS", "For one case (default: 600)",
               number_into(options.timeout_seconds, true));
   line.option("--memory", "GIB", "For all cases together (default: 90% of what is available)",
@@ -123,6 +127,8 @@ RunRequest parse_run_request(CommandLine& line) {
   if (bitwise) settings.standard.rule = Standard::bitwise;
   if (!checks.empty()) options.checks = checks;
   options.memory_bytes = gibibytes * kGibibyte;
+  if (!own.name.empty()) options.checks = {own.name};
+  if (own.complete) own.complete(request);
   if (request.sources.files.empty() && request.sources.lines.empty()) {
     throw UserError("no cases given: name a file, - for standard input, or use --case");
   }

@@ -12,10 +12,19 @@ struct RunRequest {
   std::string out;
   std::string known;  // the file of accepted findings, if any
   std::set<Verdict> fail_on;
+  bool seed_given = false;
+  std::function<void(const Store&)> after_summary;
+};
+
+// For a command that stands for one check, and so has no --check.
+struct OwnCheck {
+  std::string name;
+  // Sees the parsed request before it must have cases.
+  std::function<void(RunRequest&)> complete;
 };
 
 // Declares them after any that the command has declared itself, parses, and checks the whole.
-RunRequest parse_run_request(CommandLine& line);
+RunRequest parse_run_request(CommandLine& line, const OwnCheck& own = {});
 
 // Runs, shows progress and the summary, and returns the exit status.
 int run_and_report(const RunRequest& request);

@@ -1,7 +1,6 @@
 #include "tensor/guarded.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "tensor/access.h"
 
@@ -9,12 +8,16 @@ namespace opdiff {
 namespace {
 
 constexpr int64_t kGuardBytes = 256;
-// As any float it is huge, so a stray read shows too. Booleans need a legal value.
-constexpr int kPattern = 0x7b;
 // Odd, so that the view is not aligned for any vector.
 constexpr int64_t kOffset = 3;
 
-int pattern_for(DType dtype) { return dtype == DType::boolean ? 1 : kPattern; }
+// Makes a stray read show: a huge float. An integer stays small, since it may be read as a size.
+void fill_with_guard(const Tensor& tensor) {
+  alignas(16) std::array<std::byte, 16> element = {
+      std::byte(tensor.dtype == DType::boolean ? 1 : 7)};
+  if (is_inexact(tensor.dtype)) element.fill(std::byte{0x7b});
+  copy_into({tensor.dtype, tensor.shape, Shape(tensor.shape.size(), 0), element.data()}, tensor);
+}
 
 Shape strides_for(const Shape& shape, Layout layout) {
   Shape strides(shape.size());
@@ -41,21 +44,20 @@ GuardedTensor::GuardedTensor(const Tensor& values, Layout layout)
   if (layout == Layout::broadcast) view_ = repeat_first_slice(view_);
   view_.offset = layout == Layout::offset && values.size() > 0 ? kOffset : 0;
   const int bytes = size_of(values.dtype);
-  buffer_ = allocate(DType::uint8, {(view_.offset + view_.span()) * bytes + 2 * kGuardBytes});
-  std::memset(buffer_.data, pattern_for(values.dtype), buffer_.size());
+  buffer_ = allocate(values.dtype, {view_.offset + view_.span() + 2 * kGuardBytes / bytes});
+  fill_with_guard(buffer_);
   view_.data = buffer_.data + kGuardBytes + view_.offset * bytes;
   view_.owner = buffer_.owner;
   copy_into(values, view_);
 }
 
 std::optional<int64_t> GuardedTensor::find_stray_write() const {
-  const auto pattern = std::byte(pattern_for(view_.dtype));
-  alignas(16) std::array<std::byte, 16> element;
-  element.fill(pattern);
-  copy_into({view_.dtype, view_.shape, Shape(view_.shape.size(), 0), element.data()}, view_);
+  fill_with_guard(view_);
+  const Tensor untouched = allocate(buffer_.dtype, buffer_.shape);
+  fill_with_guard(untouched);
   const std::byte* begin = buffer_.data;
-  const std::byte* end = begin + buffer_.size();
-  const std::byte* found = std::find_if(begin, end, [&](std::byte b) { return b != pattern; });
+  const std::byte* end = begin + buffer_.size() * size_of(buffer_.dtype);
+  const std::byte* found = std::mismatch(begin, end, untouched.data).first;
   return found == end ? std::nullopt : std::optional(found - view_.data);
 }
 

@@ -63,13 +63,21 @@ op(
     stride=Size(),
     offset=Size(0, 0),
     output_elements=lambda shape: elements(shape),
+    sees_layout=True,
     example="f32[4,6], [3,4], [1,6]",
 )
-op("view", view, shape_or_dtype=Size(), example='f32[4,6], [-1,8]; i32[4,6], "uint8"')
+op(
+    "view",
+    view,
+    shape_or_dtype=Size(),
+    sees_layout=True,
+    example='f32[4,6], [-1,8]; i32[4,6], "uint8"',
+)
 op(
     "view_as",
     lambda x, other: x.reshape(other.shape),
     no_gradient={"other": "only its shape is used"},
+    sees_layout=True,
     example="f32[4,6], f32[3,8]",
 )
 op(
@@ -86,9 +94,15 @@ op(
     stride=Size(),
     offset=Size(0, 0),
     no_gradient=dict.fromkeys(("x", "source"), "memory is exchanged outside the graph"),
+    sees_layout=True,
     example="i32[4], i32[5,3], [2,3], [6,2]",
 )
-op("as_complex", lambda x: torch.view_as_complex(x.contiguous()), example="f32[3,5,2]")
+op(
+    "as_complex",
+    lambda x: torch.view_as_complex(x.contiguous()),
+    sees_layout=True,
+    example="f32[3,5,2]",
+)
 op("as_real", lambda x: torch.view_as_real(x), example="c64[3,5]")
 op("clone", torch.clone)
 op("Tensor.contiguous", lambda x: x.contiguous(), signature=lambda x: ...)
