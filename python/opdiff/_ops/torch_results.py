@@ -175,6 +175,3 @@ each(
     signature=lambda mean, std=1.0, *rest, **options: ...,
 )
 each("multinomial", "f32[100,5], 100, True", random=True, input=PROBABILITY)
-
-op("torch.as_strided", sees_layout=True, example="f32[6], [2,2], [1,2]")
-op("torch.view_as_complex", sees_layout=True, example="f32[3,2]")
