@@ -1,0 +1,60 @@
+"""Waits for the program to import a framework, and then attaches to it."""
+
+import sys
+
+# Importing typing would slow every Python that the program starts.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+_FRAMEWORKS = ("paddle", "torch")
+
+
+class _ImportWatcher:
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._waiting = set(_FRAMEWORKS)
+
+    def find_spec(self, name: str, path: "Any", target: "Any" = None) -> "ModuleSpec | None":
+        if name not in self._waiting:
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            spec = hasattr(finder, "find_spec") and finder.find_spec(name, path, target)
+            if spec:
+                if hasattr(spec.loader, "exec_module"):
+                    self._watch(spec.loader, name)
+                return spec
+        return None
+
+    def _watch(self, loader: "Any", name: str) -> None:
+        execute = loader.exec_module
+
+        def exec_module(module: "ModuleType") -> None:
+            execute(module)
+            if module.__name__ == name and name in self._waiting:
+                self.attach(name)
+
+        loader.exec_module = exec_module
+
+    def attach(self, name: str) -> None:
+        from importlib import import_module
+
+        from .recorder import recorder_for
+
+        self._waiting.discard(name)
+        recorder = recorder_for(self._folder)
+        try:
+            import_module(f"{__package__}.{name}_hooks").install(sys.modules[name], recorder)
+        except Exception as error:
+            recorder.note_failure(name, error)
+
+
+def start(folder: str) -> None:
+    watcher = _ImportWatcher(folder)
+    sys.meta_path.insert(0, watcher)
+    for name in _FRAMEWORKS:
+        # A .pth file may have imported it.
+        if name in sys.modules:
+            watcher.attach(name)

@@ -1,0 +1,90 @@
+#include "trace/program.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "run/python.h"
+
+namespace opdiff {
+namespace {
+
+constexpr std::array kPassedOn = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
+constexpr int kSignalStatusBase = 128;
+
+}  // namespace
+
+Program::Program(const std::vector<std::string>& command,
+                 const std::map<std::string, std::string>& variables) {
+  sigset_t before;
+  sigemptyset(&held_);
+  for (const int signal : kPassedOn) sigaddset(&held_, signal);
+  sigaddset(&held_, SIGCHLD);
+  std::signal(SIGCHLD, SIG_DFL);
+  sigprocmask(SIG_BLOCK, &held_, &before);
+
+  // The child writes errno here if its exec fails.
+  std::array<int, 2> ends = {};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("cannot make a pipe");
+  const Fd reader(ends[0]);
+  std::fflush(nullptr);
+  pid_ = fork();
+  if (pid_ == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    std::signal(SIGXFSZ, SIG_DFL);
+    sigprocmask(SIG_SETMASK, &before, nullptr);
+    unsetenv("OPDIFF_PYTHON");
+    for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+    execvp(command[0].c_str(), c_strings(command).data());
+    const auto cause = static_cast<char>(errno);
+    write_all(ends[1], {&cause, 1});
+    _exit(1);
+  }
+  if (pid_ < 0) throw_errno("cannot start a process");
+  close(ends[1]);
+  if (char cause = 0; read_some(reader.get(), &cause, 1) == 1) {
+    waitpid(pid_, nullptr, 0);
+    errno = static_cast<unsigned char>(cause);
+    throw_errno("cannot run " + command[0]);
+  }
+}
+
+int Program::wait() const {
+  while (true) {
+    int status = 0;
+    if (waitpid(pid_, &status, WNOHANG) == pid_) return status;
+    siginfo_t info = {};
+    const int signal = sigwaitinfo(&held_, &info);
+    // The terminal's Ctrl-C has reached the program already.
+    const bool from_keyboard = info.si_code == SI_KERNEL && signal != SIGHUP;
+    if (signal > 0 && signal != SIGCHLD && !from_keyboard && info.si_pid != pid_)
+      kill(pid_, signal);
+  }
+}
+
+int end_like(int wait_status) {
+  if (WIFEXITED(wait_status)) return WEXITSTATUS(wait_status);
+  const int signal = WTERMSIG(wait_status);
+  // A core file of opdiff could replace the program's.
+  const rlimit no_core = {0, 0};
+  setrlimit(RLIMIT_CORE, &no_core);
+  std::fflush(nullptr);
+  std::signal(signal, SIG_DFL);
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, signal);
+  sigprocmask(SIG_UNBLOCK, &only, nullptr);
+  raise(signal);
+  return kSignalStatusBase + signal;
+}
+
+}  // namespace opdiff

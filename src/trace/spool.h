@@ -1,0 +1,34 @@
+// The temporary folder through which a traced program finds the tracer, and reports back.
+//
+//   sitecustomize.py   a link to the tracer; the folder is put first on PYTHONPATH
+//   bin/python...      put first on PATH, for shell scripts that replace PYTHONPATH
+//   calls/             the journals
+//   output             a link to the case file, for lines as they are first seen
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+namespace opdiff {
+
+class Spool {
+ public:
+  Spool();
+  ~Spool();
+  Spool(const Spool&) = delete;
+  Spool& operator=(const Spool&) = delete;
+
+  // What the program needs in its environment.
+  std::map<std::string, std::string> variables() const;
+  void publish_to(const std::filesystem::path& output) const;
+  void stop_publishing() const;
+
+  std::filesystem::path journals() const { return folder_ / "calls"; }
+  std::filesystem::path scratch_file() const { return folder_ / "tally.db"; }
+
+ private:
+  std::filesystem::path folder_;
+};
+
+}  // namespace opdiff
