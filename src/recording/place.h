@@ -13,11 +13,13 @@ namespace opdiff {
 // Sets the place from what the user wrote: a folder, a URL, or a bos_config.yaml.
 void choose_place(const std::string& text, Settings& settings);
 void read_bos_config(const std::filesystem::path& path, Settings& settings);
+// Whether bcecmd reaches it. A URL "bos://..." is left to fsspec.
+bool is_on_bos(std::string_view place);
 
 // Names are like "folder/file".
-class Place {
+class RecordingPlace {
  public:
-  virtual ~Place() = default;
+  virtual ~RecordingPlace() = default;
   // `fill` writes to a file descriptor. Readers see the old content or the new, never a part.
   virtual void write(const std::string& name, const std::function<void(int)>& fill) = 0;
   // No descriptor if there is no such file.
@@ -26,7 +28,8 @@ class Place {
   virtual std::vector<std::string> list(const std::string& folder) = 0;
 };
 
-std::unique_ptr<Place> open_place(const Settings& settings);
+// The settings must outlive the result.
+std::unique_ptr<RecordingPlace> open_place(const Settings& settings);
 
 // Does what the first word says, as `transfer` in python/opdiff/_storage.py, and gives its answer.
 // By default it starts Python for each request; a worker, which has one, replaces it.
