@@ -139,9 +139,17 @@ void CommandLine::print_candidates() const {
   std::vector<std::string> words = arguments_;
   if (words.back() == "=") words.emplace_back();
   std::erase(words, "=");
+  // The other shells keep it whole.
+  std::string joined;
+  if (words.back().starts_with("--") && contains(words.back(), "=")) {
+    const std::string word = words.back();
+    joined = word.substr(0, word.find('=') + 1);
+    words.back().resize(joined.size() - 1);
+    words.push_back(word.substr(joined.size()));
+  }
   const std::string& last = words.back();
   const auto offer = [&](const std::string& candidate) {
-    if (candidate.starts_with(last)) fmt::print("{}\n", candidate);
+    if (candidate.starts_with(last)) fmt::print("{}{}\n", joined, candidate);
   };
 
   const auto before = words.size() > 1 ? declared_.find(words[words.size() - 2]) : declared_.end();

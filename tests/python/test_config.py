@@ -64,6 +64,7 @@ def test_lists_and_switches_can_be_configured_and_overridden(tmp_path):
         ("run --check accuracy,smo", ["accuracy,smoke"]),
         ("export x --format j", ["jsonl", "junit"]),
         ("export x --format = c", ["csv"]),
+        ("export x --format=c", ["--format=csv"]),
         ("run --known ''", []),
     ],
 )
