@@ -21,6 +21,7 @@ struct Cause {
   std::string site;     // the function that crashed
   std::string variant;  // what sets rows apart that the message does not, such as "empty input"
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): it mistakes the 0 in the generated comparison.
   auto operator<=>(const Cause&) const = default;
 };
 

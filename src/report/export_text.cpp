@@ -124,7 +124,8 @@ void export_junit(const Store& store, const std::string& known_file, std::FILE* 
 void export_markdown(const Store& store, const std::string& known_file, std::FILE* out) {
   const Summary summary(store, {known_file});
   std::vector<std::string> facts;
-  for (const auto& [name, value] : provenance_of(store)) facts.push_back(code(name + " " + value));
+  for (const auto& [name, value] : provenance_of(store))
+    facts.push_back(code(fmt::format("{} {}", name, value)));
   std::string rule = "|";
   std::string counts = "|";
   for (size_t i = 0; i < kVerdictNames.size(); ++i) {
