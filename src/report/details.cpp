@@ -8,6 +8,20 @@
 namespace opdiff {
 namespace {
 
+// These change no verdict.
+constexpr std::array kLocalSettings = {"bcecmd", "bcecmd_conf", "dump_folder", "dump_all"};
+
+// Any other setting's flag is its name, with dashes.
+struct Spelling {
+  std::string_view setting;
+  const char* flag;
+  const char* value = nullptr;  // instead of the setting's own
+};
+constexpr std::array<Spelling, 4> kSpellings = {{{"plugins", "--plugin"},
+                                                 {"edge_values", "--values", "edge"},
+                                                 {"perf_sides", "--perf-side"},
+                                                 {"thresholds", "--thresholds", "FILE"}}};
+
 std::string plain_text(const Json& value) {
   return value.is_string() ? value.get<std::string>() : to_text(value);
 }
@@ -35,6 +49,7 @@ Json changed_settings(const Store& store) {
   for (const auto& item : settings.items()) {
     if (item.value() != member(defaults, item.key())) changed[item.key()] = item.value();
   }
+  for (const char* key : kLocalSettings) changed.erase(key);
   return changed;
 }
 
@@ -88,9 +103,15 @@ std::vector<std::string> setting_flags(const Store& store) {
   }
   std::vector<std::string> words;
   for (const auto& item : settings.items()) {
-    std::string flag = "--" + (item.key() == "plugins" ? "plugin" : item.key());
+    std::string flag = "--" + item.key();
+    Json values = item.value();
     std::replace(flag.begin(), flag.end(), '_', '-');
-    for (const Json& value : item.value().is_array() ? item.value() : Json::array({item.value()})) {
+    for (const Spelling& spelling : kSpellings) {
+      if (spelling.setting != item.key()) continue;
+      flag = spelling.flag;
+      if (spelling.value != nullptr) values = spelling.value;
+    }
+    for (const Json& value : values.is_array() ? values : Json::array({values})) {
       words.push_back(flag);
       if (!value.is_boolean()) words.push_back(plain_text(value));
     }

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "check/checks.h"
 #include "report/crash_site.h"
 #include "report/details.h"
 #include "report/escape.h"
@@ -24,13 +23,14 @@ const std::map<std::string, Names>& fields() {
     std::map<std::string, Names> all = {
         {"api", {}},
         {"case", {}},
+        {"check", {}},
         {"device", {}},
         {"message", {}},
         {"stack", {}},
         {"verdict", {kVerdictNames.begin() + 1, kVerdictNames.end()}},
         {"kind", {kKindNames.begin(), kKindNames.end()}},
         {"stage", {kStageNames.begin(), kStageNames.end()}}};
-    for (const Check& check : all_checks()) all["check"].push_back(check.name);
+
     for (const DTypeInfo& dtype : kDTypes) all["dtypes"].push_back(dtype.name);
     return all;
   }();

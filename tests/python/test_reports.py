@@ -168,3 +168,19 @@ def test_the_page_stays_small_however_many_causes_there_are(tmp_path):
     rows = [row(call(f"op{i}"), "error", message="<" * 4000) for i in range(1000)]
     assert opdiff("report", make_store(tmp_path, rows)).returncode == 0
     assert 4e6 < (tmp_path / "report.html").stat().st_size < 10e6
+
+
+def test_the_rerun_command_restores_every_setting(tmp_path):
+    flags = "--values edge --forward-only --perf-side subject --atol 0.5 --seed 3 --record-errors"
+
+    def settings(folder):
+        with closing(sqlite3.connect(folder / "results.sqlite")) as database:
+            return database.execute("SELECT value FROM meta WHERE key = 'settings'").fetchone()
+
+    opdiff("run", "--case", "(", "--out", tmp_path / "a", *flags.split())
+    with closing(sqlite3.connect(tmp_path / "a/results.sqlite")) as database, database:
+        database.execute("UPDATE results SET stage = 'forward', case_text = 'paddle.f()'")
+    text = opdiff("show", tmp_path / "a", export(tmp_path / "a")[0]["id"]).stdout
+    restored = text.partition("'paddle.f()' ")[2].splitlines()[0]
+    opdiff("run", "--case", "(", "--out", tmp_path / "b", *restored.split())
+    assert settings(tmp_path / "b") == settings(tmp_path / "a")
