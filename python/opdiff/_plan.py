@@ -134,6 +134,8 @@ class Plan:
         receiver = self._receiver()
         entries = (entry.partition(" if ") for entry in record.mutates)
         mutated = [name for name, _, switch in entries if not switch or self._is_set(switch)]
+        # Without a record, nothing says which arguments such a call may update.
+        unknown = self.alias.record is None and (self.alias.in_place or "._C_ops." in self.api)
         functions = {
             Kind.TENSOR: record.compare,
             Kind.DRAWS: _every_tensor if record.random is True else record.random,
@@ -143,7 +145,9 @@ class Plan:
             changing=[
                 index
                 for index, name in enumerate(binding.names)
-                if index == receiver or name in mutated
+                if index == receiver
+                or name in mutated
+                or (unknown and self.kinds[index] in _WITH_TENSORS)
             ],
             receiver=receiver,
             resizes=receiver is not None and binding.names[receiver] == "out",
@@ -168,10 +172,10 @@ class Plan:
         for index, name in enumerate(self.binding.names):
             if self.kinds[index] != "s":
                 continue
-            if name == "dtype" and framework.name == "torch":
-                converters[index] = as_dtype
-            elif name in _DEVICE_PARAMETERS or self.name.endswith(".Tensor.to"):
+            if name in _DEVICE_PARAMETERS or self.name.endswith(".Tensor.to"):
                 converters[index] = framework.device_for
+            elif name == "dtype" and framework.name == "torch":
+                converters[index] = as_dtype
         return converters
 
     def _reference_body(self, framework: Framework) -> Body:

@@ -1,6 +1,6 @@
 """Runs an element-wise reference on single numbers of arbitrary precision.
 
-A `Precise` stands in for a tensor, and PyTorch hands it the functions that it is passed to. A
+PyTorch hands a `Precise` tensor the functions that it is passed to. A
 reference that uses anything outside the table gives no answer.
 """
 
@@ -51,43 +51,42 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 _NO_EFFECT = {"inplace": False, "approximate": "none", "rounding_mode": None, "alpha": 1}
 
 
-class Precise:
-    dtype = torch.float64
-    ndim = 1
-    shape = (1,)
+# These keep a number as it is.
+_CONVERSIONS = ("to", "double", "detach", "clone", "contiguous", "expand", "type_as")
 
-    def __init__(self, number: Any) -> None:
-        self.number = number
+
+class Precise(torch.Tensor):
+    """A float64 tensor of one element in all but its value."""
+
+    number: Any
+
+    @staticmethod
+    def holding(number: Any) -> "Precise":
+        tensor = torch.zeros(1, dtype=torch.float64).as_subclass(Precise)
+        tensor.number = number
+        return tensor
 
     @classmethod
     def __torch_function__(cls, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if any(_NO_EFFECT[name] != value for name, value in (kwargs or {}).items()):
-            raise NotImplementedError
-        return _apply(function.__name__.removeprefix("special_").strip("_"), *args)
-
-    def is_floating_point(self) -> bool:
-        return True
-
-    def is_complex(self) -> bool:
-        return False
-
-    def to(self, _: object) -> "Precise":
-        return self
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in _FUNCTIONS:
-            raise AttributeError(name)
-        return lambda *others: _apply(name, self, *others)
+        name = function.__name__.removeprefix("special_").strip("_")
+        if name in _CONVERSIONS:
+            return args[0]
+        if name not in _FUNCTIONS and name.removeprefix("r") in _FUNCTIONS:
+            name, args = name[1:], args[::-1]
+        if name in _FUNCTIONS:
+            if any(_NO_EFFECT[key] != value for key, value in (kwargs or {}).items()):
+                raise NotImplementedError(name)
+            return Precise.holding(_FUNCTIONS[name](*map(_number, args)))
+        if name not in ("get", "result_type", "is_floating_point", "is_complex", "dim", "numel"):
+            raise NotImplementedError(name)
+        with torch._C.DisableTorchFunctionSubclass():
+            return function(*args)
 
 
-def _apply(name: str, *operands: Any) -> Precise:
-    numbers = [x.number if isinstance(x, Precise) else mpmath.mpf(x) for x in operands]
-    return Precise(_FUNCTIONS[name](*numbers))
-
-
-for _name in ("add", "sub", "mul", "truediv", "pow", "mod", "floordiv", "neg", "abs"):
-    setattr(Precise, f"__{_name}__", lambda *operands, name=_name: _apply(name, *operands))
-    setattr(Precise, f"__r{_name}__", lambda x, y, name=_name: _apply(name, y, x))
+def _number(operand: Any) -> Any:
+    if isinstance(operand, Precise):
+        return operand.number
+    return mpmath.mpf(operand.item() if torch.is_tensor(operand) else operand)
 
 
 def precise_result(
@@ -99,7 +98,7 @@ def precise_result(
 
     def evaluate(shift: Any) -> Any:
         numbers = [mpmath.mpf(x) + shift * (i == gradient_of) for i, x in enumerate(inputs)]
-        return reference([Precise(number) for number in numbers]).number
+        return reference([Precise.holding(number) for number in numbers]).number
 
     try:
         with mpmath.workprec(_BITS):

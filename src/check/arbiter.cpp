@@ -12,8 +12,6 @@ constexpr int kProbes = 4;
 // Small enough to stay linear, and far above float64's rounding.
 constexpr double kShakeSize = 0x1p-30;
 
-constexpr double kBesideZero = 1e-24;
-
 Tensor shaken(const Tensor& tensor, double size, Key key, bool moves_all = false) {
   if (size == 0 || !is_inexact(tensor.dtype)) return tensor;
   return transform(tensor, tensor.dtype, [&](int64_t first, std::span<double> numbers) {
@@ -21,7 +19,7 @@ Tensor shaken(const Tensor& tensor, double size, Key key, bool moves_all = false
       const double uniform = static_cast<int32_t>(random_word(key, first++)) * 0x1p-31;
       const double u =
           moves_all ? uniform + std::copysign(0.5, uniform) : std::numbers::sqrt3 * uniform;
-      number = moves_all && number == 0 ? size * u * kBesideZero : number * (1 + size * u);
+      number = moves_all && std::fabs(number) < 1 ? number + size * u : number * (1 + size * u);
     }
   });
 }

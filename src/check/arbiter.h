@@ -20,7 +20,7 @@ class Arbiter {
 
   std::optional<Tensor> exact(Slot slot);
   std::optional<Tensor> sensitivity(Slot slot);
-  // Results with every input moved by about a relative `size`, zeros too, to either side.
+  // Results with every input moved to either side by about `size`, relative above 1.
   std::vector<Tensor> nearby(Slot slot, double size);
 
  private:
@@ -28,7 +28,7 @@ class Arbiter {
   struct Shake {
     int probe = 0;
     double size = 0;
-    bool moves_all = false;  // no u is near 0, and zeros move too
+    bool moves_all = false;  // no u is near 0, and a small x moves as far as 1 does
   };
 
   Trial start(Shake shake) const;

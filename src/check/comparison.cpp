@@ -163,6 +163,10 @@ bool Comparison::forms_agree(Slot slot, const Tensor& actual, const Tensor& expe
       (options_.baseline_widened && widened(actual.dtype) == widened(expected.dtype))) {
     return true;
   }
+  if (std::ranges::count(context_.settings.any_dtype_apis, context_.call.api) > 0) {
+    add_note(outcome_, "a dtype differs, which the settings allow");
+    return true;
+  }
   return fail(Kind::dtype, slot.stage,
               fmt::format("{} has dtype {}, expected {}", name(slot), info(actual.dtype).name,
                           info(expected.dtype).name));

@@ -35,6 +35,9 @@ std::string Context::input_name(size_t input) const {
 
 bool Context::wants_gradient(size_t input) const {
   const TensorSpec& spec = call.tensors[input];
+  for (const std::string& name : settings.forward_only_names) {
+    if (call.api.ends_with('.' + name)) return false;
+  }
   return !settings.forward_only && has_autograd(spec.dtype) && !spec.stop_gradient &&
          parameter(input).no_gradient.empty();
 }

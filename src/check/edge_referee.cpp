@@ -70,6 +70,11 @@ class Hearing {
     } else {
       dismiss([&](const Element& e) { return e.actual == e.exact && e.exact != e.expected; });
       dismiss([&](const Element& e) { return converts_what_cannot_fit(e); });
+      if (info(dtype_).category == Category::integer && has_precise_results()) {
+        dismiss([&](const Element& e) {
+          return std::fabs(precise(e).value_or(0)) > info(dtype_).highest;
+        });
+      }
     }
     if (vindicated_) {
       remark = fmt::format("{} {} ({}, where higher precision confirms {})", kReferenceIsWrong,
@@ -129,10 +134,13 @@ class Hearing {
     dismiss([&](const Element& e) { return is_convention(e); });
     dismiss([&](const Element& e) { return sides_with_subject(e, e.exact); });
     if (disputed_.empty()) return;
-    if (operands_.empty()) find_common_scale();
+    if (operands_.empty()) {
+      find_common_scale();
+      dismiss_accidents_of_order();
+    }
     dismiss([&](const Element& e) { return is_within(e, 0); });
-    if (!disputed_.empty() && !operands_.empty()) consult_precise_results();
-    if (!disputed_.empty() && backward_ && dispute_.arbiter != nullptr) dismiss_kinks();
+    if (!disputed_.empty() && has_precise_results()) consult_precise_results();
+    if (!disputed_.empty() && dispute_.arbiter != nullptr) dismiss_kinks();
     const auto finite = [](const Element& e) { return is_finite(e.actual) && is_finite(e.exact); };
     if (std::none_of(disputed_.begin(), disputed_.end(), finite) || !dispute_.appeal.sensitivity) {
       return;
@@ -149,6 +157,10 @@ class Hearing {
     // Whether a sum or a complex number ends as NaN or as infinity depends on the order of steps.
     const bool order_matters = operands_.empty() || is_complex(dtype_);
     if (order_matters && !is_finite(e.actual) && !is_finite(e.expected)) return true;
+    // Nobody knows the limit where the reference has subtracted one infinity from another.
+    if (std::isnan(e.expected.real()) && !is_finite(e.actual) && has_nonfinite_operand(e.index)) {
+      return true;
+    }
     // Overflow in the last place.
     const auto capped = [&](Number z) {
       const double most = info(dtype_).highest;
@@ -187,7 +199,18 @@ class Hearing {
     return true;
   }
 
-  // The rms, unless a few huge elements would have it hide the rest.
+  // Outside element-wise operators, some results depend on how the work is arranged.
+  void dismiss_accidents_of_order() {
+    // How far a NaN spreads, through zero weights for example, if it shows on both sides.
+    if (!is_all_finite(dispute_.actual) && !is_all_finite(dispute_.expected)) {
+      dismiss([](const Element& e) { return !is_finite(e.actual) || !is_finite(e.expected); });
+    }
+    // What the reference cannot get right in this dtype either.
+    dismiss(
+        [&](const Element& e) { return !is_near(e.expected, rounded(e.exact), 0.5, 100 * r_); });
+  }
+
+  // The median, since a few huge elements would have the rms hide the rest.
   void find_common_scale() {
     const Tensor& truth = exact_ ? *exact_ : dispute_.expected;
     std::vector<double> sizes;
@@ -222,41 +245,56 @@ class Hearing {
                        (rounding ? kSlack * own_error : 0));
   }
 
-  void consult_precise_results() {
+  bool has_precise_results() const {
     const auto is_real = [](const Tensor& operand) { return !is_complex(operand.dtype); };
-    if (is_complex(dtype_) || !std::all_of(operands_.begin(), operands_.end(), is_real) ||
-        dispute_.baseline.outputs().size() != 1) {
-      return;
+    return !operands_.empty() && !is_complex(dtype_) && dispute_.baseline.outputs().size() == 1 &&
+           std::all_of(operands_.begin(), operands_.end(), is_real);
+  }
+
+  // The result, or the derivative, at an element's inputs.
+  std::optional<double> precise(const Element& e) {
+    std::vector<double> inputs;
+    std::vector<uint64_t> bits;
+    for (const Tensor& operand : operands_) {
+      inputs.push_back(element(operand, e.index).real());
+      bits.push_back(std::bit_cast<uint64_t>(inputs.back()));
     }
+    if (const auto known = precise_.find(bits); known != precise_.end()) return known->second;
+    if (precise_.size() >= kMostPreciseResults) return std::nullopt;
+    return precise_[bits] = context_.operation.precise(
+               context_.call, inputs,
+               backward_ ? std::optional(dispute_.slot.index) : std::nullopt);
+  }
+
+  void consult_precise_results() {
     const Gradients given =
         backward_ ? dispute_.baseline.output_gradients(&dispute_.subject) : Gradients(1);
     if (backward_ && (!given[0] || given[0]->shape != dispute_.actual.shape)) return;
-    std::map<std::vector<uint64_t>, std::optional<double>> known;
     dismiss([&](const Element& e) {
-      std::vector<double> inputs;
-      std::vector<uint64_t> bits;
-      for (const Tensor& operand : operands_) {
-        inputs.push_back(element(operand, e.index).real());
-        bits.push_back(std::bit_cast<uint64_t>(inputs.back()));
-      }
-      if (!known.contains(bits) && known.size() < kMostPreciseResults) {
-        known[bits] = context_.operation.precise(
-            context_.call, inputs, backward_ ? std::optional(dispute_.slot.index) : std::nullopt);
-      }
-      const auto found = known.find(bits);
-      if (found == known.end() || !found->second) return false;
-      const Number truth = *found->second * (backward_ ? element(*given[0], e.index).real() : 1);
+      const std::optional<double> found = precise(e);
+      if (!found) return false;
+      const Number truth = *found * (backward_ ? element(*given[0], e.index).real() : 1);
       return sides_with_subject(e, truth) || is_near(e.actual, truth, r_, r_ * scale(e));
     });
   }
 
   // A gradient that jumps when the inputs move by a few roundings is at a kink, a tie or a pole.
+  // An output is excused only at a pole, or else floor could be wrong at every integer.
   void dismiss_kinks() {
+    const auto may_jump = [&](const Element& e) {
+      if (backward_) return true;
+      const auto dwarfed = [&](const Tensor& operand) {
+        return magnitude(e.exact) > 100 * std::max(1.0, magnitude(element(operand, e.index)));
+      };
+      return !operands_.empty() && is_finite(e.exact) && is_finite(e.actual) &&
+             std::all_of(operands_.begin(), operands_.end(), dwarfed);
+    };
+    if (std::none_of(disputed_.begin(), disputed_.end(), may_jump)) return;
     const double size = std::max(4 * info(computed_in_).epsilon, 1e-6);
     for (const Tensor& nearby : dispute_.arbiter->nearby(dispute_.slot, size)) {
       dismiss([&](const Element& e) {
-        return !is_near(element(nearby, e.index), e.exact, 0.02 + 10 * size,
-                        0.02 * r_ * scale(e) + 10 * size);
+        const double relative = backward_ ? 0.02 + 10 * size : 0.5;
+        return may_jump(e) && !is_near(element(nearby, e.index), e.exact, relative, 10 * size);
       });
     }
   }
@@ -280,6 +318,7 @@ class Hearing {
   std::vector<Tensor> operands_;  // the inputs, in the tensor's shape; none unless element-wise
   std::optional<Tensor> exact_;
   std::vector<Element> disputed_;
+  std::map<std::vector<uint64_t>, std::optional<double>> precise_;
   double common_scale_ = 1;
   std::optional<int64_t> vindicated_;
 };

@@ -21,6 +21,8 @@ void for_each_field(S& settings, Visit visit) {
   visit("plugins", settings.plugins);
   visit("edge_values", settings.edge_values);
   visit("forward_only", settings.forward_only);
+  visit("forward_only_names", settings.forward_only_names);
+  visit("any_dtype_apis", settings.any_dtype_apis);
   visit("reference_device", settings.reference_device);
   visit("kernel_fallback", settings.kernel_fallback);
   visit("tf32", settings.tf32);

@@ -15,6 +15,8 @@ struct Settings {
   uint64_t seed = 0;
   bool edge_values = false;
   bool forward_only = false;
+  std::vector<std::string> forward_only_names;  // the same for APIs with these last components
+  std::vector<std::string> any_dtype_apis;      // their results may have another dtype
 
   std::string device = "cpu";             // its kind, without ids
   std::string reference_device = "auto";  // "auto": the subject's, if PyTorch has it

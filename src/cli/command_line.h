@@ -34,6 +34,8 @@ class CommandLine {
   void positionals(const std::string& name, const std::string& help,
                    std::vector<std::string>& target, bool required = false);
 
+  // For a stand-in that reads them by its original's rules, and never calls parse().
+  const std::vector<std::string>& arguments() const { return arguments_; }
   // For a command that takes its options from the command line alone.
   void ignore_config() { configurable_ = false; }
   // Makes parse() print the candidates for the last argument, for a shell, and throw HelpShown.

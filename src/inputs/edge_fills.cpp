@@ -24,6 +24,18 @@ using Number = std::complex<double>;
 int64_t size_of_input(const Input& input) { return element_count(input.spec.shape); }
 int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
+// A range within [-1, 1] that a record has chosen is all that the operator takes.
+bool is_bounded(const Input& input) {
+  return !is_default(input.recipe, input.spec.dtype) && input.recipe.high <= 1;
+}
+
+void keep_near_unit_range(SpecialValues& list) {
+  const auto far = [](Number value) { return std::abs(value) > 2; };
+  list.core -=
+      std::count_if(list.values.begin(), list.values.begin() + std::ptrdiff_t(list.core), far);
+  std::erase_if(list.values, far);
+}
+
 // With `edit(index, value)` in place of each element.
 template <class Edit>
 void rewrite(Input& input, Edit edit) {
@@ -80,8 +92,7 @@ class SparseFills {
     const Recipe& recipe = input.recipe;
     const DTypeInfo& type = info(input.spec.dtype);
     const bool negative = recipe.low < 0 || recipe.either_sign;
-    // A range within [-1, 1] that a record has chosen is all that the operator takes.
-    const bool unbounded = is_default(recipe, input.spec.dtype) || recipe.high > 1;
+    const bool unbounded = !is_bounded(input);
     if (recipe.low <= 0 && recipe.high >= 0) place(free, "zero", 0);
     if (!is_inexact(input.spec.dtype)) {
       if (!is_default(recipe, input.spec.dtype) || type.category == Category::boolean) return;
@@ -89,18 +100,19 @@ class SparseFills {
       place(free, "the least integer", 2 * type.lowest);
       return;
     }
+    // Squares may overflow or vanish only where float64 can say what is right.
+    const double root = 2 * std::sqrt(std::min(type.highest, 1e100));
     if (unbounded) {
       const double room =
           type.highest / 2 / double(size_of_input(input)) / std::max(recipe.high, 1.);
-      for (const double factor :
-           {30.0, 1.5 * std::log(type.highest), 2 * std::sqrt(type.highest)}) {
+      for (const double factor : {30.0, 1.5 * std::log(type.highest), root}) {
         if (factor < room) scale(free, factor);
       }
-      if (room > 1) scale(free, room);
-      place(free, "the largest value", type.highest, /*once=*/true);
+      if (room > 1 && room < root * root) scale(free, room);
+      place(free, "a large value", std::min(type.highest / 256, 1e4), /*once=*/true);
     }
     scale(free, 1e-4);
-    scale(free, std::sqrt(type.smallest_normal) / 2);
+    scale(free, 1 / root);
     place(free, "NaN", NAN);
     if (unbounded) place(free, "inf", INFINITY);
     if (unbounded && negative) {
@@ -111,8 +123,13 @@ class SparseFills {
 
  private:
   void scale(const FreeInput& free, double factor) {
-    change(free, fmt::format("{} scaled by {:.3g}", free.name, factor), false,
-           [&](int64_t, Number value) { return value * factor; });
+    if (stopped_) return;
+    // Beside such values the other inputs are lost in rounding, which makes ties.
+    const bool swamps = factor * info(inputs_[free.index].spec.dtype).epsilon > 1;
+    EdgeFill fill{fmt::format("{} scaled by {:.3g}", free.name, factor), inputs_, swamps,
+                  swamps && inputs_.size() > 1};
+    rewrite(fill.inputs[free.index], [&](int64_t, Number value) { return value * factor; });
+    offer(std::move(fill));
   }
 
   // First in the vector body, twice unless `once`; then in the tail.
@@ -122,7 +139,8 @@ class SparseFills {
     const auto at = [&](int64_t first, int64_t second) {
       const std::string places = first == second ? fmt::format("element {}", first)
                                                  : fmt::format("elements {} and {}", first, second);
-      change(free, fmt::format("{} in {} of {}", what, places, free.name), !std::isfinite(special),
+      change(free, fmt::format("{} in {} of {}", what, places, free.name),
+             !(std::fabs(special) <= 1e4),
              [&](int64_t i, Number value) { return i == first || i == second ? special : value; });
     };
     if (size > 2 && !once) at(body, body + 1);
@@ -154,6 +172,8 @@ void element_wise_fills(const std::vector<Input>& inputs, const std::vector<Free
   for (const FreeInput& one : free) {
     const Input& input = inputs[one.index];
     lists.push_back(special_values(input.spec.dtype, input.recipe, tame));
+    // Far outside its domain, a probability or a label says nothing about the other operands.
+    if (free.size() > 1 && is_bounded(input)) keep_near_unit_range(lists.back());
     if (lists.back().values.empty()) return;
     size = std::max(size, size_of_input(input));
   }

@@ -202,9 +202,9 @@ op("positive", torch.positive)
 
 def _sign(x: Tensor, observed: Any) -> Tensor:
     sign = torch.sgn(x)
-    if torch.is_tensor(observed) and observed.shape == x.shape and x.is_floating_point():
+    if torch.is_tensor(observed) and (observed.shape, observed.dtype) == (x.shape, x.dtype):
         # The sign of NaN is 0 or NaN by convention.
-        sign = torch.where(x.isnan() & observed.isnan(), x.detach(), sign)
+        sign = torch.where(x.isnan() & (observed.isnan() | (observed == 0)), observed, sign)
     return sign
 
 

@@ -200,3 +200,6 @@ each(
     signature=lambda input, weight, bias, running_mean, running_var, *rest: ...,
     **_NORM,
 )
+
+each("as_strided", "f32[6], [2,2], [1,2]", sees_layout=True)
+each("view_as_complex", "f32[3,2]", sees_layout=True)
