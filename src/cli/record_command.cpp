@@ -1,0 +1,65 @@
+#include "cli/record_command.h"
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "recording/archive.h"
+#include "recording/place.h"
+
+namespace opdiff {
+
+RunRequest parse_with_place(CommandLine& line, const std::string& flag, const OwnCheck& own) {
+  std::optional<std::string> place;
+  line.option(flag, "PLACE", "A folder, a URL such as s3://bucket/path, or a bos_config.yaml",
+              [&](const std::string& text) { place = text; });
+  const auto complete = [&](RunRequest& request) {
+    Settings& settings = request.options.settings;
+    if (!place) throw UserError(fmt::format("{} is needed: the place of the recordings", flag));
+    if (settings.edge_values) {
+      throw UserError(
+          "--values edge cannot be recorded or replayed; use it with `opdiff run` on each machine");
+    }
+    choose_place(*place, settings);
+    if (own.complete) own.complete(request);
+  };
+  return parse_run_request(line, {own.name, complete});
+}
+
+namespace {
+
+void require_all_stored(const Store& store) {
+  int64_t lost = 0;
+  std::string example;
+  std::set<std::string_view> verdicts;
+  store.for_each_row([&](const Row& row) {
+    const Outcome& outcome = row.outcome;
+    const bool too_slow = outcome.verdict == Verdict::timeout && outcome.side == Side::reference;
+    if (!too_slow && !contains(outcome.details, fmt::format("\"{}\"", kNotStored))) return;
+    verdicts.insert(name_of(outcome.verdict));
+    if (lost++ == 0) example = first_line(outcome.message);
+  });
+  if (lost == 0) return;
+  throw UserError(fmt::format(
+      "{} could not be stored (for example, {}). To try again, add --out {} --rerun {}",
+      counted(lost, "recording"), example, store.folder().string(), fmt::join(verdicts, ",")));
+}
+
+int record_command(CommandLine& line) {
+  RunRequest request = parse_with_place(line, "--to", {"record"});
+  const Settings& settings = request.options.settings;
+  check_writable(settings);
+  request.after_summary = [&](const Store& store) {
+    publish_cases(settings, store);
+    require_all_stored(store);
+  };
+  return run_and_report(request);
+}
+
+const Registration kRecord({Topic::running, "record",
+                            "Run cases and keep their results for another machine",
+                            record_command});
+
+}  // namespace
+}  // namespace opdiff

@@ -1,0 +1,190 @@
+#include "recording/place.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <random>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "run/processes.h"
+#include "run/python.h"
+
+namespace opdiff {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Removes a file or a folder when it goes out of scope.
+struct Temporary {
+  fs::path path;
+  ~Temporary() {
+    std::error_code ignored;
+    fs::remove_all(path, ignored);
+  }
+};
+
+// Machines share a place, so a process id would not do.
+std::string unique_word() {
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}", random(), random());
+}
+
+Fd open_if_present(const fs::path& path) {
+  // A pipe of that name must not hang the case.
+  Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!file && errno != ENOENT) throw_errno("cannot open " + path.string());
+  return file;
+}
+
+class Folder : public RecordingPlace {
+ public:
+  explicit Folder(fs::path root) : root_(std::move(root)) {}
+
+  void write(const std::string& name, const std::function<void(int)>& fill) override {
+    const fs::path path = root_ / name;
+    make_folder(path.parent_path());
+    const Temporary partial{path.parent_path() / (unique_word() + ".part")};
+    const Fd file = open_file(partial.path, O_WRONLY | O_CREAT | O_EXCL);
+    fill(file.get());
+    // A network file system reports a full disk only now.
+    if (fdatasync(file.get()) != 0 || rename(partial.path.c_str(), path.c_str()) != 0) {
+      throw_errno("cannot write " + path.string());
+    }
+  }
+
+  Fd read(const std::string& name) override { return open_if_present(root_ / name); }
+
+  std::vector<std::string> list(const std::string& folder) override {
+    std::error_code error;
+    if (!fs::is_directory(root_, error)) throw UserError("no such folder: " + root_.string());
+    std::vector<std::string> names;
+    for (const auto& entry : fs::directory_iterator(root_ / folder, error)) {
+      names.push_back(entry.path().filename());
+    }
+    if (error && error != std::errc::no_such_file_or_directory) {
+      throw UserError(
+          fmt::format("cannot list {}: {}", (root_ / folder).string(), error.message()));
+    }
+    return names;
+  }
+
+ private:
+  fs::path root_;
+};
+
+// Without a shell. Returns what the program printed, on either stream.
+std::string output_of(const std::vector<std::string>& command, std::string_view title) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("cannot run " + command[0]);
+  const Fd from(ends[0]);
+  Fd to(ends[1]);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_adddup2(&actions, to.get(), STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, to.get(), STDERR_FILENO);
+  pid_t pid = 0;
+  const int failure =
+      posix_spawnp(&pid, command[0].c_str(), &actions, nullptr, c_strings(command).data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  to = Fd();
+  errno = failure;
+  if (failure != 0) throw_errno("cannot run " + command[0]);
+
+  std::string output;
+  std::array<char, 4096> buffer;
+  for (ssize_t size = 0; (size = read_some(from.get(), buffer.data(), buffer.size())) > 0;) {
+    output.append(buffer.data(), size);
+  }
+  int status = 0;
+  while (waitpid(pid, &status, 0) < 0) {
+    if (errno != EINTR) throw_errno("cannot wait for " + command[0]);
+  }
+  if (status == 0) return output;
+  // The complaint comes last, after any progress bar.
+  output.erase(0, output.size() - std::min<size_t>(output.size(), 1000));
+  throw UserError(
+      fmt::format("{} {}: {}", title, describe_exit(status), printable(valid_utf8(trim(output)))));
+}
+
+std::string ask_new_python(const std::vector<std::string>& words) {
+  return output_of(python_command("_storage", words), "the storage client");
+}
+
+StorageClient storage_client = ask_new_python;
+
+// A store that whole files are copied to and from, through the temporary folder.
+class Remote : public RecordingPlace {
+ public:
+  explicit Remote(const Settings& settings) : settings_(settings) {}
+
+  void write(const std::string& name, const std::function<void(int)>& fill) override {
+    const Temporary spool{new_spool()};
+    const fs::path file = spool.path / "upload";
+    fill(open_file(file, O_WRONLY | O_CREAT | O_EXCL).get());
+    transfer("put", "cp", {file, address(name)});
+  }
+
+  Fd read(const std::string& name) override {
+    const Temporary spool{new_spool()};
+    const fs::path file = spool.path / "download";
+    transfer("get", "cp", {address(name), file});
+    return open_if_present(file);
+  }
+
+  std::vector<std::string> list(const std::string& folder) override {
+    std::vector<std::string> arguments = {address(folder) + "/"};
+    if (is_on_bos(settings_.place)) arguments.emplace_back("--all");
+    std::string listing = transfer("list", "ls", arguments);
+    std::replace_if(
+        listing.begin(), listing.end(), [](unsigned char c) { return c <= ' ' || c == '/'; }, ' ');
+    return split(listing, ' ');
+  }
+
+ private:
+  static fs::path new_spool() {
+    const char* folder = std::getenv("TMPDIR");
+    std::string name = fs::absolute(folder != nullptr && *folder != 0 ? folder : "/tmp") /
+                       "opdiff-transfer-XXXXXX";
+    if (mkdtemp(name.data()) == nullptr) throw_errno("cannot create " + name);
+    return name;
+  }
+
+  std::string address(const std::string& name) const {
+    return settings_.place + (settings_.place.ends_with('/') ? "" : "/") + name;
+  }
+
+  std::string transfer(const char* verb, const char* bos_verb, std::vector<std::string> words) {
+    if (!is_on_bos(settings_.place)) {
+      words.insert(words.begin(), verb);
+      return storage_client(words);
+    }
+    const Settings::Local& local = settings_.local;
+    words.insert(words.begin(), {local.bcecmd, "--conf-path", local.bcecmd_conf, "bos", bos_verb});
+    return output_of(words, "bcecmd");
+  }
+
+  const Settings& settings_;
+};
+
+}  // namespace
+
+bool is_on_bos(std::string_view place) {
+  return place.starts_with("bos:/") && !place.starts_with("bos://");
+}
+
+std::unique_ptr<RecordingPlace> open_place(const Settings& settings) {
+  if (settings.place.empty()) throw UserError("no place for recordings was given");
+  if (settings.place.starts_with('/')) return std::make_unique<Folder>(settings.place);
+  return std::make_unique<Remote>(settings);
+}
+
+void set_storage_client(StorageClient client) noexcept { storage_client = client; }
+
+}  // namespace opdiff
