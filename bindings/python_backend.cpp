@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 
 #include "dlpack.h"
+#include "storage.h"
 
 namespace opdiff {
 namespace {
@@ -105,10 +106,15 @@ nb::object PythonBackend::start(nb::handle method, const Case& call, const Launc
     operands.append(to_operand(launch.inputs[i]));
     needs_gradient.append(nb::bool_(launch.needs_gradient[i]));
   }
-  const auto* observed = dynamic_cast<const PythonExecution*>(launch.observed);
+  nb::object observed = nb::none();
+  if (const auto* live = dynamic_cast<const PythonExecution*>(launch.observed)) {
+    observed = nb::borrow(live->run());
+  } else if (launch.observed != nullptr) {
+    observed = recorded_run(*launch.observed);
+  }
   if (launch.poison != 0) runner_.attr("framework").attr("poison")(launch.poison);
   return method(nb::cast(call, nb::rv_policy::copy), operands, needs_gradient, launch.seed,
-                launch.widened, observed != nullptr ? observed->run() : nb::none());
+                launch.widened, observed);
 }
 
 std::unique_ptr<Execution> PythonBackend::forward(const Case& call, const Launch& launch) {

@@ -9,6 +9,7 @@
 #include "call.h"
 #include "dlpack.h"
 #include "python_backend.h"
+#include "storage.h"
 #include "tensor/access.h"
 
 namespace opdiff {
@@ -130,6 +131,10 @@ std::string form_of(const Case& call) {
 }
 
 }  // namespace
+
+PythonCatalogue::PythonCatalogue(nb::object catalogue) : catalogue_(std::move(catalogue)) {
+  use_own_storage_client();
+}
 
 Operation& PythonCatalogue::bind(const Case& call) {
   std::string form = form_of(call);

@@ -12,7 +12,8 @@ namespace opdiff {
 
 class PythonCatalogue : public Catalogue {
  public:
-  explicit PythonCatalogue(nanobind::object catalogue) : catalogue_(std::move(catalogue)) {}
+  // In the worker, after the fork.
+  explicit PythonCatalogue(nanobind::object catalogue);
   Operation& bind(const Case& call) override;
 
  private:

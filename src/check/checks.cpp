@@ -25,6 +25,8 @@ constexpr std::array kChecks = {
     Check{"layout", "strided, offset and broadcast views", check_layout, false},
     Check{"bounds", "indices and axes just out of range must be refused", check_bounds, false},
     Check{"gradient", "backward against finite differences", check_gradient, false},
+    Check{"record", "keeps the results for another machine", check_record, false, false, true},
+    Check{"replay", "against another machine's results", check_replay, false, false, true},
 };
 
 Standard standard_for(const Settings& settings, const Case& call, const Traits& traits) {

@@ -63,6 +63,7 @@ int run_and_report(const RunRequest& request) {
   terminal.print_line(fmt::format("\n{}; {} in {}. Results are in {}", summary.findings_phrase(),
                                   counted(progress.done(), "new verdict"),
                                   human_duration(progress.seconds()), folder));
+  if (request.after_summary) request.after_summary(store);
   if (summary.fails()) return kExitFindings;
   if (!summary.judged_anything()) explain_empty_run(store);
   return kExitClean;
