@@ -93,6 +93,8 @@ Fields provenance_of(const Store& store) {
 
 std::vector<std::string> setting_flags(const Store& store) {
   Json settings = changed_settings(store);
+  // `run` has no flags for these.
+  for (const char* key : {"place", "forward_only_names", "any_dtype_apis"}) settings.erase(key);
   // Two standards are chosen by flags of their own.
   if (member(settings, "standard") == "tolerance") {
     settings.erase("standard");

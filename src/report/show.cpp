@@ -107,12 +107,18 @@ void print_group_of(const Store& store, const Row& row, Known& known, Sheet& she
 }  // namespace
 
 NextSteps::NextSteps(const Store& store) : folder_(shell_word(store.folder().string())) {
+  place_ = shell_word(text_detail(store.meta("settings").value_or(""), "place"));
   for (const std::string& word : setting_flags(store)) flags_ += " " + shell_word(word);
 }
 
 Fields NextSteps::operator()(const Row& row) const {
   const std::string flags =
       (row.check == "accuracy" ? "" : " --check " + shell_word(row.check)) + flags_;
+  if (row.check == "record" || row.check == "replay") {
+    const std::string place = row.check == "record" ? "--to" : "--from";
+    return {{"rerun", fmt::format("opdiff {} {} {} --case {}{}", row.check, place, place_,
+                                  shell_word(row.text), flags_)}};
+  }
   // A table's row is not whole without its table.
   if (!try_parse(row.text)) {
     return {{"rerun", fmt::format("opdiff run FILE --only {}{}", shell_word(row.api), flags)}};

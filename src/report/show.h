@@ -24,6 +24,7 @@ class NextSteps {
  private:
   std::string folder_;
   std::string flags_;
+  std::string place_;  // of recordings
 };
 
 }  // namespace opdiff
