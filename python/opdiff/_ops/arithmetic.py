@@ -223,4 +223,10 @@ op("imag", torch.imag, example="c64[3,5]")
 op("conj", torch.conj_physical, example="c64[3,5]")
 op("angle", torch.angle, example="c64[3,5]")
 op("complex", torch.complex)
-op("polar", torch.polar, abs=POSITIVE, angle=WIDE)
+# The gradient of torch.polar has the wrong sign for a negative abs, and is 0 for a zero one.
+op(
+    "polar",
+    lambda abs, angle: torch.complex(abs * angle.cos(), abs * angle.sin()),
+    abs=POSITIVE,
+    angle=WIDE,
+)

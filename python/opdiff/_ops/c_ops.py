@@ -1,17 +1,16 @@
 """Entries of `paddle._C_ops` that no public function matches. The names are its headers'."""
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch.nn import functional
 
-from opdiff._domains import Index, Range, Scalar, Size
-from opdiff._ops.common import Tensor, elements
+from opdiff._domains import Index, Magnitude, Range, Scalar, Size
+from opdiff._ops.common import POSITIVE, Tensor, elements
 from opdiff._ops.fused_layers import swiglu
-from opdiff._ops.fusion import demand, inference_only, wide
+from opdiff._ops.fusion import demand, wide
+from opdiff._ops.normalisation import batch_norm
 from opdiff._records import op
-from opdiff._refusal import Reason, Refusal
 from opdiff._results import UNSPECIFIED
 
 op(
@@ -127,82 +126,34 @@ op(
 )
 
 
-def _adamw(
-    param: Tensor,
-    grad: Tensor,
-    learning_rate: Tensor,
-    moment1: Tensor,
-    moment2: Tensor,
-    moment2_max: Tensor,
-    beta1_pow: Tensor,
-    beta2_pow: Tensor,
-    master_param: Tensor,
-    skip_update: Tensor,
-    beta1: float,
-    beta2: float,
+def _batch_norm(
+    x: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    scale: Tensor,
+    bias: Tensor,
+    is_test: bool,
+    momentum: float,
     epsilon: float,
-    lr_ratio: float,
-    coeff: float,
-    with_decay: bool,
-    lazy_mode: bool,
-    min_row_size_to_use_multithread: int,
-    multi_precision: bool,
-    use_global_beta_pow: bool,
-    amsgrad: bool,
+    data_format: str,
+    use_global_stats: bool,
+    trainable_statistics: bool,
 ) -> list[Tensor]:
-    state = [param, moment1, moment2, moment2_max, beta1_pow, beta2_pow, master_param]
-    outputs = [UNSPECIFIED if tensor is None else tensor for tensor in state]
-    if skip_update is not None and skip_update.item():
-        return outputs
-    rate = learning_rate.item() * lr_ratio
-    first = beta1 * wide(moment1) + (1 - beta1) * wide(grad)
-    second = beta2 * wide(moment2) + (1 - beta2) * wide(grad).square()
-    moment1.copy_(first)
-    moment2.copy_(second)
-    if amsgrad:
-        second = torch.maximum(second, wide(moment2_max))
-        moment2_max.copy_(second)
-    step = first / (1 - beta1_pow.item()) / ((second / (1 - beta2_pow.item())).sqrt() + epsilon)
-    weights = master_param if multi_precision else param
-    weights.copy_(wide(weights) * (1 - rate * coeff * with_decay) - rate * step)
-    param.copy_(weights)
-    if not use_global_beta_pow:
-        beta1_pow *= beta1
-        beta2_pow *= beta2
-    return outputs
+    training = not use_global_stats and (trainable_statistics or not is_test)
+    out = batch_norm(x, mean, variance, scale, bias, training, momentum, epsilon, data_format, None)
+    # The running statistics again, and what the kernel keeps for backward.
+    return [out, *[UNSPECIFIED] * 5]
 
-
-def _call_adamw(
-    function: Callable[..., Any], positional: list[Any], param: Any, learning_rate: Any
-) -> Any:
-    try:
-        return function(*positional)
-    except ValueError as error:
-        # Builds differ in the dtype that they want the learning rate in.
-        if learning_rate.dtype != param.dtype and "(float64) currently contained" in str(error):
-            raise Refusal(Reason.UNSUPPORTED, "this build takes no float64 learning rate") from None
-        raise
-
-
-_ADAM_STATE = "param moment1 moment2 moment2_max beta1_pow beta2_pow master_param"
 
 op(
-    "_C_ops.adamw_",
-    _adamw,
-    invoke=_call_adamw,
-    # Large, so that an error in the step shows beside the parameter.
-    learning_rate=Range(0.1, 0.5),
-    moment2=Range(0.05, 1),
-    moment2_max=Range(0.05, 1),
-    beta1_pow=Range(0.3, 0.9),
-    beta2_pow=Range(0.3, 0.9),
-    beta1=Scalar(0.8, 0.95),
-    beta2=Scalar(0.9, 0.999),
-    epsilon=Scalar(1e-8, 1e-6),
-    mutates=_ADAM_STATE.split(),
-    no_gradient=inference_only(f"grad learning_rate {_ADAM_STATE}"),
-    example="f32[20], f32[20], f32[1], f32[20], f32[20], None, f32[1], f32[1], None, None, 0.9,"
-    " 0.95, 1e-8, 1.0, 0.1, True, False, 1000, False, False, False",
+    "_C_ops.batch_norm",
+    _batch_norm,
+    variance=POSITIVE,
+    scale=Magnitude(0.5, 1.5),
+    mutates=["mean", "variance"],
+    no_gradient=dict.fromkeys(("mean", "variance"), "it is a running statistic"),
+    example='f32[4,3,5,2], f32[3], f32[3], f32[3], f32[3], False, 0.9, 1e-5, "NCHW", False, False;'
+    'f32[4,5,2,3], f32[3], f32[3], f32[3], f32[3], True, 0.9, 1e-5, "NHWC", True, False',
 )
 
 

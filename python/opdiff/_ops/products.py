@@ -38,7 +38,7 @@ def _all_pairs(x: Slot, y: Slot) -> int:
 
 
 op(
-    "matmul",
+    "matmul linalg.matmul",
     _matmul,
     output_elements=_matmul_elements,
     example="f32[2,3,5], f32[5,4]; f32[5,3], f32[4,5], True, True",

@@ -89,7 +89,7 @@ _in_both("multiply", lambda x, y: torch.mul(*_operands(x, y)), "x y")
 _in_both("divide", lambda x, y: torch.div(*_operands(x, y)), "x y", y=_divisor)
 
 _PATTERN = "only its pattern is used"
-_in_both("mask_as", lambda x, mask: x * (mask != 0), "mask", no_gradient={"mask": _PATTERN})
+_in_both("mask_as", lambda x, mask: x.where(mask != 0, 0), "mask", no_gradient={"mask": _PATTERN})
 
 
 def _sum(x: Tensor, axis: Any, dtype: Any, keepdim: bool) -> Tensor:

@@ -1,5 +1,6 @@
 """Other views of a tensor's memory, and casts."""
 
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -106,6 +107,7 @@ op(
 op("as_real", lambda x: torch.view_as_real(x), example="c64[3,5]")
 op("clone", torch.clone)
 op("Tensor.contiguous", lambda x: x.contiguous(), signature=lambda x: ...)
+op("Tensor.cpu", lambda x: x.cpu(), signature=lambda x: ...)
 op("Tensor.detach", lambda x: x.detach(), signature=lambda x: ...)
 
 
@@ -134,4 +136,29 @@ op(
     x=lambda slot, other: castable(slot, other.dtype),
     no_gradient={"other": "only its dtype is used"},
     example="f32[3,5], f64[2]",
+)
+
+
+def _target_dtype(targets: list[Any], dtype: Any, other: Any) -> Any:
+    """`to` takes a device, a dtype or a tensor with both, in the same places."""
+    for target in (*targets, dtype, other):
+        with suppress(TypeError):
+            if found := as_dtype(getattr(target, "dtype", target)):
+                return found
+    return None
+
+
+def _to(x: Tensor, targets: list[Any], dtype: Any, other: Any, **_: Any) -> Tensor:
+    return x.to(_target_dtype(targets, dtype, other) or x.dtype)
+
+
+op(
+    "Tensor.to",
+    _to,
+    signature=lambda x, *targets, dtype=None, other=None, **options: ...,
+    x=lambda slot, targets, dtype, other: castable(
+        slot, _target_dtype(targets, dtype, other) or slot.dtype
+    ),
+    no_gradient=dict.fromkeys(("targets", "other"), "only its dtype and device are used"),
+    example='f32[3,5], "cpu"; f32[3,5], "cpu", "float64"; f32[3,5], dtype="int32";f32[3,5], f64[2]',
 )
