@@ -131,7 +131,7 @@ def test_record_and_replay(store, tmp_path):
         assert run.status == 0 and {row["verdict"] for row in run.rows} == {"pass"}, run.output
 
     for path in store.find(f"{place}/seed-9"):
-        start = store.cat_file(path, 0, 100)
+        start = store.cat_file(path, start=0, end=100)
         if b"torch.cos" in start:
             store.rm_file(path)
         elif b"torch.tan" in start:
