@@ -13,7 +13,8 @@ struct Reproducer {
   std::string complaint;  // why there is none, such as "the case now passes"
 };
 
-// One for each row. Runs the cases again, with one import of the frameworks for all of them.
+// One for each row. Runs the cases again; the frameworks are imported twice, however many rows
+// there are. A timeout of 0 is chosen from what each row took.
 // Throws UserError if the frameworks cannot start, or Interrupted.
 std::vector<Reproducer> make_reproducers(std::span<const Row> rows, const Settings& settings,
                                          double timeout_seconds);

@@ -1,0 +1,42 @@
+"""The process that src/reduce/reproducer.cpp starts. It answers in the file that asks."""
+
+import json
+import sys
+import warnings
+from pathlib import Path
+
+from opdiff._frameworks import load_subjects
+from opdiff._refusal import SetUpError, describe
+
+
+def main(arguments: list[str]) -> int:
+    exchange = Path(arguments[0])
+    request = json.loads(exchange.read_text())
+    settings, findings = request["settings"], request["findings"]
+    settings["relative_tolerances"] = request["relative_tolerances"]
+    warnings.simplefilter("ignore")
+    try:
+        frameworks = load_subjects(any(f["line"].startswith("paddle") for f in findings))
+        from opdiff._catalogue import Catalogue
+
+        catalogue = Catalogue(frameworks, settings["plugins"])
+    except SetUpError as error:
+        print(error, file=sys.stderr)
+        return 2
+    from opdiff._repro.layout import write_script
+    from opdiff._repro.source import Unwritable
+
+    warnings.simplefilter("ignore")
+    answers = []
+    for finding in findings:
+        answer = {"number": finding["number"]}
+        try:
+            answer["script"] = write_script(finding, catalogue, settings)
+        except Unwritable as error:
+            answer["complaint"] = str(error)
+        except Exception as error:
+            # A record's code has run here, and the other findings should still get their scripts.
+            answer["complaint"] = f"writing it raised {describe(error)}"
+        answers.append(answer)
+    exchange.write_text(json.dumps(answers))
+    return 0

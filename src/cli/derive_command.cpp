@@ -1,0 +1,102 @@
+#include <fmt/format.h>
+
+#include <cstdio>
+#include <unordered_set>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "case/line_reader.h"
+#include "case/parser.h"
+#include "case/printer.h"
+#include "cli/commands.h"
+#include "derive/extents.h"
+#include "derive/variants.h"
+
+namespace opdiff {
+namespace {
+
+struct Request {
+  std::string kind;
+  CaseSources sources;
+  bool alone = false;
+  Shape sizes;
+  std::vector<DType> dtypes;
+};
+
+Request parse_request(CommandLine& line) {
+  Request request;
+  std::vector<std::string> dtype_names;
+  for (const DTypeInfo& type : kDTypes) dtype_names.emplace_back(type.name);
+  line.positional("KIND", "zero-size, big, dtypes, widths or slim", request.kind);
+  line.positionals("FILE", "Case files or globs; - is standard input", request.sources.files, true);
+  line.flag("--alone", "For zero-size and big: also change each dimension by itself",
+            request.alone);
+  line.option("--dtypes", "NAME,...", "For dtypes (default: the usual ones of the same category)",
+              each_of(dtype_names, [&](const std::string& name) {
+                request.dtypes.push_back(*dtype_named(name));
+              }));
+  line.option("--sizes", "N,...", "For widths (default: 8 to 128 in powers of two, and each +-1)",
+              [&](const std::string& list) {
+                for (const std::string& item : split(list, ',')) {
+                  int size = 0;
+                  whole_into(size, 1)(item);
+                  request.sizes.push_back(size);
+                }
+              });
+  line.ignore_config();
+  line.parse();
+
+  const std::string& kind = request.kind;
+  one_of({"zero-size", "big", "dtypes", "widths", "slim"}, [](const std::string&) {})(kind);
+  const auto only_for = [&](bool given, bool fits, std::string_view flag) {
+    if (given && !fits) throw UserError(fmt::format("{} does not apply to {}", flag, kind));
+  };
+  only_for(request.alone, kind == "zero-size" || kind == "big", "--alone");
+  only_for(!request.dtypes.empty(), kind == "dtypes", "--dtypes");
+  only_for(!request.sizes.empty(), kind == "widths", "--sizes");
+  return request;
+}
+
+void derive(const Request& request, const Case& call, const CaseVisitor& visit) {
+  if (request.kind == "zero-size") zero_size_variants(call, request.alone, visit);
+  if (request.kind == "big") big_variants(call, request.alone, visit);
+  if (request.kind == "dtypes") dtype_variants(call, request.dtypes, visit);
+  if (request.kind == "widths") width_variants(call, request.sizes, visit);
+}
+
+int derive_command(CommandLine& line) {
+  const Request request = parse_request(line);
+  std::unordered_set<uint64_t> written;
+  const auto write_once = [&](std::string_view identity, std::string_view text) {
+    if (written.insert(hash_bytes(identity)).second) fmt::print("{}\n", text);
+  };
+  int64_t lines = 0;
+  int64_t bad = 0;
+  read_lines(request.sources, [&](const SourceLine& source) {
+    ++lines;
+    try {
+      const Case call = parse_case(source.text);
+      const std::string original = print_case(call);
+      if (request.kind == "slim") write_once(form_of(call), original);
+      derive(request, call, [&](const Case& variant) {
+        const std::string text = print_case(variant);
+        if (text != original && is_countable(variant)) write_once(text, text);
+      });
+    } catch (const ParseError& error) {
+      ++bad;
+      fmt::print(stderr, "{}\n", describe(error, source.text, source.file, source.number));
+    }
+  });
+  if (std::fflush(stdout) != 0) throw_errno("cannot write the cases");
+  fmt::print(stderr, "{} from {}{}\n", counted(std::ssize(written), "case"), counted(lines, "line"),
+             bad > 0 ? fmt::format(", {} bad", with_commas(bad)) : "");
+  return bad > 0 ? kExitFindings : kExitClean;
+}
+
+const Registration kCommand({Topic::cases, "derive",
+                             "Write empty, huge, retyped or resized cases, or a slim subset",
+                             derive_command});
+
+}  // namespace
+}  // namespace opdiff

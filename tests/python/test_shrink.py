@@ -1,0 +1,35 @@
+import pytest
+from runner import PLUGINS, line, opdiff, run
+
+from opdiff._native import Call
+
+# A finding, and the smallest line that fails in its way.
+SHRUNK = {
+    line("paddle.sinh", "f32[30,50,7]"): line("paddle.sinh", "f32[]"),
+    line("paddle.matmul", "f32[3,20,64], f32[3,64,9], transpose_y=False"): line(
+        "paddle.matmul", "f32[5], f32[]"
+    ),
+    # A single tensor that is narrow enough meets another fault, with the same verdict.
+    line("paddle.concat", '[f32[4,16], f32[7,16], f32[2,16]], axis=0, name="a"'): line(
+        "paddle.concat", "[f32[1,3]]"
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def findings(tmp_path_factory):
+    return run(tmp_path_factory.mktemp("shrink"), SHRUNK, "--plugin", PLUGINS / "curable.py", "-j1")
+
+
+def test_mismatches_crashes_and_errors_shrink(findings):
+    done = opdiff("shrink", findings.folder, *(findings[text]["id"] for text in SHRUNK))
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.splitlines() == [str(Call(text)) for text in SHRUNK.values()]
+
+
+@pytest.mark.slow
+def test_a_spent_budget_gives_the_best_line_so_far(findings):
+    text = next(iter(SHRUNK))
+    done = opdiff("shrink", findings.folder, findings[text]["id"], "--budget", "1e-9")
+    assert (done.returncode, done.stdout) == (0, f"{text}\n")
+    assert "the time ran out" in done.stderr
