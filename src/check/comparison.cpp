@@ -107,7 +107,8 @@ bool Comparison::outputs_agree() {
     if (kind_text(actual[i]) != kind_text(expected[i])) {
       return fail(Kind::structure, Stage::forward,
                   fmt::format("{} is {}, expected {}", name({Stage::forward, i}),
-                              kind_text(actual[i]), kind_text(expected[i])));
+                              kind_text(actual[i]), kind_text(expected[i])),
+                  {i});
     }
     if (holds_values(actual[i]) &&
         !forms_agree({Stage::forward, i}, actual[i].values, expected[i].values)) {
@@ -150,14 +151,16 @@ bool Comparison::lone_gradient_is_zero(size_t input) {
   return fail(
       Kind::structure, Stage::backward,
       name({Stage::backward, input}) +
-          (actual ? " is not zero, expected none" : " is missing, expected one that is not zero"));
+          (actual ? " is not zero, expected none" : " is missing, expected one that is not zero"),
+      {input});
 }
 
 bool Comparison::forms_agree(Slot slot, const Tensor& actual, const Tensor& expected) {
   if (actual.shape != expected.shape) {
     return fail(Kind::shape, slot.stage,
                 fmt::format("{} has shape {}, expected {}", name(slot), shape_text(actual.shape),
-                            shape_text(expected.shape)));
+                            shape_text(expected.shape)),
+                {slot.index});
   }
   if (actual.dtype == expected.dtype ||
       (options_.baseline_widened && widened(actual.dtype) == widened(expected.dtype))) {
@@ -169,7 +172,8 @@ bool Comparison::forms_agree(Slot slot, const Tensor& actual, const Tensor& expe
   }
   return fail(Kind::dtype, slot.stage,
               fmt::format("{} has dtype {}, expected {}", name(slot), info(actual.dtype).name,
-                          info(expected.dtype).name));
+                          info(expected.dtype).name),
+              {slot.index});
 }
 
 bool Comparison::values_agree(Slot slot, const Tensor& actual, const Tensor& expected) {
@@ -205,10 +209,13 @@ bool Comparison::values_agree(Slot slot, const Tensor& actual, const Tensor& exp
   const Kind kind = errors.bad_nonfinite > 0 ? Kind::nonfinite
                     : found->within_float32  ? Kind::precision
                                              : Kind::value;
-  return fail(kind, slot.stage,
-              fmt::format("{}{}: {}{}{}", name(slot),
-                          kind == Kind::precision ? " has only float32 accuracy" : "",
-                          describe(errors, actual, rounded), remark.empty() ? "" : "; ", remark));
+  return fail(
+      kind, slot.stage,
+      fmt::format("{}{}: {}{}{}", name(slot),
+                  kind == Kind::precision ? " has only float32 accuracy" : "",
+                  describe(errors, actual, rounded), remark.empty() ? "" : "; ", remark),
+      {slot.index,
+       {errors.first_nonfinite, errors.absolute.index, errors.relative.index, errors.first_bad}});
 }
 
 Appeal Comparison::appeal(Slot slot, const Tensor& actual, const Tensor& expected) {
@@ -243,8 +250,9 @@ std::string Comparison::name(Slot slot) const {
   return subject_.execution()->structure == "_" ? "output" : fmt::format("output {}", slot.index);
 }
 
-bool Comparison::fail(Kind kind, Stage stage, std::string message) {
+bool Comparison::fail(Kind kind, Stage stage, std::string message, const Spot& spot) {
   outcome_ = counted(mismatch(kind, stage, std::move(message)));
+  if (context_.witness != nullptr) context_.witness->disagree(subject_, baseline_, outcome_, spot);
   return false;
 }
 

@@ -36,7 +36,7 @@ class Comparison {
   Outcome counted(Outcome other) const;
 
  private:
-  bool fail(Kind kind, Stage stage, std::string message);
+  bool fail(Kind kind, Stage stage, std::string message, const Spot& spot = {});
   bool forms_agree(Slot slot, const Tensor& actual, const Tensor& expected);
   bool values_agree(Slot slot, const Tensor& actual, const Tensor& expected);
   bool lone_gradient_is_zero(size_t input);

@@ -24,12 +24,20 @@ class Host {
 class Referee;
 class Trial;
 
+// Where a comparison failed, as far as that is one place.
+struct Spot {
+  std::optional<size_t> index;     // of the output, or of the input whose gradient it is
+  std::vector<int64_t> positions;  // some of its wrong elements
+};
+
 // Sees every pass of every side as it happens, so that what it keeps survives a crash.
 class Witness {
  public:
   virtual ~Witness() = default;
   virtual void before(const Trial& trial, const Gradients& output_gradients) = 0;
   virtual void after(const Trial& trial) = 0;
+  virtual void disagree(const Trial& subject, const Trial& baseline, const Outcome& outcome,
+                        const Spot& spot) = 0;
   virtual void conclude(Outcome& outcome) = 0;
 };
 

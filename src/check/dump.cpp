@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <set>
 
 #include "base/clock.h"
 #include "base/error.h"
@@ -17,7 +18,7 @@ namespace opdiff {
 namespace {
 
 constexpr int kDumpVersion = 1;
-// A check may make thousands of passes. The last ones hold the failure.
+// A check may make thousands of passes. The first, the last and those that disagree are kept.
 constexpr int kKeptPasses = 64;
 
 class Dump : public Witness {
@@ -44,6 +45,16 @@ class Dump : public Witness {
         event["widened"] = launch.widened;
         event["needs_gradient"] = launch.needs_gradient;
         event["inputs"] = save(trial, "input", {launch.inputs.begin(), launch.inputs.end()});
+        event["poison"] = launch.poison;
+        event["key"] = trial.context().key;
+        for (size_t i = 0; i < launch.inputs.size(); ++i) {
+          const Input& input = trial.context().inputs[i];
+          const Recipe& recipe = input.recipe;
+          event["inputs"][i]["drawn_as"] = info(input.spec.dtype).name;
+          event["inputs"][i]["key"] = input.key;
+          event["inputs"][i]["recipe"] = {recipe.low, recipe.high, recipe.either_sign,
+                                          recipe.whole};
+        }
       } else {
         event["output_gradients"] = save(trial, "output_gradient", output_gradients);
       }
@@ -66,9 +77,31 @@ class Dump : public Witness {
           event["labels"].push_back(output.label);
         }
         event["structure"] = trial.execution()->structure;
+        event["drew_random"] = trial.execution()->drew_random;
         event["outputs"] = save(trial, "output", values);
       }
       log(event);
+    });
+  }
+
+  void disagree(const Trial& subject, const Trial& baseline, const Outcome& outcome,
+                const Spot& spot) override {
+    guarded([&] {
+      Json event = describe(subject, "mismatch");
+      event["stage"] = name_of(*outcome.stage);
+      event["baseline"] = pass_of_[baseline.serial()];
+      event["message"] = outcome.message;
+      event["index"] = spot.index ? Json(*spot.index) : Json();
+      event["positions"] = Json::array();
+      for (const int64_t position : std::set(spot.positions.begin(), spot.positions.end())) {
+        if (position >= 0) event["positions"].push_back(position);
+      }
+      log(event);
+      // With the reference's float64 run, which follows them.
+      const int later = std::max(pass_of_[subject.serial()], pass_of_[baseline.serial()]);
+      if (kept_.size() < kKeptPasses) {
+        kept_.insert({pass_of_[subject.serial()], pass_of_[baseline.serial()], later + 1});
+      }
     });
   }
 
@@ -100,7 +133,7 @@ class Dump : public Witness {
     pass_folders_.push_back(fmt::format("{}-{}", pass, trial.backend().name));
     pass_of_[trial.serial()] = pass;
     make_folder(folder_ / pass_folders_.back());
-    if (pass >= kKeptPasses)
+    if (pass >= kKeptPasses && !kept_.contains(pass - kKeptPasses))
       std::filesystem::remove_all(folder_ / pass_folders_[pass - kKeptPasses]);
   }
 
@@ -145,6 +178,7 @@ class Dump : public Witness {
   double start_ = now();
   std::vector<std::string> pass_folders_;
   std::map<uint64_t, int> pass_of_;
+  std::set<int> kept_ = {0};
   std::string failure_;
 };
 
