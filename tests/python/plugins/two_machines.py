@@ -1,5 +1,6 @@
 """Operators that behave one way where they are recorded, and another where they are replayed."""
 
+import ctypes
 import os
 
 import paddle
@@ -27,11 +28,19 @@ def refuse(x):
     raise ValueError("not on this machine")
 
 
-def spoils_its_output(x):
-    y = right(x)
-    alias = y.detach()
-    x.register_hook(lambda gradient: (alias.zero_(), gradient)[1])
-    return y
+class Spoiler(paddle.autograd.PyLayer):
+    """Its backward overwrites the output's buffer."""
+
+    @staticmethod
+    def forward(context, x):
+        y = right(x)
+        context.slope, context.buffer = y * (1 - y), (y.data_ptr(), 0, 4 * int(y.size))
+        return y
+
+    @staticmethod
+    def backward(context, gradient):
+        ctypes.memset(*context.buffer)
+        return gradient * context.slope
 
 
 def either_sign(x, observed):
@@ -53,7 +62,7 @@ differing("rounding", scaled(1 + 2.8e-5), scaled(1 - 2.8e-5))
 differing("refused_here", right, refuse)
 differing("refused_there", refuse, right)
 differing("refused_on_both", refuse, refuse)
-differing("spoils_its_output", spoils_its_output, right)
+differing("spoils_its_output", lambda x: Spoiler.apply(x), right)
 differing("other_inputs", right, right, x=Range(0, 2 if REPLAYING else 1))
 differing(
     "unspecified",
