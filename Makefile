@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CXX_FILES = $(shell find src bindings tests fuzz benchmarks -name '*.cpp' -o -name '*.h')
+PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile --durations 5
 FUZZ_SECONDS ?= 10
 
 .PHONY: all system demo test test-all lint format sanitize fuzz bench clean
@@ -29,11 +30,11 @@ demo: all
 test: all
 	cmake --build build/dev
 	build/dev/opdiff_tests --gtest_brief=1
-	$(BIN)/pytest -q -m 'not slow'
+	$(PYTEST) -m 'not slow'
 
 test-all: test
 	@PYTHON=$(PYTHON) scripts/system-packages.sh ci
-	$(BIN)/pytest -q -m slow
+	$(PYTEST) -m slow
 
 lint: build/dev/build.ninja
 	@PYTHON=$(PYTHON) scripts/system-packages.sh ci
