@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 #include <unistd.h>
 
 #include "call.h"
@@ -22,20 +23,57 @@ pid_t fork_python() {
   return pid;
 }
 
-void serve(std::string_view greeting, std::string_view settings_text, const nb::object& catalogue,
-           const nb::callable& on_start, const nb::callable& after_large_case) {
-  const Settings settings = settings_from_json(settings_text);
-  WorkerEnds ends = serve_forks(greeting, fork_python);
+std::optional<DeviceMemory> device_memory(const nb::object& accelerator) {
+  if (accelerator.is_none()) return std::nullopt;
+  const nb::object site = accelerator.attr("site");
+  const auto measure = [accelerator, kind = nb::cast<std::string>(site.attr("kind")),
+                        pinned = nb::cast<bool>(site.attr("pinned"))]() -> std::optional<Room> {
+    const nb::object room = accelerator.attr("room")();
+    if (!room.is_none()) return Room{nb::cast<double>(room[0]), nb::cast<double>(room[1])};
+    return pinned ? room_by_driver(kind) : std::nullopt;
+  };
+  return DeviceMemory{measure, [accelerator] { accelerator.attr("release_caches")(); },
+                      nb::cast<double>(accelerator.attr("share")),
+                      nb::cast<double>(site.attr("required_bytes")),
+                      nb::cast<double>(site.attr("wait_seconds"))};
+}
+
+void work(WorkerEnds ends, std::string_view greeting, const Settings& settings,
+          const nb::object& catalogue, const nb::callable& on_start) {
   print_stack_on_crash();
   on_start();
   PythonCatalogue bound(catalogue);
   bound.environment = greeting;
-  serve_orders(std::move(ends), settings, bound, [&] {
-    after_large_case();
+  const nb::object frameworks = catalogue.attr("frameworks");
+  const auto after_large_case = [&] {
+    frameworks.attr("release_memory")();
     malloc_trim(0);
-  });
+  };
+  serve_orders(std::move(ends), settings, bound,
+               {after_large_case, device_memory(frameworks.attr("accelerator"))});
   // The frameworks' exit handlers are slow, and belong to the template.
   _exit(0);
+}
+
+void serve(std::string_view greeting, std::string_view settings_text, const nb::object& catalogue,
+           const nb::callable& on_start) {
+  const Settings settings = settings_from_json(settings_text);
+  work(serve_forks(greeting, fork_python), greeting, settings, catalogue, on_start);
+}
+
+void serve_by_exec(std::string_view greeting, const std::vector<std::string>& command) {
+  exec_worker(command, serve_forks(greeting, fork));
+}
+
+void serve_alone(std::string_view greeting, std::string_view settings_text,
+                 const nb::object& catalogue, const nb::callable& on_start, int socket,
+                 int status) {
+  work({Fd(socket), Fd(status)}, greeting, settings_from_json(settings_text), catalogue, on_start);
+}
+
+bool agree(nb::handle actual, nb::handle expected, int rule, double atol, double rtol) {
+  return !judge(from_capsule(actual), from_capsule(expected),
+                {static_cast<Standard::Rule>(rule), atol, rtol});
 }
 
 nb::object draw(std::string_view dtype_name, int64_t count, double low, double high,
@@ -54,7 +92,11 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::set_leak_warnings(false);
   define_call(module);
   module.def("follow_supervisor", &follow_supervisor);
+  module.def("keep_inherited", &keep_inherited);
   module.def("serve", &serve);
+  module.def("serve_by_exec", &serve_by_exec);
+  module.def("serve_alone", &serve_alone);
+  module.def("agree", &agree);
   module.def("draw", &draw);
   module.def("derive_key", &derive_key);
 }

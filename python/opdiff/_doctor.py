@@ -1,35 +1,36 @@
 """The frameworks' part of `opdiff doctor`."""
 
+import importlib
 import sys
 import warnings
-from typing import Any
 
 from opdiff._frameworks import import_framework
 from opdiff._refusal import SetUpError
 
 
-def _paddle_devices(paddle: Any) -> list[str]:
-    return [name for name in paddle.device.get_available_device() or [] if name != "cpu"]
-
-
-def _torch_devices(torch: Any) -> list[str]:
-    kind = torch.accelerator.current_accelerator()
-    return [f"{kind}:{index}" for index in range(torch.accelerator.device_count())]
+def _devices(name: str) -> list[str]:
+    """As --device takes them."""
+    adapter = importlib.import_module(f"opdiff._backends.{name}_device")
+    last = {kind: adapter.count_devices(kind) - 1 for kind in adapter.find_kinds()}
+    return [f"{kind}:0-{index}" if index else f"{kind}:0" for kind, index in last.items()]
 
 
 def main(arguments: list[str]) -> int:
     warnings.simplefilter("ignore")
     print(f"Python   {sys.version.split()[0]} ({sys.executable})")
-    usable = set()
-    for name, devices in (("paddle", _paddle_devices), ("torch", _torch_devices)):
+    versions, problems = {}, {}
+    for name in ("paddle", "torch"):
         try:
-            module = import_framework(name)
+            versions[name] = import_framework(name).__version__
         except SetUpError as error:
-            print(f"{name:<8} {str(error).removeprefix(name).strip()}")
-            continue
-        usable.add(name)
-        print(f"{name:<8} {module.__version__}, on {', '.join(['cpu', *devices(module)])}")
-    if "torch" not in usable:
+            problems[name] = str(error).removeprefix(name).strip()
+    for name in ("paddle", "torch"):
+        if name in problems:
+            print(f"{name:<8} {problems[name]}")
+        else:
+            devices = _devices(name) if "torch" in versions else []
+            print(f"{name:<8} {versions[name]}, on {', '.join(['cpu', *devices])}")
+    if "torch" not in versions:
         print("No case can run: PyTorch is the reference for Paddle's operators too.")
         return 2
     return 0

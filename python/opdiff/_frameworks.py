@@ -7,12 +7,23 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from opdiff._backends.site import Site
 from opdiff._refusal import SetUpError, describe
 
 if TYPE_CHECKING:
+    from opdiff._backends.accelerator import Accelerator
     from opdiff._backends.framework import Framework, Settings
 
 PACKAGES = {"paddle": "paddlepaddle", "torch": "torch"}
+DEFAULT_SETTINGS = {
+    "amp": False,
+    "edge_values": False,
+    "compiler": "",
+    "device": "cpu",
+    "reference_device": "cpu",
+    "kernel_fallback": False,
+    "tf32": False,
+}
 
 
 def import_framework(name: str) -> ModuleType:
@@ -28,28 +39,41 @@ def import_framework(name: str) -> ModuleType:
 
 def load_subjects(paddle: bool) -> "Frameworks":
     """On the CPU, with the default settings."""
-    settings = {"amp": False, "edge_values": False, "compiler": "", "device": "cpu"}
-    return Frameworks(settings, [], paddle)
+    return Frameworks(DEFAULT_SETTINGS, [], paddle, Site())
+
+
+def _set_variables(settings: "Settings", checks: Sequence[str], site: Site) -> None:
+    """Those that the frameworks read when they are imported."""
+    if "stable" in checks and settings["device"] == "cpu":
+        # Paddle's pool would hand out memory that malloc has not poisoned.
+        os.environ.update(FLAGS_use_system_allocator="1")
+    if site.sanitized:
+        # Inside a pool, a sanitizer cannot see where one tensor ends.
+        os.environ.update(FLAGS_use_system_allocator="1", PYTORCH_NO_CUDA_MEMORY_CACHING="1")
+    if site.kind != "cpu" and not settings["tf32"]:
+        os.environ.update(NVIDIA_TF32_OVERRIDE="0")
+        if site.kind == "xpu" and not any(name.startswith("XPU_PADDLE_FC_") for name in os.environ):
+            os.environ.update(XPU_PADDLE_FC_FLOAT="1")
+    # A pool of compile processes for each worker would swamp the machine.
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
 
 
 class Frameworks:
     """The adapters of a run, by the framework that a case names."""
 
-    def __init__(self, settings: "Settings", checks: Sequence[str], paddle: bool) -> None:
+    def __init__(
+        self, settings: "Settings", checks: Sequence[str], paddle: bool, site: Site
+    ) -> None:
         self.settings = settings
         # The user's own, before opdiff adds any.
         self.flags = {
             name: value for name, value in os.environ.items() if name.startswith("FLAGS_")
         }
-        if "stable" in checks:
-            # Paddle's pool would hand out memory that malloc has not poisoned.
-            os.environ.update(FLAGS_use_system_allocator="1")
-        # A pool of compile processes for each worker would swamp the machine.
-        os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+        _set_variables(settings, checks, site)
 
         # PyTorch is always needed, since the records are written with it.
         import_framework("torch")
-        from opdiff._backends.torch_adapter import Torch, TorchForPaddle
+        from opdiff._backends.torch_adapter import Torch, TorchForPaddle, warm_up
 
         self.subjects: dict[str, Framework] = {"torch": Torch(settings["amp"])}
         self.references: dict[str, Framework] = {"torch": Torch(), "paddle": TorchForPaddle()}
@@ -59,13 +83,60 @@ class Frameworks:
 
             self.subjects["paddle"] = Paddle(settings["amp"], settings["edge_values"])
         self.hosts = self.subjects
+        """The subjects on the CPU."""
+        self.device_references: dict[str, Framework] = {}
+        """These are tried before `references`."""
+        self.strangers: set[str] = set()
+        """The subjects that cannot use the run's device."""
+        self.accelerator: Accelerator | None = None
+        if site.kind != "cpu" or site.screen >= 0:
+            self._move_to(site)
+        if site.kind == "cpu":
+            # With a device in sight, autograd would start its driver and threads before the fork.
+            warm_up()
+
+    def _move_to(self, site: Site) -> None:
+        """The CPU counts as a device too if it is to screen."""
+        from opdiff._backends import torch_device
+        from opdiff._backends.accelerator import Accelerator
+
+        settings = self.settings
+        self.accelerator = accelerator = Accelerator(site, settings)
+        users = self.subjects.keys() if site.kind == "cpu" else site.users
+        moves_subject = settings["device"] == site.kind
+        moves_reference = site.kind in ("cpu", settings["reference_device"])
+        if moves_reference and "paddle" in self.subjects:
+            self.device_references["paddle"] = torch_device.TorchForPaddleOnDevice(accelerator)
+        if not (moves_subject and self.device_references):
+            accelerator.share = 0.5
+        elif site.screen >= 0 and site.kind in ("gpu", "cpu"):
+            # Only there can PyTorch read Paddle's memory.
+            accelerator.screen = torch_device.device_name(site.kind, site.screen)
+        if not moves_subject:
+            return
+
+        self.strangers = self.subjects.keys() - users
+        self.hosts = {"torch": self.references["torch"]}
+        if "torch" in users:
+            self.subjects["torch"] = torch_device.TorchOnDevice(accelerator, settings["amp"])
+        if "paddle" in users:
+            from opdiff._backends.paddle_device import PaddleBesideDevice, PaddleOnDevice
+
+            edge_values = settings["edge_values"]
+            self.hosts["paddle"] = PaddleBesideDevice(edge_values=edge_values)
+            self.subjects["paddle"] = PaddleOnDevice(accelerator, settings["amp"], edge_values)
 
     def start_worker(self) -> None:
         """After the fork. No device may be touched before."""
+        for adapter in self.accelerator.adapters if self.accelerator else ():
+            adapter.start()
 
     def release_memory(self) -> None:
         """After a large case."""
-        gc.collect()
+        if self.accelerator:
+            self.accelerator.release_caches()
+        else:
+            gc.collect()
 
     def environment(self) -> dict[str, Any]:
         """The versions, and the flags that can change a verdict."""

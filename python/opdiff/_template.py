@@ -1,4 +1,7 @@
-"""The template process: it imports the frameworks once, and forks the workers."""
+"""The template process: it imports the frameworks once, and forks the workers.
+
+A worker that is started by exec runs this too, with its two descriptors after the request.
+"""
 
 import faulthandler
 import gc
@@ -7,19 +10,25 @@ import sys
 import warnings
 
 from opdiff import _native
+from opdiff._backends.site import Site
 from opdiff._frameworks import Frameworks
 from opdiff._refusal import SetUpError
 
 
 def main(arguments: list[str]) -> int:
-    _native.follow_supervisor()
+    ends = [int(word) for word in arguments[1:]]
+    if ends:
+        _native.keep_inherited(*ends)
+    else:
+        _native.follow_supervisor()
     request = json.loads(arguments[0])
     settings = request["settings"]
+    site = Site(**request["site"])
     warnings.simplefilter("ignore")
     # Imports make nothing worth collecting, and each collection walks all that they have made.
     gc.disable()
     try:
-        frameworks = Frameworks(settings, request["checks"], request["paddle"])
+        frameworks = Frameworks(settings, request["checks"], request["paddle"], site)
         from opdiff._catalogue import Catalogue
 
         catalogue = Catalogue(frameworks, settings["plugins"])
@@ -37,7 +46,10 @@ def main(arguments: list[str]) -> int:
     warnings.simplefilter("ignore")
     gc.freeze()
     gc.enable()
-    _native.serve(
-        greeting, json.dumps(settings), catalogue, start_worker, frameworks.release_memory
-    )
+    if ends:
+        _native.serve_alone(greeting, json.dumps(settings), catalogue, start_worker, *ends)
+    elif "worker_command" in request:
+        _native.serve_by_exec(greeting, request["worker_command"])
+    else:
+        _native.serve(greeting, json.dumps(settings), catalogue, start_worker)
     return 0

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "compare/screen_kernels.h"
+#include "devices/discovery.h"
 #include "run/machine.h"
 #include "run/python.h"
 
@@ -13,6 +14,13 @@ int doctor_command(CommandLine& line) {
   line.parse();
   fmt::print("opdiff   {}\nSIMD     {}\nMachine  {}, {} of memory available\n", OPDIFF_VERSION,
              simd_target(), counted(usable_cores(), "core"), human_bytes(available_memory()));
+  const Accelerators found = find_accelerators();
+  for (const Device& device : found.devices) {
+    fmt::print("Device   {}:{} {}, {} of {} free (by {})\n", found.kind, device.id,
+               printable(device.name), human_bytes(device.free_bytes),
+               human_bytes(device.total_bytes), found.found_by);
+  }
+  if (found.devices.empty()) fmt::print("Device   none by NVML, xpu-smi or ixsmi\n");
   exec_command(python_command("_doctor"));
 }
 

@@ -14,7 +14,9 @@
 #include <fstream>
 #include <map>
 
+#include "base/error.h"
 #include "run/protocol.h"
+#include "run/python.h"
 
 namespace opdiff {
 namespace {
@@ -139,6 +141,26 @@ WorkerEnds serve_forks(std::string_view greeting, const std::function<pid_t()>& 
     } else {
       write_all(output.get(), fmt::format("cannot fork: {}\n", std::strerror(errno)));
       report_exit(serial, W_EXITCODE(1, 0));
+    }
+  }
+}
+
+void exec_worker(std::vector<std::string> command, const WorkerEnds& ends) {
+  for (const Fd* end : {&ends.socket, &ends.status}) {
+    fcntl(end->get(), F_SETFD, 0);
+    command.push_back(std::to_string(end->get()));
+  }
+  execvp(command[0].c_str(), c_strings(command).data());
+  write_all(STDERR_FILENO, fmt::format("cannot run {}: {}\n", command[0], std::strerror(errno)));
+  _exit(127);
+}
+
+void keep_inherited(int socket, int status) {
+  // A debugger may have put it in a group of its own.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  for (const int fd : {socket, status}) {
+    if (fcntl(fd, F_SETFD, FD_CLOEXEC) != 0) {
+      throw UserError("the wrapper has closed the worker's open descriptors; it must pass them on");
     }
   }
 }

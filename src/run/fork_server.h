@@ -7,6 +7,7 @@
 
 #include <functional>
 #include <string_view>
+#include <vector>
 
 #include "base/file.h"
 
@@ -27,6 +28,11 @@ void follow_supervisor();
 // Sends `greeting`, then forks a worker for each request. Returns only in a worker; the template
 // exits when the supervisor goes away.
 WorkerEnds serve_forks(std::string_view greeting, const std::function<pid_t()>& fork_process);
+
+// In a new worker: replaces it with `command`, which gets the two descriptors as its last words.
+[[noreturn]] void exec_worker(std::vector<std::string> command, const WorkerEnds& ends);
+// In that command, before it opens anything. Throws UserError if a wrapper has closed them.
+void keep_inherited(int socket, int status);
 
 // The signal that a template gets when the supervisor dies. No framework claims it.
 int orphan_signal();

@@ -13,6 +13,8 @@ namespace opdiff {
 namespace {
 
 constexpr size_t kOutputInMessage = 2000;
+// A sanitizer's report is long, and begins with what matters.
+constexpr size_t kWrapperOutput = 12000;
 
 }  // namespace
 
@@ -50,6 +52,21 @@ Result obituary(const WorkerProcess& worker, int wait_status,
     add_text_detail(outcome.details, "native_stack", words.native_stack);
   if (!words.python_stack.empty())
     add_text_detail(outcome.details, "python_stack", words.python_stack);
+  return result;
+}
+
+Result after_wrapper(Result result, const WorkerProcess& worker, int wait_status,
+                     int error_status) {
+  if (wait_status == 0) return result;
+  const bool reported = WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == error_status;
+  const std::string output = valid_utf8(trim(worker.output.text()));
+  Outcome crash{Verdict::crash, std::nullopt, std::nullopt, Side::both,
+                fmt::format("the wrapper {}: it {}\nLast output:\n{}",
+                            reported ? "found an error" : "failed", describe_exit(wait_status),
+                            valid_utf8(output.substr(output.size() -
+                                                     std::min(output.size(), kWrapperOutput))))};
+  add_text_detail(crash.details, "verdict_without_wrapper", name_of(result.outcome.verdict));
+  result.outcome = std::move(crash);
   return result;
 }
 

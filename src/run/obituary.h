@@ -14,4 +14,7 @@ struct Sentence {
 Result obituary(const WorkerProcess& worker, int wait_status,
                 const std::optional<Sentence>& sentence);
 
+// The result that a worker gave, unless its wrapper then ended with anything but success.
+Result after_wrapper(Result result, const WorkerProcess& worker, int wait_status, int error_status);
+
 }  // namespace opdiff

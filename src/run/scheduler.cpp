@@ -43,16 +43,31 @@ Scheduler::Scheduler(std::vector<Task> tasks, size_t workers, double memory_budg
       weigh_(std::move(weigh)),
       settle_(std::move(settle)) {}
 
+void Scheduler::place(size_t worker, size_t device, double device_bytes) {
+  workers_[worker].device = device;
+  workers_[worker].device_bytes = device_bytes;
+}
+
 std::vector<Job> Scheduler::assign(size_t worker) {
+  const auto holds_device = [](const Worker& other) {
+    return other.next || (!other.batch.empty() && other.batch[0] && other.batch[0]->alone);
+  };
+  const auto is_busy = [](const Worker& other) {
+    return std::any_of(other.batch.begin(), other.batch.end(), [](auto& job) { return bool(job); });
+  };
+  if (any_neighbour(worker, holds_device)) return {};
   Worker& state = workers_[worker];
   std::vector<Job> jobs;
-  if (std::optional<Job> job = next_waiting()) {
-    state.reserved = job->bytes;
-    jobs.push_back(std::move(*job));
+  if (!state.next) state.next = next_waiting(worker);
+  if (state.next) {
+    state.reserved = state.next->bytes;
+    if (state.next->alone && any_neighbour(worker, is_busy)) return {};
+    jobs.push_back(*std::exchange(state.next, std::nullopt));
   } else {
     const size_t share = queue_.size() / (2 * workers_.size());
     const auto timely = static_cast<size_t>(kBatchSeconds / std::max(state.seconds_per_case, 1e-6));
-    const size_t count = std::clamp<size_t>(std::min(share, timely), 1, kLargestBatch);
+    const size_t count =
+        std::clamp<size_t>(std::min(share, timely), 1, singly_ ? 1 : kLargestBatch);
     for (double bytes = 0; !queue_.empty() && jobs.size() < count && bytes < kBatchBytes;) {
       jobs.push_back({queue_.front()});
       bytes += weigh_(queue_.front());
@@ -63,10 +78,10 @@ std::vector<Job> Scheduler::assign(size_t worker) {
   return jobs;
 }
 
-std::optional<Job> Scheduler::next_waiting() {
+std::optional<Job> Scheduler::next_waiting(size_t worker) {
   bool blocked = false;
   for (auto job = waiting_.begin(); job != waiting_.end(); ++job) {
-    if (job->bytes == 0 || (!blocked && job->bytes <= free_memory())) {
+    if (job->bytes == 0 || (!blocked && fits(worker, job->bytes))) {
       Job next = std::move(*job);
       waiting_.erase(job);
       return next;
@@ -74,6 +89,23 @@ std::optional<Job> Scheduler::next_waiting() {
     blocked = true;
   }
   return std::nullopt;
+}
+
+bool Scheduler::fits(size_t worker, double bytes) const {
+  if (bytes > free_memory()) return false;
+  const Worker& state = workers_[worker];
+  if (state.device_bytes == 0) return true;
+  double taken = 0;
+  for (const Worker& other : workers_) taken += other.device == state.device ? other.reserved : 0;
+  // Whether it fits the device at all is for the worker to say, which knows what stays on the host.
+  return taken == 0 || taken + bytes <= state.device_bytes;
+}
+
+bool Scheduler::any_neighbour(size_t worker, const std::function<bool(const Worker&)>& test) const {
+  const Worker& state = workers_[worker];
+  return state.device && std::any_of(workers_.begin(), workers_.end(), [&](const Worker& other) {
+           return &other != &state && other.device == state.device && test(other);
+         });
 }
 
 Job Scheduler::take(size_t worker, uint32_t position) {
@@ -117,6 +149,7 @@ void Scheduler::killed(size_t worker, Result result) {
 void Scheduler::retry(Job job, bool with_all_memory) {
   job.needs_fresh_worker = true;
   if (with_all_memory) job.bytes = budget_;
+  job.alone = with_all_memory;
   waiting_.push_back(std::move(job));
 }
 
@@ -124,9 +157,9 @@ Grant Scheduler::request_memory(size_t worker, uint32_t position, double bytes) 
   Job job = take(worker, position);
   const bool queue_ahead = std::any_of(waiting_.begin(), waiting_.end(),
                                        [](const Job& other) { return other.bytes > 0; });
-  const bool fits = bytes <= free_memory() && (job.bytes > 0 || !queue_ahead);
+  const bool has_room = fits(worker, bytes) && (job.bytes > 0 || !queue_ahead);
   if (bytes <= budget_) job.bytes = bytes;
-  if (bytes <= budget_ && !fits) {
+  if (bytes <= budget_ && !has_room) {
     waiting_.push_back(std::move(job));
     return {Grant::later, budget_};
   }
@@ -145,6 +178,7 @@ void Scheduler::release(size_t worker) {
       queue_.push_front((*job)->task);
     }
   }
+  if (state.next) waiting_.push_front(*std::exchange(state.next, std::nullopt));
   state.batch.clear();
   state.reserved = 0;
 }

@@ -24,6 +24,7 @@ struct Job {
   double bytes = 0;  // reserved while it runs; 0 until it has asked
   bool needs_fresh_worker = false;
   bool reference_first = false;
+  bool alone = false;                      // with its accelerator to itself
   int kills = 0;                           // from outside, or by the kernel
   std::shared_ptr<const Outcome> earlier;  // the failure that this attempt is to confirm
 };
@@ -37,6 +38,12 @@ class Scheduler {
   // Tasks are handed out in order. `settle` is called once for each, with its final result.
   Scheduler(std::vector<Task> tasks, size_t workers, double memory_budget, Weigh weigh,
             Settle settle);
+
+  // Says that a worker runs on an accelerator, with so much memory (0: unknown). The workers on one
+  // device reserve no more than that between them.
+  void place(size_t worker, size_t device, double device_bytes);
+  // From now on a batch is one job.
+  void hand_out_singly() { singly_ = true; }
 
   bool done() const { return unsettled_ == 0; }
 
@@ -58,10 +65,16 @@ class Scheduler {
     std::vector<std::optional<Job>> batch;
     double reserved = 0;
     double seconds_per_case = 1;
+    std::optional<size_t> device;
+    double device_bytes = 0;
+    std::optional<Job> next;  // one that is to run alone, until the device's other workers are idle
   };
 
   Job take(size_t worker, uint32_t position);
-  std::optional<Job> next_waiting();
+  std::optional<Job> next_waiting(size_t worker);
+  bool fits(size_t worker, double bytes) const;
+  // Whether `test` holds for another worker on the same accelerator.
+  bool any_neighbour(size_t worker, const std::function<bool(const Worker&)>& test) const;
   void retry(Job job, bool with_all_memory);
   double free_memory() const;
 
@@ -71,6 +84,7 @@ class Scheduler {
   std::vector<Worker> workers_;
   double budget_;
   size_t unsettled_;
+  bool singly_ = false;
   Weigh weigh_;
   Settle settle_;
 };

@@ -18,29 +18,106 @@ constexpr double kWorkerBytes = 1 << 30;
 constexpr std::array kThreadVariables = {"OMP_NUM_THREADS", "MKL_NUM_THREADS",
                                          "OPENBLAS_NUM_THREADS"};
 
+size_t workers_for_host() {
+  const double by_machine = std::min<double>(usable_cores(), available_memory() / kWorkerBytes - 1);
+  return size_t(std::max(by_machine, 1.0));
+}
+
+bool needs_device_alone(const RunOptions& options) {
+  return std::any_of(options.checks.begin(), options.checks.end(),
+                     [](const std::string& name) { return find_check(name)->needs_device_alone; });
+}
+
+// `index` is the device's among those that the template can see, and `screen` that of the one
+// that compares, or -1. python/opdiff/_backends/site.py reads them.
+Station make_station(const RunOptions& options, const std::set<std::string>& frameworks,
+                     const Placement& placement, int index, int screen) {
+  const DeviceOptions& devices = options.devices;
+  Json request = {{"settings", parse_json(to_json_text(options.settings))},
+                  {"checks", options.checks},
+                  {"paddle", frameworks.contains("paddle")},
+                  {"torch", frameworks.contains("torch")},
+                  {"site",
+                   {{"kind", placement.kind},
+                    {"index", index},
+                    {"screen", devices.screen == DeviceOptions::host ? -1 : screen},
+                    {"users", placement.users},
+                    {"pinned", !placement.variable.empty()},
+                    {"required_bytes", devices.required_bytes},
+                    {"wait_seconds", devices.wait_seconds},
+                    {"sanitized", devices.wrapper_error_status != 0}}}};
+  if (!devices.wrapper.empty() || !placement.forks) {
+    std::vector<std::string> command = python_command("_template", {to_text(request)});
+    command.insert(command.begin(), devices.wrapper.begin(), devices.wrapper.end());
+    request["worker_command"] = command;
+  }
+  Station station{{python_command("_template", {to_text(request)})}};
+  for (const char* name : kThreadVariables) station.command.environment[name] = "1";
+  // A worker's last words must not be lost in a buffer.
+  station.command.environment["PYTHONUNBUFFERED"] = "1";
+  if (!devices.wrapper.empty()) station.wrapper_error_status = devices.wrapper_error_status;
+  return station;
+}
+
+Station host_station(const RunOptions& options, const std::set<std::string>& frameworks,
+                     size_t tasks) {
+  Station station = make_station(options, frameworks, {}, 0, 0);
+  station.command.environment["CUDA_VISIBLE_DEVICES"] = "";
+  const int asked = options.workers > 0 ? options.workers : options.devices.workers_per_device;
+  const size_t wanted = asked > 0 ? asked : workers_for_host();
+  station.workers = needs_device_alone(options) ? 1 : std::clamp<size_t>(tasks, 1, wanted);
+  return station;
+}
+
+std::vector<size_t> workers_by_device(const RunOptions& options, const std::vector<Device>& devices,
+                                      size_t tasks) {
+  const int asked = options.devices.workers_per_device;
+  size_t most = asked > 0 ? asked : std::max(options.workers, 1);
+  if (asked < 0) most = std::max<size_t>(workers_for_host() / devices.size(), 1);
+  if (needs_device_alone(options) || options.devices.screen == DeviceOptions::second) most = 1;
+  const size_t total = options.workers > 0 ? options.workers : most * devices.size();
+  return share_workers(devices, std::clamp<size_t>(tasks, 1, total), most,
+                       options.devices.required_bytes);
+}
+
 }  // namespace
 
 std::string framework_of(std::string_view api) { return std::string(api.substr(0, api.find('.'))); }
 
 std::vector<Station> plan_stations(const RunOptions& options,
-                                   const std::set<std::string>& frameworks, size_t tasks) {
-  const Json request = {{"settings", parse_json(to_json_text(options.settings))},
-                        {"checks", options.checks},
-                        {"paddle", frameworks.contains("paddle")},
-                        {"torch", frameworks.contains("torch")}};
-  Station station{{python_command("_template", {to_text(request)})}};
-  for (const char* name : kThreadVariables) station.command.environment[name] = "1";
-  // A worker's last words must not be lost in a buffer.
-  station.command.environment["PYTHONUNBUFFERED"] = "1";
-  station.command.environment["CUDA_VISIBLE_DEVICES"] = "";
-
-  const double by_machine = std::min<double>(usable_cores(), available_memory() / kWorkerBytes - 1);
-  const size_t wanted = options.workers > 0 ? options.workers : size_t(std::max(by_machine, 1.0));
-  station.workers = std::clamp<size_t>(tasks, 1, wanted);
-  for (const std::string& name : options.checks) {
-    if (find_check(name)->needs_device_alone) station.workers = 1;
+                                   const std::set<std::string>& frameworks, size_t tasks,
+                                   const Placement& placement) {
+  if (placement.devices.empty()) return {host_station(options, frameworks, tasks)};
+  const size_t step = options.devices.screen == DeviceOptions::second ? 2 : 1;
+  std::vector<Device> computing;
+  for (size_t i = 0; i < placement.devices.size(); i += step) {
+    computing.push_back(placement.devices[i]);
   }
-  return {station};
+  const std::vector<size_t> workers = workers_by_device(options, computing, tasks);
+
+  std::vector<Station> stations;
+  for (size_t i = 0; i < computing.size(); ++i) {
+    if (workers[i] == 0) continue;
+    const Device& device = computing[i];
+    const Device& comparing = placement.devices[i * step + step - 1];
+    const bool pinned = !placement.variable.empty();
+    Station& station =
+        stations.emplace_back(make_station(options, frameworks, placement, pinned ? 0 : device.id,
+                                           pinned ? int(step) - 1 : comparing.id));
+    if (pinned) {
+      station.command.environment[placement.variable] =
+          step == 1 ? device.pin : device.pin + ',' + comparing.pin;
+    }
+    station.workers = workers[i];
+    station.device_bytes = device.total_bytes;
+  }
+  return stations;
+}
+
+std::vector<Station> plan_stations(RunOptions options, const std::set<std::string>& frameworks,
+                                   size_t tasks) {
+  const Placement placement = choose_devices(options, frameworks);
+  return plan_stations(options, frameworks, tasks, placement);
 }
 
 }  // namespace opdiff

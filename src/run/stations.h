@@ -1,6 +1,6 @@
 #pragma once
 
-#include "run/run.h"
+#include "run/placement.h"
 #include "run/supervisor.h"
 
 namespace opdiff {
@@ -10,6 +10,10 @@ std::string framework_of(std::string_view api);
 
 // The templates that a run needs, and how many workers each gets.
 std::vector<Station> plan_stations(const RunOptions& options,
-                                   const std::set<std::string>& frameworks, size_t tasks);
+                                   const std::set<std::string>& frameworks, size_t tasks,
+                                   const Placement& placement);
+// The same, on the devices that choose_devices() gives.
+std::vector<Station> plan_stations(RunOptions options, const std::set<std::string>& frameworks,
+                                   size_t tasks);
 
 }  // namespace opdiff

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <poll.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -47,6 +48,11 @@ void Supervisor::run(Scheduler& scheduler, const Limits& limits, const Hooks& ho
   scheduler_ = &scheduler;
   limits_ = limits;
   hooks_ = hooks;
+  for (size_t slot = 0; slot < slots_.size(); ++slot) {
+    const Station& station = stations_[slots_[slot].station];
+    if (station.device_bytes) scheduler.place(slot, slots_[slot].station, *station.device_bytes);
+    if (station.wrapper_error_status != 0) scheduler.hand_out_singly();
+  }
   for (double watched = 0; !scheduler.done();) {
     for (size_t slot = 0; slot < slots_.size(); ++slot) dispatch(slot);
     if (now() - watched >= kWatchSeconds) {
@@ -117,14 +123,20 @@ void Supervisor::hear_worker(size_t index) {
     while (const auto message = channel.next()) {
       auto report = decode_message<Report>(*message);
       for (Result& result : report.results) {
-        scheduler_->finish(index, std::move(result));
         idle_failures_ = 0;
+        if (stations_[slot.station].wrapper_error_status == 0) {
+          scheduler_->finish(index, std::move(result));
+          continue;
+        }
+        slot.held = std::move(result);
+        // The worker takes this for the end of the run, and exits.
+        shutdown(channel.fd(), SHUT_WR);
       }
       if (report.wanted_bytes > 0) {
         Grant grant = scheduler_->request_memory(index, report.position, report.wanted_bytes);
         channel.send(encode_message(grant));
       }
-      if (report.idle && !slot.sentence) slot.busy = false;
+      if (report.idle && !slot.sentence && !slot.held) slot.busy = false;
     }
   } catch (const Garbled& garbled) {
     slot.connected = false;
@@ -139,6 +151,7 @@ void Supervisor::dispatch(size_t index) {
   const std::vector<Job> jobs = scheduler_->assign(index);
   if (jobs.empty()) return;
 
+  if (jobs[0].alone && stations_[slot.station].device_bytes) clear_device_for(index);
   if (!slot.connected || jobs[0].needs_fresh_worker) {
     if (slot.process) parent.kill_worker(slot.process->serial);
     slot = {slot.station, parent.start_worker()};
@@ -158,6 +171,16 @@ void Supervisor::dispatch(size_t index) {
   if (!slot.process->channel.send(encode_message(orders))) condemn(index, std::nullopt);
 }
 
+// The others are idle by now, but each still holds a context and its caches.
+void Supervisor::clear_device_for(size_t index) {
+  const size_t station = slots_[index].station;
+  for (Slot& other : slots_) {
+    if (other.station != station || !other.process) continue;
+    templates_[station]->kill_worker(other.process->serial);
+    other = {station};
+  }
+}
+
 void Supervisor::bury(size_t index, int wait_status) {
   Slot& slot = slots_[index];
   if (slot.connected) hear_worker(index);
@@ -166,7 +189,10 @@ void Supervisor::bury(size_t index, int wait_status) {
   const int position = worker.status->position;
   const bool moved_on = slot.sentence && slot.sentenced_position != position;
   try {
-    if (!slot.busy || position < 0 || moved_on) {
+    if (slot.held) {
+      scheduler_->finish(index, after_wrapper(std::move(*slot.held), worker, wait_status,
+                                              stations_[slot.station].wrapper_error_status));
+    } else if (!slot.busy || position < 0 || moved_on) {
       if (slot.busy) note_failure(describe_exit(wait_status), worker.output);
     } else if (Result result = obituary(worker, wait_status, slot.sentence);
                result.outcome.verdict == Verdict::oom && !slot.sentence) {

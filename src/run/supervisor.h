@@ -13,6 +13,9 @@ namespace opdiff {
 struct Station {
   TemplateCommand command;
   size_t workers = 1;
+  std::optional<double> device_bytes;  // if they share an accelerator: its memory, 0 if unknown
+  // If not 0, a worker runs one case, and its wrapper exits so if it has seen an error in it.
+  int wrapper_error_status = 0;
 };
 
 class Supervisor {
@@ -48,13 +51,15 @@ class Supervisor {
     std::optional<Sentence> sentence;
     int sentenced_position = -1;
     double dispatched = 0;
-    double baseline_bytes = 0;  // what it shares with its template
+    double baseline_bytes = 0;   // what it shares with its template
+    std::optional<Result> held;  // until the wrapper has said whether it saw an error
   };
 
   void wait_for_events();
   void hear_template(size_t station);
   void hear_worker(size_t slot);
   void dispatch(size_t slot);
+  void clear_device_for(size_t slot);
   void bury(size_t slot, int wait_status);
   void condemn(size_t slot, std::optional<Sentence> sentence);
   void watch();

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <thread>
+
 #include "base/clock.h"
 #include "base/parallel.h"
 #include "base/text.h"
@@ -21,13 +23,12 @@ struct SupervisorGone {};
 
 class Worker : public Host {
  public:
-  Worker(WorkerEnds ends, const Settings& settings, Catalogue& catalogue,
-         const std::function<void()>& after_large_case)
+  Worker(WorkerEnds ends, const Settings& settings, Catalogue& catalogue, const WorkerHooks& hooks)
       : channel_(std::move(ends.socket)),
         page_(std::move(ends.status)),
         settings_(settings),
         catalogue_(catalogue),
-        after_large_case_(after_large_case) {
+        hooks_(hooks) {
     page_->pid = getpid();
   }
 
@@ -55,7 +56,26 @@ class Worker : public Host {
   }
 
   void reserve(double bytes) override {
-    if (bytes <= granted_) return;
+    if (bytes > granted_) ask_supervisor(bytes);
+    // Once it has begun, the case itself holds some of what it would wait for.
+    if (hooks_.device && !std::exchange(on_device_, true)) wait_for_device(bytes);
+  }
+
+  void reference_survived() override { page_->reference_survived = true; }
+
+ private:
+  void wait_for_device(double bytes) {
+    if (bytes <= kFreeMemory && hooks_.device->required_bytes == 0) return;
+    const auto complaint = wait_for_room(*hooks_.device, bytes, [&](double seconds) {
+      // The wait is no part of the case's time limit.
+      page_->started = now() + seconds;
+      std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
+    });
+    if (!complaint) return;
+    throw Concluded{{Verdict::skipped, std::nullopt, Stage::inputs, std::nullopt, *complaint}};
+  }
+
+  void ask_supervisor(double bytes) {
     report_.wanted_bytes = bytes;
     send_report();
     const auto grant = decode_message<Grant>(wait_for_message());
@@ -69,13 +89,11 @@ class Worker : public Host {
     granted_ = bytes;
   }
 
-  void reference_survived() override { page_->reference_survived = true; }
-
- private:
   // False if the process should not run another case.
   bool run(const Order& order) {
     const double start = now();
     granted_ = std::max(order.granted_bytes, kFreeMemory);
+    on_device_ = false;
     page_->started = start;
     page_->reference_survived = false;
     page_->position = static_cast<int>(report_.position);
@@ -96,7 +114,7 @@ class Worker : public Host {
     } catch (const Deferred&) {
       // The supervisor will hand the case out again.
     }
-    if (granted_ > kFreeMemory) after_large_case_();
+    if (granted_ > kFreeMemory) hooks_.after_large_case();
     return trusted;
   }
 
@@ -119,7 +137,8 @@ class Worker : public Host {
   StatusPage page_;
   const Settings& settings_;
   Catalogue& catalogue_;
-  const std::function<void()>& after_large_case_;
+  const WorkerHooks& hooks_;
+  bool on_device_ = false;  // the case has been given room there
   Report report_;
   double last_report_ = 0;
   double granted_ = 0;
@@ -128,9 +147,9 @@ class Worker : public Host {
 }  // namespace
 
 void serve_orders(WorkerEnds ends, const Settings& settings, Catalogue& catalogue,
-                  const std::function<void()>& after_large_case) {
+                  const WorkerHooks& hooks) {
   try {
-    Worker(std::move(ends), settings, catalogue, after_large_case).serve();
+    Worker(std::move(ends), settings, catalogue, hooks).serve();
   } catch (const SupervisorGone&) {
     // The usual end.
   }

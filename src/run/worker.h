@@ -1,13 +1,18 @@
 #pragma once
 
 #include "check/checks.h"
+#include "devices/room.h"
 #include "run/fork_server.h"
 
 namespace opdiff {
 
+struct WorkerHooks {
+  std::function<void()> after_large_case;  // should give memory back to the system
+  std::optional<DeviceMemory> device;      // none on the CPU
+};
+
 // A worker's life: runs orders until the supervisor goes away or the process cannot be trusted.
-// `after_large_case` should give memory back to the system.
 void serve_orders(WorkerEnds ends, const Settings& settings, Catalogue& catalogue,
-                  const std::function<void()>& after_large_case);
+                  const WorkerHooks& hooks);
 
 }  // namespace opdiff

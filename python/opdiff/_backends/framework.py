@@ -1,11 +1,13 @@
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any
 
+import torch
+
 from opdiff._native import Call
-from opdiff._refusal import Reason, Refusal, Signs
+from opdiff._refusal import Reason, Refusal, Signs, explain
 
 Settings = Mapping[str, Any]
 """As src/check/settings.cpp writes them."""
@@ -22,16 +24,28 @@ class Framework(ABC):
     signs: Signs
     device = "cpu"
     amp = False
+    has_float64 = True
 
     @abstractmethod
     def wrap(self, operand: Operand, needs_gradient: bool = False) -> Any:
         """A tensor over the operand's memory."""
+
+    def inputs(self, call: Call, operands: list[Operand], needs_gradient: list[bool]) -> list[Any]:
+        """The call's tensors, each where its line puts it."""
+        return list(map(self.wrap, operands, needs_gradient))
+
+    def creating_here(self, body: Callable[..., Any]) -> Callable[..., Any]:
+        """`body`, with this device as the place of the tensors that it makes from nothing."""
+        return body
 
     def prepare(self, call: Call) -> None:  # noqa: B027
         """Before each forward pass."""
 
     def synchronise(self) -> None:  # noqa: B027
         """Waits for the device, and raises what it has to report."""
+
+    def explain(self, error: BaseException) -> tuple[int, str]:
+        return explain(error, self.signs)
 
     def poison(self, byte: int) -> None:  # noqa: B027
         """Fills the device memory that the next call may get. The host's heap is seen to."""
@@ -58,7 +72,7 @@ class Framework(ABC):
 
     @abstractmethod
     def export(self, tensor: Any) -> object | None:
-        """A capsule of host memory, dense. None for a tensor that was never initialised."""
+        """A capsule of host memory, dense, or a `Resident`. None if it was never initialised."""
 
     @abstractmethod
     def to_torch(self, tensor: Any) -> Any:
@@ -79,6 +93,10 @@ class Framework(ABC):
 
     @abstractmethod
     def seed(self, seed: int) -> None: ...
+
+    def random_state(self) -> Any:
+        """A tensor that changes whenever PyTorch draws random numbers."""
+        return torch.default_generator.get_state()
 
     @abstractmethod
     def convert(self, kind: str, name: str) -> Any:

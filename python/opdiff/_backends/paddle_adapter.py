@@ -10,7 +10,7 @@ from paddle.base import core
 from opdiff._backends.framework import Framework, Operand
 from opdiff._backends.torch_adapter import from_capsule
 from opdiff._native import Call
-from opdiff._refusal import Reason, Refusal
+from opdiff._refusal import Reason, Refusal, Signs
 
 _NAN_CHECK = "FLAGS_check_nan_inf"
 _VAR_TYPES = {
@@ -26,7 +26,7 @@ _VAR_TYPES = {
 class Paddle(Framework):
     name = "paddle"
     tensor_type = paddle.Tensor
-    signs = (
+    signs: Signs = (
         (
             Reason.UNSUPPORTED,
             r"\(NotFound\)[^\n]*(?i:kernel)|(?i:The data type of) .* must be .*but received"
@@ -74,7 +74,7 @@ class Paddle(Framework):
 
     def export(self, tensor: Any) -> object | None:
         if not tensor.is_dense():
-            tensor = self._dense(tensor)
+            tensor = self.dense(tensor)
         if tensor._is_initialized():
             return tensor.get_tensor()._to_dlpack()
         # An empty tensor never counts as initialised.
@@ -85,7 +85,7 @@ class Paddle(Framework):
         except (NotImplementedError, RuntimeError, ValueError):
             return None
 
-    def _dense(self, tensor: Any) -> Any:
+    def dense(self, tensor: Any) -> Any:
         if not tensor.is_selected_rows():
             return tensor.to_dense() if tensor._is_initialized() else paddle.Tensor()
         # The gradient of a sparse embedding.

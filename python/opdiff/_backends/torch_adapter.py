@@ -21,6 +21,12 @@ def on_host(operand: Operand) -> Any:
     return from_capsule(operand)
 
 
+def warm_up() -> None:
+    """The first backward imports more modules, which the workers should inherit."""
+    x = torch.ones(1, requires_grad=True)
+    torch.autograd.grad([x * 2], [x], [torch.ones(1)])
+
+
 class Torch(Framework):
     name = "torch"
     tensor_type = torch.Tensor
@@ -35,9 +41,6 @@ class Torch(Framework):
 
     def __init__(self, amp: bool = False) -> None:
         self.amp = amp
-        # The first backward imports more modules; the workers should inherit them.
-        x = torch.ones(1, requires_grad=True)
-        torch.autograd.grad([x * 2], [x], [torch.ones(1)])
 
     def wrap(self, operand: Operand, needs_gradient: bool = False) -> Any:
         tensor = on_host(operand) if type(operand) is tuple else from_capsule(operand)

@@ -1,0 +1,119 @@
+"""Tells the supervisor which devices the frameworks can use: src/devices/survey.h."""
+
+import importlib
+import importlib.util
+import json
+import os
+import signal
+import sys
+import warnings
+from contextlib import suppress
+from types import ModuleType
+from typing import Any
+
+Answer = dict[str, Any]
+
+_PLUG_IN_PACKAGES = ("paddle_custom_device", "torch_npu", "torch_mlu")
+_ACCELERATOR_LIBRARIES = ("libtorch_hip.so", "libtorch_xpu.so")
+_FORK_SECONDS = 120
+
+
+def _may_have_devices() -> bool:
+    """Of a kind that no driver has reported. Importing the frameworks to ask takes seconds."""
+    if os.environ.get("CUSTOM_DEVICE_ROOT") or any(
+        map(importlib.util.find_spec, _PLUG_IN_PACKAGES)
+    ):
+        return True
+    torch = importlib.util.find_spec("torch")
+    folder = os.path.dirname(torch.origin or "") if torch else ""
+    return any(os.path.exists(f"{folder}/lib/{name}") for name in _ACCELERATOR_LIBRARIES)
+
+
+def _try_out(kind: str, index: int, users: list[str]) -> None:
+    """Does what a worker first does."""
+    import numpy as np
+
+    from opdiff._arrays import to_capsule
+    from opdiff._backends.site import Site
+    from opdiff._frameworks import DEFAULT_SETTINGS, Frameworks
+
+    settings = {**DEFAULT_SETTINGS, "device": kind}
+    frameworks = Frameworks(settings, [], "paddle" in users, Site(kind, index, users=users))
+    frameworks.start_worker()
+    for name in users:
+        framework = frameworks.subjects[name]
+        tensor = framework.wrap(to_capsule(np.ones(4, np.float32)), needs_gradient=True)
+        if name == "torch":
+            framework.gradients([tensor * tensor], [tensor], [tensor.detach()])
+        framework.synchronise()
+        framework.export(tensor)
+
+
+def _look(request: dict[str, Any], adapters: dict[str, ModuleType], measures: bool) -> Answer:
+    kinds = {name: adapter.find_kinds() for name, adapter in adapters.items()}
+    offers = "; ".join(f"{name} has {', '.join(['cpu', *kinds[name]])}" for name in kinds)
+    # The first subject's first: Paddle's, where there are cases of both.
+    kind = request["kind"] or next(iter(next(iter(kinds.values()))), "")
+    counts = {name: adapter.count_devices(kind) for name, adapter in adapters.items() if kind}
+    users = [name for name, count in counts.items() if count]
+    if not users:
+        return {"offers": offers}
+    count = min(counts[name] for name in users)
+    ids = [index for index in request["ids"] if index < count] or list(range(count))
+    _try_out(kind, ids[0], users)
+    rooms = [(0, 0)] * count
+    for index in ids if measures else ():
+        for name in users:
+            with suppress(Exception):
+                rooms[index] = adapters[name].measure(kind, index) or rooms[index]
+    return {"kind": kind, "users": users, "offers": offers, "rooms": rooms}
+
+
+def _users_in_fork(request: dict[str, Any], adapters: dict[str, ModuleType]) -> list[str]:
+    """Merely importing a framework may start a driver, and then no fork can use the device."""
+    read_end, write_end = os.pipe()
+    if (pid := os.fork()) == 0:
+        try:
+            signal.alarm(_FORK_SECONDS)
+            os.write(write_end, " ".join(_look(request, adapters, False).get("users", [])).encode())
+        finally:
+            os._exit(0)
+    os.close(write_end)
+    os.waitpid(pid, 0)
+    os.set_blocking(read_end, False)
+    with suppress(BlockingIOError):
+        return os.read(read_end, 100).decode().split()
+    return []
+
+
+def _survey(request: dict[str, Any]) -> Answer:
+    if not request["kind"] and not _may_have_devices():
+        return {}
+    os.environ.update(request["environment"])
+    os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    from opdiff._frameworks import import_framework
+    from opdiff._refusal import SetUpError, describe
+
+    names = ["paddle", "torch"] if "paddle" in request["subjects"] else ["torch"]
+    try:
+        # In the template's order.
+        for name in reversed(names):
+            import_framework(name)
+        adapters = {n: importlib.import_module(f"opdiff._backends.{n}_device") for n in names}
+        in_fork = _users_in_fork(request, adapters)
+        answer = _look(request, adapters, True)
+    except SetUpError as error:
+        return {"problem": str(error)}
+    except Exception as error:
+        problem = "the device cannot be used (--device cpu runs without it)"
+        return {"problem": f"{problem}: {describe(error)}"}
+    return {**answer, "forks": in_fork == answer.get("users")}
+
+
+def main(arguments: list[str]) -> int:
+    warnings.simplefilter("ignore")
+    answer = _survey(json.loads(arguments[0]))
+    sys.stdout.flush()
+    os.write(1, f"\nopdiff survey: {json.dumps(answer)}\n".encode())
+    # The frameworks' exit handlers are slow.
+    os._exit(0)

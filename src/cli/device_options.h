@@ -1,0 +1,11 @@
+#pragma once
+
+#include "cli/command_line.h"
+#include "run/run.h"
+
+namespace opdiff {
+
+// Declares --device and the options that go with it, and makes the accelerator the default.
+void declare_devices(CommandLine& line, RunOptions& options);
+
+}  // namespace opdiff

@@ -1,0 +1,49 @@
+#include "devices/survey.h"
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "devices/capture.h"
+#include "run/interrupt.h"
+#include "run/python.h"
+
+namespace opdiff {
+namespace {
+
+constexpr double kSurveySeconds = 600;
+// The frameworks print freely.
+constexpr std::string_view kMark = "\nopdiff survey: ";
+
+}  // namespace
+
+Survey ask_frameworks(const SurveyRequest& request) {
+  const Json question = {{"kind", request.kind},
+                         {"subjects", request.subjects},
+                         {"ids", request.ids},
+                         {"environment", request.environment}};
+  const std::vector<std::string> command = python_command("_backends.survey", {to_text(question)});
+  const Captured said = capture(command, kSurveySeconds);
+  throw_if_interrupted();
+  const std::string_view output = said.output;
+  const size_t mark = output.rfind(kMark);
+  if (mark == std::string_view::npos) {
+    if (output.empty()) throw UserError("cannot look for devices: no answer from " + command[0]);
+    throw UserError(
+        "cannot look for devices:\n" +
+        valid_utf8(trim(output.substr(output.size() - std::min<size_t>(output.size(), 4000)))));
+  }
+  const Json answer = parse_json(first_line(output.substr(mark + kMark.size())));
+  if (answer.contains("problem")) throw UserError(answer["problem"].get<std::string>());
+
+  Survey survey{{answer.value("kind", ""), "the framework"},
+                answer.value("users", std::vector<std::string>()),
+                answer.value("forks", true),
+                answer.value("offers", "")};
+  for (const Json& room : answer.value("rooms", Json::array())) {
+    const auto id = static_cast<int>(survey.found.devices.size());
+    survey.found.devices.push_back({id, "", "", room[1].get<double>(), room[0].get<double>()});
+  }
+  return survey;
+}
+
+}  // namespace opdiff

@@ -1,0 +1,29 @@
+// What only the frameworks can say of a device. A process of its own asks them, since asking makes
+// a context: python/opdiff/_backends/survey.py.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "devices/discovery.h"
+
+namespace opdiff {
+
+struct SurveyRequest {
+  std::string kind;                // empty: the first that all of `subjects` can use
+  std::set<std::string> subjects;  // the frameworks that the cases name
+  std::vector<int> ids;            // the devices to measure; empty: all. The first is tried out
+  std::map<std::string, std::string> environment;
+};
+
+struct Survey {
+  Accelerators found;              // no devices if no framework has the kind
+  std::vector<std::string> users;  // the frameworks that can use them
+  bool forks = true;               // whether a fork of a template can use them
+  std::string offers;              // for messages: what each framework has
+};
+
+// With no kind given, and no sign of a plug-in, it imports nothing and is quick. Throws UserError.
+Survey ask_frameworks(const SurveyRequest& request);
+
+}  // namespace opdiff
