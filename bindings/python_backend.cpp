@@ -2,7 +2,9 @@
 
 #include <nanobind/stl/string.h>
 
+#include "devices/resident.h"
 #include "dlpack.h"
+#include "python_resident.h"
 #include "storage.h"
 
 namespace opdiff {
@@ -39,7 +41,8 @@ class PythonStopwatch : public Stopwatch {
 
 class PythonExecution : public Execution {
  public:
-  PythonExecution(nb::object run, nb::handle runner) : run_(std::move(run)), runner_(runner) {
+  PythonExecution(nb::object run, nb::handle runner, bool may_stay)
+      : run_(std::move(run)), runner_(runner), may_stay_(may_stay) {
     structure = nb::cast<std::string>(run_.attr("structure"));
     drew_random = run_.attr("drew_random").is(Py_True);
     for (const nb::handle entry : nb::borrow<nb::list>(run_.attr("outputs"))) {
@@ -52,7 +55,7 @@ class PythonExecution : public Execution {
         output.values.strides = {1};
         continue;
       }
-      output.values = from_capsule(fields[2]);
+      output.values = read(fields[2]);
       output.differentiable = fields[3].is(Py_True) && has_autograd(output.values.dtype);
     }
   }
@@ -62,21 +65,24 @@ class PythonExecution : public Execution {
       const nb::list given = to_operands(output_gradients);
       Gradients gradients;
       for (const nb::handle found : nb::cast<nb::list>(run_.attr("backward")(given))) {
-        gradients.push_back(found.is_none() ? std::nullopt : std::optional(from_capsule(found)));
+        gradients.push_back(found.is_none() ? std::nullopt : std::optional(read(found)));
       }
       return gradients;
     });
   }
 
   Tensor input(size_t index) override {
-    return call_python(runner_, [&] { return from_capsule(run_.attr("input")(index)); });
+    return call_python(runner_, [&] { return on_host(read(run_.attr("input")(index))); });
   }
 
   nb::handle run() const { return run_; }
 
  private:
+  Tensor read(nb::handle exported) const { return read_export(exported, runner_, may_stay_); }
+
   nb::object run_;
   nb::handle runner_;
+  bool may_stay_;
 };
 
 }  // namespace
@@ -119,7 +125,8 @@ nb::object PythonBackend::start(nb::handle method, const Case& call, const Launc
 
 std::unique_ptr<Execution> PythonBackend::forward(const Case& call, const Launch& launch) {
   return call_python(runner_, [&]() -> std::unique_ptr<Execution> {
-    return std::make_unique<PythonExecution>(start(forward_, call, launch), runner_);
+    return std::make_unique<PythonExecution>(start(forward_, call, launch), runner_,
+                                             launch.may_stay);
   });
 }
 

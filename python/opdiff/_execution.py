@@ -9,7 +9,7 @@ import torch
 from opdiff._backends.framework import Framework, Operand
 from opdiff._binding import Caller, Values
 from opdiff._native import Call
-from opdiff._refusal import Reason, Refusal, explain
+from opdiff._refusal import Reason, Refusal
 from opdiff._results import Kind
 from opdiff._run import Run
 from opdiff._stopwatch import Stopwatch
@@ -54,7 +54,7 @@ class Runner:
         observed: Run | None,
     ) -> Run:
         self.framework.prepare(call)
-        inputs = list(map(self.framework.wrap, operands, needs_gradient))
+        inputs = self.framework.inputs(call, operands, needs_gradient)
         if self.procedure.seeded:
             self.framework.seed(seed)
         if not widened:
@@ -70,7 +70,7 @@ class Runner:
         self, call: Call, operands: list[Operand], needs_gradient: list[bool], *_: object
     ) -> Stopwatch:
         self.framework.prepare(call)
-        return Stopwatch(self, call, list(map(self.framework.wrap, operands, needs_gradient)))
+        return Stopwatch(self, call, self.framework.inputs(call, operands, needs_gradient))
 
     def _expendable(self, call: Call, inputs: list[Any]) -> list[Any]:
         """The inputs, with copies of those that will be overwritten but are still needed."""
@@ -120,7 +120,7 @@ class Runner:
             run.add_violation("the tensor that the call should update differs from its result")
 
     def explain(self, error: BaseException) -> tuple[int, str]:
-        return explain(error, self.framework.signs)
+        return self.framework.explain(error)
 
 
 class ReferenceRunner(Runner):
@@ -135,7 +135,7 @@ class WatchfulRunner(Runner):
     """For a PyTorch call without a record: notices whether it draws random numbers."""
 
     def run(self, call: Call, inputs: list[Any], observed: Run | None) -> Run:
-        before = torch.default_generator.get_state()
+        before = self.framework.random_state()
         run = super().run(call, inputs, observed)
-        run.drew_random = not torch.equal(before, torch.default_generator.get_state())
+        run.drew_random = not torch.equal(before, self.framework.random_state())
         return run

@@ -37,9 +37,27 @@ def serve(
     settings: str,
     catalogue: object,
     on_start: Callable[[], None],
-    after_large_case: Callable[[], None],
 ) -> None:
     """Becomes a template, whose forks run cases. Does not return."""
+
+def serve_by_exec(greeting: str, command: list[str]) -> None:
+    """Becomes a template whose forks run `command`, with two descriptors as its last words."""
+
+def keep_inherited(socket: int, status: int) -> None:
+    """In that command, before it opens anything."""
+
+def serve_alone(
+    greeting: str,
+    settings: str,
+    catalogue: object,
+    on_start: Callable[[], None],
+    socket: int,
+    status: int,
+) -> None:
+    """In that command: runs cases. Does not return."""
+
+def agree(actual: object, expected: object, rule: int, atol: float, rtol: float) -> bool:
+    """Whether the comparator accepts two capsules of the same shape and dtype."""
 
 def draw(
     dtype: str, count: int, low: float, high: float, either_sign: bool, whole: bool, key: int

@@ -8,6 +8,7 @@ import torch
 
 from opdiff import _bodies
 from opdiff._aliases import Alias
+from opdiff._backends.device_reference import DeviceReference
 from opdiff._backends.framework import Framework
 from opdiff._binding import bind, declared, make_caller
 from opdiff._compiled import CompiledRunner, choose_compiler
@@ -87,12 +88,24 @@ class Plan:
         frameworks, root = self._frameworks, self._root
         if name == "reference":
             reference = frameworks.references[root]
-            return ReferenceRunner(name, reference, self._reference_body(reference), self.procedure)
+            body = self._reference_body(reference)
+            on_cpu = ReferenceRunner(name, reference, body, self.procedure)
+            device = frameworks.device_references.get(root)
+            # What the subject chose is handed to the reference on the CPU.
+            return (
+                on_cpu if device is None or self.follows else DeviceReference(device, body, on_cpu)
+            )
+        if root in frameworks.strangers:
+            kind = frameworks.settings["device"]
+            raise Refusal(Reason.UNSUPPORTED, f"this build of {root} cannot use {kind}")
         framework = (frameworks.hosts if name == "host" else frameworks.subjects)[root]
         if name == "compiled":
             return self._compiled_runner(framework)
         runner = WatchfulRunner if self.self_reference and not self.random else Runner
-        return runner(name, framework, self.subject_body(framework), self.procedure)
+        body = self.subject_body(framework)
+        if not any(kind in _WITH_TENSORS for kind in self.kinds):
+            body = framework.creating_here(body)
+        return runner(name, framework, body, self.procedure)
 
     def _compiled_runner(self, framework: Framework) -> Runner:
         compiler = choose_compiler(self._root, self._frameworks.settings["compiler"])

@@ -75,6 +75,7 @@ struct Launch {
   uint8_t poison = 0;    // if not 0, fresh memory is to be filled with a pattern made of this
   // For a reference that follows the subject's choice among equally right results.
   const Execution* observed = nullptr;
+  bool may_stay = false;  // large results may stay on their device: see devices/resident.h
 };
 
 // Repeats a call for the `perf` check.

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "check/referee.h"
+#include "devices/resident.h"
 #include "tensor/access.h"
 
 namespace opdiff {
@@ -146,7 +147,7 @@ bool Comparison::gradients_agree() {
 // No gradient and a gradient of zeros mean the same.
 bool Comparison::lone_gradient_is_zero(size_t input) {
   const auto& actual = subject_.gradients()[input];
-  const Tensor& given = actual ? *actual : *baseline_.gradients()[input];
+  const Tensor given = on_host(actual ? *actual : *baseline_.gradients()[input]);
   if (!judge(given, zeros(given.dtype, given.shape), {Standard::tolerance})) return true;
   return fail(
       Kind::structure, Stage::backward,
@@ -177,6 +178,11 @@ bool Comparison::forms_agree(Slot slot, const Tensor& actual, const Tensor& expe
 }
 
 bool Comparison::values_agree(Slot slot, const Tensor& actual, const Tensor& expected) {
+  if (is_resident(actual) || is_resident(expected)) {
+    const bool wants_errors = options_.record_errors || context_.settings.exact_first;
+    return (!wants_errors && agree_on_device(actual, expected, options_.standard)) ||
+           values_agree(slot, on_host(actual), on_host(expected));
+  }
   const Tensor rounded =
       expected.dtype == actual.dtype ? expected : convert(expected, actual.dtype);
   const Appeal appealed = appeal(slot, actual, expected);

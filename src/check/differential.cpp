@@ -52,8 +52,14 @@ Outcome unchecked(const Context& context, Trial& subject, const Refusal& reason,
 }
 
 Outcome differential(const Context& context, const Pairing& pairing) {
+  // Comparison knows tensors that are still on a device; a witness or a referee does not.
+  const auto start = [&](bool widened) {
+    Launch launch = widened ? widened_launch(context) : standard_launch(context);
+    launch.may_stay = context.witness == nullptr && context.referee == nullptr;
+    return launch;
+  };
   const auto run_baseline = [&](const Execution* observed) {
-    Launch launch = pairing.baseline_widened ? widened_launch(context) : standard_launch(context);
+    Launch launch = start(pairing.baseline_widened);
     launch.observed = observed;
     return Trial(context, pairing.baseline, Side::reference, std::move(launch));
   };
@@ -62,7 +68,7 @@ Outcome differential(const Context& context, const Pairing& pairing) {
     context.host.reference_survived();
   }
 
-  Trial subject(context, pairing.subject, Side::subject, standard_launch(context));
+  Trial subject(context, pairing.subject, Side::subject, start(false));
   if (!subject.ok() && subject.refusal().reason != Refusal::raised) return refused(subject);
   Trial baseline = run_baseline(subject.execution());
   if (!subject.ok())

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "check/checks.h"
 #include "check/thresholds.h"
+#include "cli/device_options.h"
 
 namespace opdiff {
 namespace {
@@ -89,6 +90,7 @@ RunRequest parse_run_request(CommandLine& line, const OwnCheck& own) {
               into(request.out));
   if (own.name.empty()) declare_checks(line, checks);
   declare_modes(line, settings);
+  declare_devices(line, options);
   line.option("-j,--workers", "N", "Worker processes (default: what cores and memory allow)",
               whole_into(options.workers, 1));
   line.option("--seed", "N", "Changes every input (default: 0)", [&](const std::string& text) {

@@ -29,14 +29,15 @@ class Run {
   }
 
   void execute(const CaseSources& sources) {
-    record_settings(store_, options_.settings);
     read_lines(sources, [&](const SourceLine& line) { cases_.add(line); });
     cases_.finish();
     if (cases_.entries().empty()) throw UserError("there are no cases in the input");
     catch_interrupts();
 
     RunPlan plan = plan_tasks();
-    std::vector<Station> stations = plan_stations(options_, frameworks_, tasks_.size());
+    const Placement placement = choose_devices(options_, frameworks_);
+    record_settings(store_, options_.settings);
+    std::vector<Station> stations = plan_stations(options_, frameworks_, tasks_.size(), placement);
     for (const Station& station : stations) plan.workers += static_cast<int>(station.workers);
     observer_.planned(plan);
 
