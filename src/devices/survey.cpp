@@ -16,7 +16,7 @@ constexpr std::string_view kMark = "\nopdiff survey: ";
 
 }  // namespace
 
-Survey ask_frameworks(const SurveyRequest& request) {
+DeviceSurvey ask_frameworks(const SurveyRequest& request) {
   const Json question = {{"kind", request.kind},
                          {"subjects", request.subjects},
                          {"ids", request.ids},
@@ -35,10 +35,10 @@ Survey ask_frameworks(const SurveyRequest& request) {
   const Json answer = parse_json(first_line(output.substr(mark + kMark.size())));
   if (answer.contains("problem")) throw UserError(answer["problem"].get<std::string>());
 
-  Survey survey{{answer.value("kind", ""), "the framework"},
-                answer.value("users", std::vector<std::string>()),
-                answer.value("forks", true),
-                answer.value("offers", "")};
+  DeviceSurvey survey{{answer.value("kind", ""), "the framework"},
+                      answer.value("users", std::vector<std::string>()),
+                      answer.value("forks", true),
+                      answer.value("offers", "")};
   for (const Json& room : answer.value("rooms", Json::array())) {
     const auto id = static_cast<int>(survey.found.devices.size());
     survey.found.devices.push_back({id, "", "", room[1].get<double>(), room[0].get<double>()});

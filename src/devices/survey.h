@@ -16,7 +16,7 @@ struct SurveyRequest {
   std::map<std::string, std::string> environment;
 };
 
-struct Survey {
+struct DeviceSurvey {
   Accelerators found;              // no devices if no framework has the kind
   std::vector<std::string> users;  // the frameworks that can use them
   bool forks = true;               // whether a fork of a template can use them
@@ -24,6 +24,6 @@ struct Survey {
 };
 
 // With no kind given, and no sign of a plug-in, it imports nothing and is quick. Throws UserError.
-Survey ask_frameworks(const SurveyRequest& request);
+DeviceSurvey ask_frameworks(const SurveyRequest& request);
 
 }  // namespace opdiff

@@ -13,7 +13,7 @@ namespace opdiff {
 namespace {
 
 constexpr size_t kOutputInMessage = 2000;
-// A sanitizer's report is long, and begins with what matters.
+// A sanitizer's report is long.
 constexpr size_t kWrapperOutput = 12000;
 
 }  // namespace
@@ -61,7 +61,7 @@ Result after_wrapper(Result result, const WorkerProcess& worker, int wait_status
   const bool reported = WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == error_status;
   const std::string output = valid_utf8(trim(worker.output.text()));
   Outcome crash{Verdict::crash, std::nullopt, std::nullopt, Side::both,
-                fmt::format("the wrapper {}: it {}\nLast output:\n{}",
+                fmt::format("the wrapper {} ({})\nLast output:\n{}",
                             reported ? "found an error" : "failed", describe_exit(wait_status),
                             valid_utf8(output.substr(output.size() -
                                                      std::min(output.size(), kWrapperOutput))))};

@@ -14,7 +14,7 @@ namespace {
 
 bool names_accelerator(const std::string& kind) { return kind != "cpu" && kind != kAnyDevice; }
 
-bool uses(const Survey& survey, const std::string& framework) {
+bool uses(const DeviceSurvey& survey, const std::string& framework) {
   return std::count(survey.users.begin(), survey.users.end(), framework) > 0;
 }
 
@@ -22,20 +22,20 @@ void note(const std::string& text) { fmt::print(stderr, "note: {}\n", text); }
 
 // The drivers know the devices and their memory, but only the frameworks know whether this build
 // can use them.
-Survey survey_devices(const std::string& kind, const DeviceOptions& options,
-                      const std::set<std::string>& frameworks) {
+DeviceSurvey survey_devices(const std::string& kind, const DeviceOptions& options,
+                            const std::set<std::string>& frameworks) {
   Accelerators by_driver = find_accelerators(kind);
   if (by_driver.devices.empty()) return ask_frameworks({kind, frameworks, options.ids});
   const std::vector<Device> chosen = select_devices(by_driver, options);
   const auto roomiest = std::max_element(
       chosen.begin(), chosen.end(), [](auto& a, auto& b) { return a.free_bytes < b.free_bytes; });
-  Survey survey = ask_frameworks(
+  DeviceSurvey survey = ask_frameworks(
       {by_driver.kind, frameworks, {0}, {{visibility_variable(by_driver.kind), roomiest->pin}}});
   survey.found = std::move(by_driver);
   return survey;
 }
 
-void settle_reference(Settings& settings, const Survey& survey) {
+void settle_reference(Settings& settings, const DeviceSurvey& survey) {
   if (settings.reference_device == kAnyDevice) {
     settings.reference_device = uses(survey, "torch") ? survey.found.kind : "cpu";
   } else if (settings.reference_device != "cpu" && !uses(survey, "torch")) {
@@ -63,7 +63,7 @@ Placement choose_devices(RunOptions& options, const std::set<std::string>& frame
     kind = settings.device;
   }
 
-  const Survey survey = survey_devices(kind, options.devices, frameworks);
+  const DeviceSurvey survey = survey_devices(kind, options.devices, frameworks);
   const auto able = static_cast<size_t>(std::count_if(
       frameworks.begin(), frameworks.end(), [&](const auto& name) { return uses(survey, name); }));
   // A line that names neither framework is invalid anywhere.

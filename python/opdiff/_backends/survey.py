@@ -94,7 +94,10 @@ def _survey(request: dict[str, Any]) -> Answer:
     from opdiff._frameworks import import_framework
     from opdiff._refusal import SetUpError, describe
 
-    names = ["paddle", "torch"] if "paddle" in request["subjects"] else ["torch"]
+    subjects = request["subjects"]
+    # With no case to run, a stored run's device must still be found.
+    undecided = "torch" not in subjects and importlib.util.find_spec("paddle")
+    names = ["paddle", "torch"] if "paddle" in subjects or undecided else ["torch"]
     try:
         # In the template's order.
         for name in reversed(names):
