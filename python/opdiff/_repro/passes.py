@@ -115,7 +115,9 @@ class Replay:
         self._derived = False
 
     def forward(self) -> bool:
-        """False if this is a reference that is more than one call."""
+        """False if this is a recording, or a reference that is more than one call."""
+        if self.backend == "recording":
+            return False
         start, plan = self.run.start, self.calls.plan
         reference = None
         if self.backend == "reference" and not plan.self_reference:
@@ -135,7 +137,7 @@ class Replay:
             lines = self.calls.subject(self.operands, self.device, start["widened"])
         if self.backend not in ("subject", "reference", "host"):
             lines = self._compiled(lines)
-        if self.script.settings["amp"] and self.backend != "reference":
+        if self.script.settings["amp"] and self.backend not in ("reference", "host"):
             is_paddle = self.framework == "paddle"
             cast = "paddle.amp.auto_cast()" if is_paddle else f"torch.autocast({self.device!a})"
             lines = [f"with {cast}:", *indented(lines)]

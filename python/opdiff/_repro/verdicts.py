@@ -46,7 +46,7 @@ def test_for(finding: Finding, script: Script) -> list[str]:
     if finding.verdict != "mismatch":
         return _refusal_or_death(finding, script)
     last = dump.subjects[-1]
-    events = [event for event in dump.mismatches if event["message"] in message]
+    events = [e for e in dump.mismatches if e["side"] == "subject" and e["message"] in message]
     if events:
         # A second opinion that came later did not change the verdict.
         return _disagreement(finding, script, events[0])
