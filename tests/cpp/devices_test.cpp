@@ -1,0 +1,133 @@
+#include <gmock/gmock.h>
+
+#include "base/error.h"
+#include "devices/room.h"
+#include "devices/smi_table.h"
+#include "devices/visibility.h"
+#include "run/placement.h"
+#include "run/scheduler.h"
+
+namespace opdiff {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+TEST(DeviceOptions, NamesAndIds) {
+  const DeviceName name = parse_device_name("CUDA:0-2, 6");
+  EXPECT_EQ(name.kind, "gpu");
+  EXPECT_THAT(name.ids, ElementsAre(0, 1, 2, 6));
+  for (const char* bad : {"", ":0", "gpu:", "gpu:1,", "gpu:-1", "gpu:2-1", "gpu:0-2,1", "gpu:1x",
+                          "gpu:0-99999999999", "cpu:0", "g pu"}) {
+    EXPECT_THROW(parse_device_name(bad), UserError) << bad;
+  }
+}
+
+TEST(DeviceOptions, ACommandIsSplitAndNotExpanded) {
+  EXPECT_THAT(split_command(R"( gdb -ex 'run $x' a\ b "c\"d" '' *)"),
+              ElementsAre("gdb", "-ex", "run $x", "a b", "c\"d", "", "*"));
+  EXPECT_THROW(split_command("a 'b"), UserError);
+  EXPECT_THROW(split_command(" "), UserError);
+}
+
+TEST(SmiTable, ARowsMemoryIsWithinSevenLinesAndBeforeTheNextRow) {
+  const std::string seven_lines = "|\n|\n|\n|\n|\n|\n|\n";
+  const auto devices =
+      parse_smi_table("| 0  A B   N/A |\n| 38% 40C | 24 MiB / 1024 MiB |\n| 1  C |\n| 2  D |\n" +
+                      seven_lines.substr(2) + "| 1MiB / 3MiB |\n| 3  E |\n" + seven_lines +
+                      "| 1MiB / 3MiB |\n| Processes: |\n| 4  python | 1MiB / 3MiB |\n");
+  ASSERT_EQ(devices.size(), 4U);
+  EXPECT_EQ(devices[0].name, "A B");
+  EXPECT_EQ(devices[0].free_bytes, 1000 << 20);
+  EXPECT_EQ(devices[1].total_bytes, 0);
+  EXPECT_EQ(devices[2].free_bytes, 2 << 20);
+  EXPECT_EQ(devices[3].total_bytes, 0);
+}
+
+std::string pins_visible_with(const char* value) {
+  std::string pins;
+  for (const Device& device : visible_among({{0, "GPU-a"}, {1, "GPU-b"}, {2, "GPU-cd"}}, value)) {
+    pins += std::to_string(device.id) + device.pin + ' ';
+  }
+  return pins;
+}
+
+TEST(Visibility, FollowsTheVariableUpToABadEntry) {
+  EXPECT_EQ(pins_visible_with(nullptr), "0GPU-a 1GPU-b 2GPU-cd ");
+  EXPECT_EQ(pins_visible_with(""), "");
+  EXPECT_EQ(pins_visible_with("GPU-c,0,-1,1"), "0GPU-cd 1GPU-a ");
+  EXPECT_EQ(pins_visible_with("MIG-x"), "0MIG-x ");
+}
+
+TEST(Placement, AWorkerGoesWhereThereIsMostRoom) {
+  const std::vector<Device> devices = {
+      {0, "", "", 80, 5}, {1, "", "", 80, 35}, {2, "", "", 80, 20}};
+  EXPECT_THAT(share_workers(devices, 1, 9, 0), ElementsAre(0, 1, 0));
+  EXPECT_THAT(share_workers(devices, 3, 9, 0), ElementsAre(0, 2, 1));
+  EXPECT_THAT(share_workers(devices, 9, 1, 0), ElementsAre(1, 1, 1));
+  EXPECT_THAT(share_workers(devices, 9, 9, 10), ElementsAre(0, 3, 2));
+  EXPECT_THAT(share_workers(devices, 9, 9, 50), ElementsAre(0, 1, 0));
+  EXPECT_THAT(share_workers({{0}, {1}}, 4, 9, 10), ElementsAre(2, 2));
+}
+
+// A device with 100 bytes, of which 10 are free, 20 in a cache, and the rest free after 5 seconds.
+struct BusyDevice {
+  std::optional<std::string> wait(double bytes, double patience) {
+    const auto measure = [&] { return Room{slept >= 5 ? 100.0 : released ? 30 : 10, 100}; };
+    return wait_for_room({measure, [&] { released = true; }, 1, 0, patience}, bytes,
+                         [&](double seconds) { slept += seconds; });
+  }
+  bool released = false;
+  double slept = 0;
+};
+
+TEST(Room, CachesGoBeforeAnyWaitAndTheWaitIsBounded) {
+  BusyDevice device;
+  EXPECT_FALSE(device.wait(10, 60));
+  EXPECT_THAT(*device.wait(101, 60), HasSubstr("too large"));
+  EXPECT_FALSE(device.released);
+  EXPECT_FALSE(device.wait(30, 60));
+  EXPECT_EQ(device.slept, 0);
+  EXPECT_THAT(*device.wait(50, 3), HasSubstr("no room"));
+  EXPECT_DOUBLE_EQ(device.slept, 3);
+  EXPECT_FALSE(device.wait(50, 60));
+  EXPECT_LT(device.slept, 8);
+}
+
+// Workers 0 and 1 share a device of 100 bytes, and worker 2 has another.
+Scheduler on_two_devices() {
+  Scheduler scheduler(
+      std::vector<Task>(9), 3, 1000, [](const Task&) { return 0; },
+      [](const Task&, const Result&) {});
+  for (const size_t worker : {0, 1, 2}) {
+    scheduler.place(worker, worker / 2, 100);
+    EXPECT_EQ(scheduler.assign(worker).size(), 1U);
+  }
+  return scheduler;
+}
+
+TEST(DeviceScheduling, WorkersShareADevicesMemory) {
+  Scheduler scheduler = on_two_devices();
+  EXPECT_EQ(scheduler.request_memory(0, 0, 60).answer, Grant::granted);
+  EXPECT_EQ(scheduler.request_memory(2, 0, 60).answer, Grant::granted);
+  EXPECT_EQ(scheduler.request_memory(1, 0, 60).answer, Grant::later);
+  scheduler.finish(0, {});
+  EXPECT_EQ(scheduler.assign(0).at(0).bytes, 60);
+}
+
+TEST(DeviceScheduling, OutOfMemoryIsTriedAgainWithTheDeviceToItself) {
+  Scheduler scheduler = on_two_devices();
+  scheduler.finish(0, {0, {.verdict = Verdict::oom, .side = Side::subject}});
+  EXPECT_TRUE(scheduler.assign(0).empty()) << "its neighbour is still busy";
+  scheduler.finish(1, {});
+  EXPECT_TRUE(scheduler.assign(1).empty());
+  EXPECT_TRUE(scheduler.assign(0).at(0).alone);
+  EXPECT_TRUE(scheduler.assign(1).empty());
+  scheduler.finish(2, {});
+  EXPECT_FALSE(scheduler.assign(2).empty()) << "the other device goes on";
+  scheduler.finish(0, {});
+  EXPECT_FALSE(scheduler.assign(1).empty());
+}
+
+}  // namespace
+}  // namespace opdiff
