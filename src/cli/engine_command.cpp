@@ -222,7 +222,7 @@ void choose_devices(const Flags& flags, RunOptions& run) {
     if (devices.wrapper.empty()) throw UserError("--sanitizer_command is empty");
     devices.wrapper_error_status = status;
   }
-  run.settings.device = flags.is_on("test_cpu") ? "cpu" : std::string_view("cpu");
+  run.settings.device = flags.is_on("test_cpu") ? "cpu" : kAnyDevice;
 }
 
 int engine_command(CommandLine& line) {

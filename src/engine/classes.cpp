@@ -28,10 +28,10 @@ Class of_error(const Outcome& outcome, const Request& request) {
 
 Class of_crash(const Outcome& outcome, const Request& request) {
   if (outcome.side == Side::reference && request.mode.runs_torch) return Class::torch_error;
-  const bool device =
-      mentions(outcome.message, {"cuda error", "illegal memory access", "device-side assert",
-                                 "memory corruption", "invalid configuration argument",
-                                 "invalid resource handle", "the wrapper found an error"});
+  const bool device = mentions(
+      outcome.message, {"the device faulted", "cuda error", "illegal memory access",
+                        "device-side assert", "memory corruption", "invalid configuration argument",
+                        "invalid resource handle", "the wrapper found an error"});
   return device ? Class::device_fault : Class::crash;
 }
 

@@ -44,6 +44,7 @@ TEST(EngineClasses, FollowTheDocumentedTable) {
       {"paddle_only", ended(unsupported), {"paddle_error", "paddle_error"}},
       {"accuracy", ended(crash, Side::subject), {"crash", "paddle_crash"}},
       {"accuracy", ended(crash, Side::subject, "CUDA error(700)"), {"cuda_error", "paddle_cuda"}},
+      {"accuracy", ended(crash, {}, "the device faulted: x"), {"cuda_error", "paddle_cuda"}},
       {"accuracy", ended(crash, Side::reference), {"torch_error", "torch_error"}},
       {"paddle_cinn", ended(crash, Side::reference), {"crash", "paddle_crash"}},
       {"accuracy", ended(timeout), {"timeout", "timeout"}},

@@ -11,6 +11,7 @@ import time
 import numpy as np
 import pytest
 from runner import OPDIFF, PLUGINS, ROOT, export, line, opdiff
+from test_devices import build_device
 
 FAULTS = f"--plugin={PLUGINS / 'faults.py'}"
 CHECK_FAULTS = f"--plugin={PLUGINS / 'check_faults.py'}"
@@ -92,8 +93,16 @@ def batch(tmp_path_factory):
     folder = tmp_path_factory.mktemp("engine")
     (folder / "tester").mkdir()
     (folder / "tester/base_config.yaml").write_text(BASE_CONFIG)
-    flags = ("--accuracy=True", "--paddle_only=False", "--gpu_ids=", "--num_gpus", "-1", FAULTS)
-    environment = {"OPDIFF_TEST_FOLDER": str(folder)}
+    flags = (
+        "--accuracy=True",
+        "--paddle_only=False",
+        "--dump_dir=",
+        "--gpu_ids=0,1",
+        "--num_gpus",
+        "-1",
+        FAULTS,
+    )
+    environment = {"OPDIFF_TEST_FOLDER": str(folder), "CUDA_VISIBLE_DEVICES": ""}
     return folder, engine(folder, [*BATCH, f"  {CLEAN}"], *flags, env=environment)
 
 
@@ -105,6 +114,7 @@ def test_every_case_gets_one_class_and_a_checkpoint(batch):
 
 
 def test_the_output_has_the_lines_that_scripts_look_for(batch):
+    assert "the cases run on the CPU" in batch[1].stderr
     output = batch[1].stdout.splitlines()
     assert output[:4] == [
         "0 cases in checkpoint.",
@@ -275,7 +285,7 @@ def test_the_manual_table_is_tried_after_exact_equality(tmp_path):
         "manual_threshold_config:\n  paddle.planted.slightly_wrong: [0, 0.001]\n"
     )
     exact, unlisted = line("paddle.abs", "f32[4,5]"), planted("one_wrong_element")
-    flags = ("--accuracy_manual_file=table.yaml", "--generate_failed_tests=True", FAULTS)
+    flags = ("--accuracy_manual_file=table.yaml", FAULTS)
     engine(tmp_path, [exact, SLIGHTLY_WRONG, unlisted], *flags, "--use_dump=1", "--dump_dir=dump")
     assert classes(tmp_path / "log") == {
         "pass": [exact],
@@ -383,3 +393,28 @@ def test_one_machine_uploads_through_bcecmd_and_another_downloads(tmp_path):
         "paddle_to_torch_failed": [absent],
     }
     assert "could not be uploaded or downloaded" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_failure_gets_a_script(tmp_path):
+    wrong = line("paddle.sinh", "f32[4,5]")
+    flags = ("--generate_failed_tests=True", "--atol=1e-5", "--rtol=0", FAULTS)
+    output = engine(tmp_path, [TANH, wrong], *flags).stdout
+    (script,) = (tmp_path / "failed_tests").iterdir()
+    assert re.fullmatch(r"test_paddle_sinh_\d+_\d+_[0-9a-f]{8}\.py", script.name)
+    assert f"{script.name} for {wrong}" in output
+    compile(script.read_text(), script.name, "exec")
+    assert "paddle.sinh(" in script.read_text()
+
+
+@pytest.mark.slow
+def test_paddle_custom_device_finds_a_plug_in_s_faults(tmp_path):
+    right, wrong, absent = (line(f"paddle.{name}", "f32[3,5]") for name in ("exp", "sin", "tanh"))
+    wrong = wrong.replace('"float32"', '"float32",stop_gradient=True')
+    flags = ("--paddle_custom_device=True", "--gpu_ids=1", "--required_memory=0.1")
+    engine(tmp_path, [right, wrong, absent], *flags, env=build_device(tmp_path, "hostmem"))
+    assert classes(tmp_path / "log") == {
+        "pass": [right],
+        "accuracy_error": [wrong],
+        "paddle_error": [absent],
+    }
