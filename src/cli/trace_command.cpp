@@ -51,7 +51,7 @@ int trace(const std::vector<std::string>& command, const std::string& output) {
   }
   const int status = program.wait();
   spool.stop_publishing();
-  const Tally tally(spool.journals(), spool.scratch_file());
+  const CallTally tally(spool.journals(), spool.scratch_file());
   tally.write(target);
   std::fputs(printable(tally.summary(output)).c_str(), stderr);
   if (tally.empty()) std::fputs(kNothingTraced, stderr);

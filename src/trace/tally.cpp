@@ -56,7 +56,7 @@ void add_journal(Statement& insert, std::string_view bytes) {
 
 }  // namespace
 
-Tally::Tally(const fs::path& journals, const fs::path& scratch_file)
+CallTally::CallTally(const fs::path& journals, const fs::path& scratch_file)
     : database_(scratch_file, Database::write) {
   database_.execute(
       "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN;"
@@ -70,9 +70,9 @@ Tally::Tally(const fs::path& journals, const fs::path& scratch_file)
   database_.execute("DELETE FROM calls WHERE count <= 0; COMMIT");
 }
 
-bool Tally::empty() const { return !database_.prepare("SELECT 1 FROM calls").step(); }
+bool CallTally::empty() const { return !database_.prepare("SELECT 1 FROM calls").step(); }
 
-void Tally::write(const fs::path& output) const {
+void CallTally::write(const fs::path& output) const {
   // A regular file holds the lines so far, and is replaced only by a complete one.
   const bool replace = fs::is_regular_file(fs::symlink_status(output));
   const fs::path target = replace ? fs::path(output.string() + ".part") : output;
@@ -98,7 +98,7 @@ void Tally::write(const fs::path& output) const {
   if (replace) fs::rename(target, output);
 }
 
-std::string Tally::summary(const std::string& output) const {
+std::string CallTally::summary(const std::string& output) const {
   Statement cases = database_.prepare(
       "SELECT sum(count), count(DISTINCT api), count(*), sum(amp > 0) FROM calls "
       "WHERE obstacle = ''");

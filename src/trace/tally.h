@@ -18,10 +18,10 @@
 
 namespace opdiff {
 
-class Tally {
+class CallTally {
  public:
   // Reads the journals in `journals`, in the order of their names.
-  Tally(const std::filesystem::path& journals, const std::filesystem::path& scratch_file);
+  CallTally(const std::filesystem::path& journals, const std::filesystem::path& scratch_file);
 
   // The cases in the order of their first call, then the other calls as comments.
   void write(const std::filesystem::path& output) const;
