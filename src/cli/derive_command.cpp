@@ -27,6 +27,7 @@ struct Request {
 Request parse_request(CommandLine& line) {
   Request request;
   std::vector<std::string> dtype_names;
+  dtype_names.reserve(kDTypes.size());
   for (const DTypeInfo& type : kDTypes) dtype_names.emplace_back(type.name);
   line.positional("KIND", "zero-size, big, dtypes, widths or slim", request.kind);
   line.positionals("FILE", "Case files or globs; - is standard input", request.sources.files, true);

@@ -14,7 +14,7 @@ struct Bulk {
   size_t characters;
   double numbers;  // the sum of the integers' and extents' sizes
 
-  auto operator<=>(const Bulk&) const = default;
+  auto operator<=>(const Bulk&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct Candidate {

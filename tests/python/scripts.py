@@ -8,14 +8,14 @@ import sys
 import tempfile
 
 
-def run_scripts(jobs):
+def run_scripts(jobs, env=None):
     """Takes (path, environment) pairs, and gives (exit status, output) pairs."""
     done = subprocess.run(
         [sys.executable, __file__],
         input=json.dumps([(str(path), variables) for path, variables in jobs]),
         capture_output=True,
         text=True,
-        env={**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+        env={**os.environ, **(env or {}), "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
     )
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout.splitlines()[-1])

@@ -7,6 +7,7 @@ import sys
 import pytest
 from runner import FINDINGS, PLUGINS, line, opdiff, run
 from scripts import run_scripts
+from test_devices import build_device
 
 CURED = {"OPDIFF_TEST_CURED": "1"}
 PLUGIN = ("--plugin", PLUGINS / "curable.py", "-j1")
@@ -30,6 +31,7 @@ FAULTS = [
     ("paddle.exp", "f32[2,3]", "accuracy", "x changed"),
     ("paddle.asin", "f32[2]", "accuracy", "ValueError: no"),
     ("paddle.acos", "f32[2]", "accuracy", "status -11"),
+    ("paddle.log10", "f32[2]", "accuracy", "a result has the shape"),
     ("paddle.log1p", "f32[2]", "accuracy", "status 0"),
     ("paddle.rand", "[3000]", "accuracy", UNEQUAL),
     ("paddle.linalg.eigh", "f64[4,4]", "accuracy", UNEQUAL),
@@ -54,18 +56,21 @@ SLOW_FAULTS = [
 class Scripts:
     """Of every finding of a run."""
 
-    def __init__(self, folder, lines, *flags):
-        self.run = run(folder, lines, *PLUGIN, *flags)
+    def __init__(self, folder, lines, *flags, env=None):
+        self.run = run(folder, lines, *PLUGIN, *flags, env=env)
+        self.env = env
         self.folder = folder / "scripts"
 
-    def write(self, wanted, *flags):
+    def write(self, wanted):
         rows = [self.run.row(*pair) for pair in wanted]
         assert [row for row in rows if row["verdict"] not in FINDINGS] == []
         ids = [row["id"] for row in rows]
-        done = opdiff("repro", self.run.folder, *ids, "--scripts", self.folder, *flags)
+        done = opdiff("repro", self.run.folder, *ids, "--scripts", self.folder, env=self.env)
         assert done.returncode == 0, done.stderr
         paths = [self.path(*pair) for pair in wanted]
-        results = run_scripts([(path, variables) for variables in ({}, CURED) for path in paths])
+        results = run_scripts(
+            [(path, variables) for variables in ({}, CURED) for path in paths], self.env
+        )
         self.faulty = dict(zip(wanted, results, strict=False))
         self.cured = dict(zip(wanted, results[len(paths) :], strict=True))
         return self
@@ -169,3 +174,14 @@ def test_a_hang(tmp_path):
     text = line("paddle.log2", "f32[2]")
     scripts = Scripts(tmp_path, [text], "--timeout", "3").write([(text, "accuracy")])
     scripts.check_both_ways(text, "accuracy", "status -14")
+
+
+@pytest.mark.slow
+def test_a_device(tmp_path):
+    wrong, faulting = line("paddle.sin", "f32[21]"), line("paddle.cos", "f32[4]")
+    flags = ("--check", "device", "--device", "hostmem", "--forward-only")
+    env = {**build_device(tmp_path, "hostmem"), "OPDIFF_TEST_DEVICE": "1"}
+    scripts = Scripts(tmp_path, [wrong, faulting], *flags, env=env)
+    scripts.write([(wrong, "device"), (faulting, "device")])
+    scripts.check_both_ways(wrong, "device", UNEQUAL)
+    scripts.check_both_ways(faulting, "device", "synchronize")

@@ -81,6 +81,7 @@ def _paths(structure: str) -> list[str]:
 class Options:
     watches_inputs: bool = False
     guards_memory: bool = False
+    reads_results: bool = False
     seed: str = ""
     """An expression in place of the pass's own seed."""
 
@@ -137,6 +138,8 @@ class Replay:
             lines = self.calls.subject(self.operands, self.device, start["widened"])
         if self.backend not in ("subject", "reference", "host"):
             lines = self._compiled(lines)
+        if self.framework == "torch" and self.device != "cpu" and not self.names:
+            lines = [f"with torch.device({self.device!a}):", *indented(lines)]
         if self.script.settings["amp"] and self.backend not in ("reference", "host"):
             is_paddle = self.framework == "paddle"
             cast = "paddle.amp.auto_cast()" if is_paddle else f"torch.autocast({self.device!a})"

@@ -75,6 +75,17 @@ def array(x: Any) -> Array:
     return x.astype({"f": "float64", "c": "complex128"}.get(x.dtype.kind, x.dtype))
 
 
+def read(x: Any) -> None:
+    """Some damage shows only when a result is used."""
+    if isinstance(x, (list, tuple)):
+        for item in x:
+            read(item)
+    elif hasattr(x, "shape"):
+        assert min(x.shape, default=0) >= 0, f"a result has the shape {x.shape}"
+        if not hasattr(x, "is_dense") or (x.is_dense() and x._is_initialized()):
+            array(x)
+
+
 def watch(name: str, tensor: Any, where: Any = ...) -> Callable[[], None]:
     """Gives a function that raises if the tensor has changed."""
     before = array(tensor)[where]

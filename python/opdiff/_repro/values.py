@@ -196,7 +196,8 @@ def evaluate(expression: str, source: Source) -> Array:
 
 
 def spell(values: Array, entry: Entry, source: Source) -> str:
-    if (narrow := entry.get("drawn_as", entry["dtype"])) != entry["dtype"]:
+    narrow: str = entry.get("drawn_as", entry["dtype"])
+    if narrow != entry["dtype"]:
         stored = values.astype(STORED.get(narrow, narrow))
         if differing(stored.astype(values.dtype), values).size == 0:
             text = spell(stored, {**entry, "dtype": narrow}, source)

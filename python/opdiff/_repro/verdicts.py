@@ -19,6 +19,7 @@ _DIRECTION_RECIPE = [0.5, 1.0, True, False]
 _DIRECTIONS = 2
 _SLOPE_TOLERANCE = 1e-5
 
+_EXCEPTION = re.compile(r"[\w.]+:")
 _STEP = re.compile(r"\(step (\S+), uncertain by (\S+)\)")
 _SHARE = re.compile(
     r"(.*): \S+% of .* are at most (\S+), expected (\S+)% \(chance explains a gap of (\S+)%\)"
@@ -66,6 +67,9 @@ def _whole_pass(script: Script, run: Pass, options: Options) -> str:
     replay = repeat(script, run, options)
     if run.given:
         replay.backward(run.given)
+    if options.reads_results:
+        results = Code("[result, gradients]" if run.given else "result")
+        replay.lines.append(script.source.call(runtime.read, results))
     if replay.device != "cpu":
         module = "paddle.device" if replay.framework == "paddle" else "torch.accelerator"
         replay.lines.append(f"{module}.synchronize()")
@@ -93,10 +97,12 @@ def _refusal_or_death(finding: Finding, script: Script) -> list[str]:
     run, first = (culprits or dump.subjects)[-1], dump.subjects[0]
     if finding.check == "bounds" and run is not first:
         return _must_raise(script, run)
+    # The call itself returned, or it was opdiff that could not take its result.
+    options = Options(reads_results=not run.running and not _EXCEPTION.match(run.refusal or ""))
     # A worker that lived to give its verdict had met an exception.
     if dump.summary["verdict"] is not None or finding.verdict == "oom":
-        return _must_run(script, run, Options())
-    return [_whole_pass(script, run, Options()), f"# To raise is no crash.\n{_ATTEMPT}"]
+        return _must_run(script, run, options)
+    return [_whole_pass(script, run, options), f"# To raise is no crash.\n{_ATTEMPT}"]
 
 
 def _disagreement(finding: Finding, script: Script, event: dict[str, Any]) -> list[str]:

@@ -9,11 +9,18 @@ import numpy as np
 import paddle
 import torch
 
+CURED = "OPDIFF_TEST_CURED" in os.environ
+ON_DEVICE = "OPDIFF_TEST_DEVICE" in os.environ
+if CURED and ON_DEVICE:
+    # There the faults are in the device's own kernels.
+    paddle.sin = lambda x: paddle.to_tensor(np.sin(x.numpy()))
+    paddle.cos = lambda x: paddle.to_tensor(np.cos(x.numpy()))
+
 
 def spoil(owner, name):
     def patch(fault):
         original = getattr(owner, name)
-        if not os.environ.get("OPDIFF_TEST_CURED"):
+        if not CURED and not ON_DEVICE:
             setattr(owner, name, functools.wraps(original)(functools.partial(fault, original)))
 
     return patch
@@ -69,6 +76,13 @@ spoil(torch, "sinh")(lambda sinh, x: sinh(x) + (x.dtype != torch.float64) * 0.1)
 def _(exp, x):
     result = exp(x)
     ctypes.memset(x.data_ptr(), 0, 4)
+    return result
+
+
+@spoil(paddle, "log10")
+def _(log10, x):
+    result = log10(x)
+    result.get_tensor()._set_dims([-1, 0])
     return result
 
 
