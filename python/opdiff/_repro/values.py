@@ -196,7 +196,7 @@ def evaluate(expression: str, source: Source) -> Array:
 
 
 def spell(values: Array, entry: Entry, source: Source) -> str:
-    narrow: str = entry.get("drawn_as", entry["dtype"])
+    narrow = entry.get("drawn_as") or entry["dtype"]
     if narrow != entry["dtype"]:
         stored = values.astype(STORED.get(narrow, narrow))
         if differing(stored.astype(values.dtype), values).size == 0:
