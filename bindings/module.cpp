@@ -1,5 +1,4 @@
 // python/opdiff/_native.pyi documents what is defined here.
-#include <malloc.h>
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -45,10 +44,7 @@ void work(WorkerEnds ends, std::string_view greeting, const Settings& settings,
   PythonCatalogue bound(catalogue);
   bound.environment = greeting;
   const nb::object frameworks = catalogue.attr("frameworks");
-  const auto after_large_case = [&] {
-    frameworks.attr("release_memory")();
-    malloc_trim(0);
-  };
+  const auto after_large_case = [&] { frameworks.attr("release_memory")(); };
   serve_orders(std::move(ends), settings, bound,
                {after_large_case, device_memory(frameworks.attr("accelerator"))});
   // The frameworks' exit handlers are slow, and belong to the template.

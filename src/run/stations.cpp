@@ -53,6 +53,10 @@ Station make_station(const RunOptions& options, const std::set<std::string>& fra
   }
   Station station{{python_command("_template", {to_text(request)})}};
   for (const char* name : kThreadVariables) station.command.environment[name] = "1";
+  // Huge pages for the frameworks' tensors too.
+  if (std::getenv("GLIBC_TUNABLES") == nullptr) {
+    station.command.environment["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1";
+  }
   // A worker's last words must not be lost in a buffer.
   station.command.environment["PYTHONUNBUFFERED"] = "1";
   if (!devices.wrapper.empty()) station.wrapper_error_status = devices.wrapper_error_status;

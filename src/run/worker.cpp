@@ -1,6 +1,7 @@
 #include "run/worker.h"
 
 #include <fmt/format.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <thread>
@@ -8,6 +9,7 @@
 #include "base/clock.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "run/heap.h"
 #include "run/protocol.h"
 #include "run/status_page.h"
 
@@ -15,6 +17,7 @@ namespace opdiff {
 namespace {
 
 constexpr double kReportEvery = 0.02;
+constexpr int kIdleMilliseconds = 100;
 constexpr size_t kLongestMessage = 16 << 10;
 
 // The supervisor has taken the case back until there is room for it.
@@ -34,6 +37,8 @@ class Worker : public Host {
 
   void serve() {
     while (true) {
+      pollfd order{channel_.fd(), POLLIN, 0};
+      if (heap_.holds_memory() && poll(&order, 1, kIdleMilliseconds) == 0) heap_.release();
       const auto orders = decode_message<std::vector<Order>>(wait_for_message());
       last_report_ = now();
       for (report_.position = 0; report_.position < orders.size(); ++report_.position) {
@@ -57,6 +62,7 @@ class Worker : public Host {
 
   void reserve(double bytes) override {
     if (bytes > granted_) ask_supervisor(bytes);
+    if (bytes > std::max(kFreeMemory, used_)) heap_.prepare(used_ = bytes);
     // Once it has begun, the case itself holds some of what it would wait for.
     if (hooks_.device && !std::exchange(on_device_, true)) wait_for_device(bytes);
   }
@@ -93,6 +99,7 @@ class Worker : public Host {
   bool run(const Order& order) {
     const double start = now();
     granted_ = std::max(order.granted_bytes, kFreeMemory);
+    used_ = 0;
     on_device_ = false;
     page_->started = start;
     page_->reference_survived = false;
@@ -113,8 +120,10 @@ class Worker : public Host {
           {report_.position, std::move(outcome), std::move(checked.operator_name), now() - start});
     } catch (const Deferred&) {
       // The supervisor will hand the case out again.
+      used_ = 0;
     }
     if (granted_ > kFreeMemory) hooks_.after_large_case();
+    heap_.finish(used_);
     return trusted;
   }
 
@@ -142,6 +151,8 @@ class Worker : public Host {
   Report report_;
   double last_report_ = 0;
   double granted_ = 0;
+  double used_ = 0;  // the most that a large case has said it needs
+  WorkerHeap heap_;
 };
 
 }  // namespace

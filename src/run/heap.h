@@ -1,0 +1,25 @@
+// The kernel takes longer to hand out fresh pages than an element-wise case takes to run, so a
+// worker keeps its heap from one large case to the next. It gives the memory back as soon as
+// anything else comes, since no reservation covers it between cases.
+#pragma once
+
+namespace opdiff {
+
+class WorkerHeap {
+ public:
+  WorkerHeap() { keep_freed_memory(false); }
+
+  // Before a large case allocates.
+  void prepare(double bytes);
+  // After any case, with what it was granted; 0 if it was small or did not run.
+  void finish(double bytes);
+  void release();
+  bool holds_memory() const { return held_ > 0; }
+
+ private:
+  static void keep_freed_memory(bool keep);
+
+  double held_ = 0;
+};
+
+}  // namespace opdiff
