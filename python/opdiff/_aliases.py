@@ -63,6 +63,8 @@ class Alias:
     signature: Signature | None
     is_method: bool
     in_place: bool
+    unpatched: Function | None = None
+    """The function that a plugin has replaced, if one has."""
 
 
 def _operator(member: str) -> tuple[str | None, str]:
@@ -160,6 +162,8 @@ class Aliases:
             member = aten[1]
         is_method = namespace.endswith(".Tensor")
         function = look_up(api)
+        original = self._snapshot.original(api)
+        unpatched = original if callable(original) and original != function else None
         if function is not MISSING and is_method and not callable(function):
             function = _getter(member)
         in_place = (
@@ -173,7 +177,12 @@ class Aliases:
             function = refusing_as_invalid(function)
         signature = self._signature(api, record)
         return Alias(
-            None if function is MISSING else function, record, signature, is_method, in_place
+            None if function is MISSING else function,
+            record,
+            signature,
+            is_method,
+            in_place,
+            unpatched,
         )
 
     def _declared(self, api: str) -> Signature | None:

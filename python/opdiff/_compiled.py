@@ -141,10 +141,7 @@ class CompiledRunner(Runner):
     def run(self, call: Call, inputs: list[Any], observed: Run | None) -> Run:
         # A check may run a case many times, and one compilation serves them all.
         self._text = f"{call} {list(map(self.framework.is_differentiable, inputs))}"
-        before = self.framework.random_state()
-        run = super().run(call, inputs, observed)
-        run.drew_random = not torch.equal(before, self.framework.random_state())
-        return run
+        return super().run(call, inputs, observed)
 
     def _call_compiled(self, values: Values, _: Run | None) -> Any:
         for index, convert in self._converters.items():

@@ -78,7 +78,7 @@ class Runner:
         if not procedure.changing:
             return inputs
         return [
-            tensor.clone()
+            self.framework.clone(tensor)
             if owner in procedure.changing
             and (procedure.views or self.framework.is_differentiable(tensor))
             else tensor

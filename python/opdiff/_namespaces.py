@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from types import FunctionType
 from typing import Any
 
 MISSING: Any = object()
@@ -35,7 +36,17 @@ class Snapshot:
     def original(self, name: str) -> Any:
         namespace, _, member = name.rpartition(".")
         found = self._members.get(namespace, {}).get(member, MISSING)
-        return found if callable(found) else look_up(name)
+        if callable(found):
+            return found
+        current = look_up(name)
+        if namespace.startswith("torch.ops.") and isinstance(current, FunctionType):
+            # These are made on demand, so one that a plugin has wrapped can be made again.
+            _, _, library, *path = name.split(".")
+            found = type(look_up(f"torch.ops.{library}"))(library)
+            for part in path:
+                found = getattr(found, part, MISSING)
+            return found
+        return current
 
     def is_new(self, name: str) -> bool:
         """Whether a plugin has added this name to one of the namespaces."""

@@ -64,7 +64,9 @@ class Plan:
         self.random = bool(record.random)
         self.sees_layout = record.sees_layout
         self.follows = "observed" in (declared(record.reference) or {})
-        self.self_reference = self._root == "torch" and record.reference is None
+        self._is_own_reference = self._root == "torch" and record.reference is None
+        # A patched function has the one that it replaced for an independent reference.
+        self.self_reference = self._is_own_reference and alias.unpatched is None
         self.procedure = procedure = self._procedure(frameworks.references[self._root])
         domains = [record.domain(name) for name in self.binding.names]
         self.parameters = [
@@ -89,6 +91,8 @@ class Plan:
         if name == "reference":
             reference = frameworks.references[root]
             body = self._reference_body(reference)
+            if self._is_own_reference:
+                return WatchfulRunner(name, reference, body, self.procedure)
             on_cpu = ReferenceRunner(name, reference, body, self.procedure)
             device = frameworks.device_references.get(root)
             # What the subject chose is handed to the reference on the CPU.
@@ -101,7 +105,7 @@ class Plan:
         framework = (frameworks.hosts if name == "host" else frameworks.subjects)[root]
         if name == "compiled":
             return self._compiled_runner(framework)
-        runner = WatchfulRunner if self.self_reference and not self.random else Runner
+        runner = WatchfulRunner if self._is_own_reference and not self.random else Runner
         body = self.subject_body(framework)
         if not any(kind in _WITH_TENSORS for kind in self.kinds):
             body = framework.creating_here(body)
@@ -154,7 +158,7 @@ class Plan:
             Kind.DRAWS: _every_tensor if record.random is True else record.random,
         }
         return Procedure(
-            seeded=self.random or self.alias.record is None or self.self_reference,
+            seeded=self.random or self.alias.record is None or self._is_own_reference,
             changing=[
                 index
                 for index, name in enumerate(binding.names)
@@ -173,8 +177,8 @@ class Plan:
             convert_for_views=reference.convert,
         )
 
-    def subject_body(self, framework: Framework) -> Body:
-        function = self.alias.function
+    def subject_body(self, framework: Framework, function: Function | None = None) -> Body:
+        function = function or self.alias.function
         if self.record.invoke is not None:
             return _bodies.through_hook(self.record.invoke, function, self.keywords, self.binding)
         assert function is not None
@@ -192,8 +196,8 @@ class Plan:
         return converters
 
     def _reference_body(self, framework: Framework) -> Body:
-        if self.self_reference:
-            return self.subject_body(framework)
+        if self._is_own_reference:
+            return self.subject_body(framework, self.alias.unpatched)
         if self.record.reference is None:
             return _bodies.refusing(Reason.NO_REFERENCE, f"{self.name} has no reference")
         if self.binding.complaint:

@@ -39,7 +39,8 @@ class Stopwatch:
         """With fresh copies of the tensors that the call overwrites."""
         changing = self._runner.procedure.changing
         pairs = zip(self._inputs, self._call.owners, strict=True)
-        tensors = [tensor.clone() if owner in changing else tensor for tensor, owner in pairs]
+        clone = self._runner.framework.clone
+        tensors = [clone(tensor) if owner in changing else tensor for tensor, owner in pairs]
         return self._call.values(tensors, self._runner.framework.convert)
 
     @contextmanager

@@ -34,6 +34,15 @@ Outcome check_accuracy(const Context& context) {
     if (!subject.ok()) return refused(subject);
     if (!gives_narrow_floats(subject)) return unchecked(context, subject, same, Stage::forward);
   }
+  // A run in float64 cannot say which dtypes a device should give.
+  if (traits.self_reference && context.settings.device != "cpu" && !context.settings.amp) {
+    const Trial subject(context, operation.subject(), Side::subject, standard_launch(context));
+    const Trial plain(context, operation.reference(), Side::reference, standard_launch(context));
+    if (subject.ok() && plain.ok()) {
+      Comparison forms(context, subject, plain, {.values = false});
+      if (!forms.outputs_agree() && forms.outcome().kind == Kind::dtype) return forms.outcome();
+    }
+  }
   // The frameworks' autocasts choose different dtypes, so the reference keeps full precision.
   const bool widened = traits.self_reference || context.settings.amp;
   return differential(context,

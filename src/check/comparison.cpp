@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "check/referee.h"
+#include "compare/screen.h"
 #include "devices/resident.h"
 #include "tensor/access.h"
 
@@ -20,6 +21,15 @@ bool holds_values(const Output& output) {
 std::string_view kind_text(const Output& output) {
   if (output.kind == Output::number) return "a Python number";
   return holds_values(output) ? "a tensor" : "None";
+}
+
+std::optional<Disagreement> find_gross_difference(const Tensor& actual, const Tensor& expected,
+                                                  const Appeal& appeal) {
+  const double gross =
+      500 * std::max(relative_tolerance(actual.dtype), relative_tolerance(appeal.coarsest));
+  if (surely_within(actual, expected, {gross, gross, gross})) return std::nullopt;
+  return judge(actual, expected,
+               {Standard::tolerance, gross * (1 + magnitudes(expected).rms), gross});
 }
 
 const Output* find_violation(const Trial& trial) {
@@ -187,11 +197,17 @@ bool Comparison::values_agree(Slot slot, const Tensor& actual, const Tensor& exp
       expected.dtype == actual.dtype ? expected : convert(expected, actual.dtype);
   const Appeal appealed = appeal(slot, actual, expected);
   std::string remark;
-  const auto found = context_.referee != nullptr && options_.standard.rule == Standard::adaptive
-                         ? context_.referee->judge({slot, actual, rounded, subject_, baseline_,
-                                                    appealed, arbiter_ ? &*arbiter_ : nullptr},
-                                                   remark)
-                         : judge(actual, rounded, options_.standard, appealed);
+  auto found = context_.referee != nullptr && options_.standard.rule == Standard::adaptive
+                   ? context_.referee->judge({slot, actual, rounded, subject_, baseline_, appealed,
+                                              arbiter_ ? &*arbiter_ : nullptr},
+                                             remark)
+                   : judge(actual, rounded, options_.standard, appealed);
+  // Float64 may side with either of two runs of the subject, but both cannot be right.
+  const bool itself = baseline_.backend().name == "subject" || baseline_.backend().name == "host";
+  if (!found && itself && context_.referee == nullptr && is_inexact(actual.dtype) &&
+      options_.standard.rule == Standard::adaptive) {
+    found = find_gross_difference(actual, rounded, appealed);
+  }
   const auto keep = [&](const Errors& errors) {
     outcome_.tensors.push_back(summarise(errors, actual, rounded, slot.stage, name(slot)));
     outcome_.tensors.back().leg = options_.leg;

@@ -75,7 +75,7 @@ Outcome differential(const Context& context, const Pairing& pairing) {
     return baseline.ok() ? refused(subject) : both_refuse(subject, baseline.refusal());
   if (!baseline.ok()) return unchecked(context, subject, baseline.refusal(), Stage::forward);
 
-  const bool random = context.operation.traits().random || subject.execution()->drew_random;
+  const bool random = context.operation.traits().random || baseline.execution()->drew_random;
   const bool same_draws = !random || pairing.baseline_follows;
   Comparison comparison(
       context, subject, baseline,

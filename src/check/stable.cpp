@@ -81,6 +81,11 @@ Outcome check_stable(const Context& context) {
   const Trial s1 = poisoned_run(context, Side::subject, 0, nullptr);
   if (!s1.ok()) return judge_refusal(s1);
   const Trial r1 = poisoned_run(context, Side::reference, 0, &s1);
+  // The seed would hide this.
+  if (s1.execution()->drew_random && r1.ok() && !r1.execution()->drew_random) {
+    return mismatch(Kind::distribution, Stage::forward,
+                    "the call draws random numbers, and the reference does not");
+  }
   const Trial s2 = poisoned_run(context, Side::subject, 1, nullptr);
   if (!s2.ok()) return refused(s2);
   const Trial r2 = poisoned_run(context, Side::reference, 1, &s1);

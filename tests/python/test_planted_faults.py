@@ -44,6 +44,13 @@ def planted(name, tensor="f32[20,30]"):
 
 PRECISION = planted("lost_precision", "f64[20,30]")
 PATCHED = line("paddle.sinh", "x=f32[7]")
+# A patched PyTorch function is judged against the one that it replaced.
+PATCHED_TORCH = {
+    line("torch.sin", "f32[99]"): ("mismatch", "value"),
+    line("torch.cos", "f32[99]"): ("mismatch", "dtype"),
+    line("torch.tan", "f64[99]"): ("pass", None),
+    line("torch.ops.aten.exp", "f32[99]"): ("mismatch", "value"),
+}
 TOO_LARGE = planted("clean", "f32[100000,100000]")
 CONTROLS = [planted("clean", f"f32[{size}]") for size in range(40)]
 
@@ -52,6 +59,7 @@ CONTROLS = [planted("clean", f"f32[{size}]") for size in range(40)]
 def faults(tmp_path_factory):
     folder = tmp_path_factory.mktemp("faults")
     lines = [*CONTROLS[:20], *map(planted, EXPECTED), PRECISION, PATCHED, TOO_LARGE, *CONTROLS[20:]]
+    lines += PATCHED_TORCH
     flags = (*FAULTS, "--memory", "0.3", "-j2")
     return run(folder, lines, *flags, env={"OPDIFF_TEST_FOLDER": str(folder)})
 
@@ -70,6 +78,8 @@ def test_lost_precision_has_its_own_kind(faults):
 
 def test_a_plugin_can_patch_the_framework(faults):
     assert faults[PATCHED]["kind"] == "value"
+    for text, expected in PATCHED_TORCH.items():
+        assert (faults[text]["verdict"], faults[text]["kind"]) == expected, faults[text]
 
 
 def test_a_case_that_can_never_fit_is_skipped(faults):

@@ -21,6 +21,8 @@ class Framework(ABC):
 
     name: str
     tensor_type: type
+    clone: Callable[[Any], Any]
+    """Taken before any plugin can patch it."""
     signs: Signs
     device = "cpu"
     amp = False

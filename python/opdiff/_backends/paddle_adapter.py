@@ -26,6 +26,7 @@ _VAR_TYPES = {
 class Paddle(Framework):
     name = "paddle"
     tensor_type = paddle.Tensor
+    clone = staticmethod(paddle.Tensor.clone)
     signs: Signs = (
         (
             Reason.UNSUPPORTED,
@@ -55,7 +56,9 @@ class Paddle(Framework):
         if type(operand) is tuple:
             storage, shape, strides, offset = operand
             tensor = self.wrap(storage)
-            tensor = tensor.as_strided(shape, strides, offset * tensor.element_size())
+            tensor = paddle._C_ops.as_strided(
+                tensor, shape, strides, offset * tensor.element_size()
+            )
         else:
             try:
                 tensor = paddle.Tensor(core.from_dlpack(operand), self._place)

@@ -30,6 +30,7 @@ def warm_up() -> None:
 class Torch(Framework):
     name = "torch"
     tensor_type = torch.Tensor
+    clone = staticmethod(torch.Tensor.clone)
     signs = (
         (
             Reason.UNSUPPORTED,

@@ -189,3 +189,9 @@ op("planted.nothing_to_compare", lambda x: None, invoke=lambda x: None)
 
 original_sinh = paddle.sinh
 paddle.sinh = lambda *arguments, **keywords: original_sinh(*arguments, **keywords) + 1e-3
+
+sin, cos, tan, exp = torch.sin, torch.cos, torch.tan, torch.ops.aten.exp
+torch.sin = lambda x: sin(x) + 0.1 * torch.randn_like(x)
+torch.cos = lambda x: cos(x).half()
+torch.tan = lambda x: tan(x)
+torch.ops.aten.exp = lambda x: exp(x) * 1.001
