@@ -3,7 +3,7 @@ include(FetchContent)
 
 set(install_hint "On Debian or Ubuntu run scripts/system-packages.sh from opdiff's source, or:
   apt-get install libhwy-dev libsqlite3-dev libcli11-dev libfmt-dev nlohmann-json3-dev \
-libyaml-cpp-dev libxxhash-dev zlib1g-dev liblzma-dev")
+libyaml-cpp-dev libxxhash-dev zlib1g-dev liblzma-dev libzip-dev libpugixml-dev")
 
 # Further arguments go to FetchContent_Declare.
 function(opdiff_fetch name url)
@@ -83,6 +83,26 @@ if(NOT ZLIB_FOUND OR NOT LibLZMA_FOUND)
 endif()
 find_package(Threads REQUIRED)
 
+find_package(pugixml CONFIG QUIET)
+if(NOT pugixml_FOUND)
+  opdiff_fetch(pugixml ${github}/zeux/pugixml/archive/refs/tags/v1.13.tar.gz)
+endif()
+
+# Debian's CMake files for libzip insist on its command-line tools, which are packaged apart.
+find_path(ZIP_INCLUDE zip.h)
+find_library(ZIP_LIBRARY zip)
+if(ZIP_INCLUDE AND ZIP_LIBRARY)
+  target_include_directories(opdiff_dependencies SYSTEM INTERFACE ${ZIP_INCLUDE})
+  target_link_libraries(opdiff_dependencies INTERFACE ${ZIP_LIBRARY})
+else()
+  foreach(part BUILD_TOOLS BUILD_REGRESS BUILD_EXAMPLES BUILD_DOC BUILD_SHARED_LIBS
+               LIBZIP_DO_INSTALL)
+    set(${part} OFF CACHE BOOL "")
+  endforeach()
+  opdiff_fetch(libzip ${github}/nih-at/libzip/archive/refs/tags/v1.10.1.tar.gz)
+  target_link_libraries(opdiff_dependencies INTERFACE zip)
+endif()
+
 target_link_libraries(opdiff_dependencies INTERFACE
   fmt::fmt nlohmann_json::nlohmann_json CLI11::CLI11 SQLite::SQLite3 ZLIB::ZLIB LibLZMA::LibLZMA
-  Threads::Threads ${CMAKE_DL_LIBS})
+  pugixml::pugixml Threads::Threads ${CMAKE_DL_LIBS})

@@ -15,6 +15,8 @@ from opdiff._plan import Plan
 from opdiff._plugins import run_plugins
 from opdiff._records import RECORDS, Record
 from opdiff._refusal import Reason, Refusal, explain
+from opdiff._ttk.rows import Rows
+from opdiff._ttk.specs import is_spec_file
 
 
 def load_records() -> None:
@@ -28,9 +30,16 @@ class Catalogue:
         load_records()
         snapshot = Snapshot({*NAMESPACES, *map(namespace_of, RECORDS)})
         libraries = torch_libraries() if plugins else set()
-        run_plugins(plugins)
+        # A TestSpec file runs only when a row needs it.
+        spec_files = list(filter(is_spec_file, plugins))
+        run_plugins([path for path in plugins if path not in spec_files])
         self.allowlist = Allowlist(snapshot, torch_libraries() - libraries if plugins else set())
         self.aliases = Aliases(snapshot)
+        self.rows = Rows(frameworks, snapshot, self._allow, spec_files)
+
+    def _allow(self, api: str) -> None:
+        if api not in RECORDS:
+            self.allowlist.check(api)
 
     def find_record(self, call: Call) -> Record | None:
         if call.api == CUSTOM_OPERATOR and call.kinds.startswith("s"):
@@ -43,7 +52,7 @@ class Catalogue:
         if root not in self.frameworks.subjects:
             raise Refusal(Reason.BAD_CALL, f"{call.api} is not an operator of Paddle or PyTorch")
         record = self.find_record(call)
-        if record is None:
+        if record is None and not self.rows.vouches_for(call.api):
             self.allowlist.check(call.api)
         alias = self.aliases.resolve(call.api, record)
         self_made = record and record.invoke and "function" not in (declared(record.invoke) or {})

@@ -16,6 +16,7 @@ struct TensorSpec {
   Shape strides;      // empty for a contiguous tensor
   std::string place;  // such as "cpu" or "gpu:1"; empty for the run's device
   bool stop_gradient = false;
+  int64_t offset = 0;  // elements of the buffer before the view
 
   bool operator==(const TensorSpec&) const = default;
 };
@@ -77,6 +78,8 @@ struct Case {
   std::string api;
   std::vector<Argument> arguments;
   std::vector<TensorSpec> tensors;  // in the order of the text
+  // For a table's row, its cells (table/row.h). The arguments are then its slots, not yet bound.
+  std::string row;
 };
 
 // Calls visit(value) for `value` and everything inside it. V is Value or const Value.
@@ -90,7 +93,7 @@ void for_each_value(V& value, const Visit& visit) {
 
 // For each tensor, the index of the argument that holds it.
 std::vector<size_t> tensor_arguments(const Case& call);
-// Elements of the buffer behind the tensor's view.
+// Elements of the buffer behind the tensor's view, from the view's first on.
 int64_t storage_size(const TensorSpec& tensor);
 // Elements in all of the case's tensors. A double, because the sum may overflow.
 double input_elements(const Case& call);

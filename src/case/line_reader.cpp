@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "case/parser.h"
+#include "table/table.h"
 
 namespace opdiff {
 
@@ -76,6 +77,10 @@ std::vector<std::string> expand_paths(const std::vector<std::string>& patterns) 
 
 void read_lines(const CaseSources& sources, const LineVisitor& visit) {
   for (const std::string& path : expand_paths(sources.files)) {
+    if (is_table(path)) {
+      read_table_lines(path, visit);
+      continue;
+    }
     read_lines(open_text(path), path == "-" ? "<stdin>" : path, visit);
   }
   std::string given;

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "base/text.h"
+#include "case/literal.h"
 #include "case/scanner.h"
 
 namespace opdiff {
@@ -23,18 +24,21 @@ bool is_known_class(std::string_view name) {
   return name.starts_with("numpy.") && dtype_named(name.substr(6)).has_value();
 }
 
-std::string quoted(std::string_view text) { return '"' + printable(shorten(text, 60)) + '"'; }
+std::string in_quotes(std::string_view text) { return '"' + printable(shorten(text, 60)) + '"'; }
 
 class Parser {
  public:
-  explicit Parser(std::string_view line) : in_(line) {}
+  explicit Parser(std::string_view line) : line_(line), in_(line) {}
 
   Case parse() {
     call_.api = in_.word();
     if (call_.api.empty()) in_.fail_expected("an API name, such as paddle.abs");
     in_.expect('(');
     items(')', [&] { argument(); });
-    if (!in_.at_end()) throw ParseError(in_.position(), "unexpected text after the call");
+    if (in_.accept('@')) {
+      row();
+    } else if (!in_.at_end())
+      throw ParseError(in_.position(), "unexpected text after the call");
     return std::move(call_);
   }
 
@@ -47,6 +51,17 @@ class Parser {
       if (!in_.accept(',') && in_.peek() != close) {
         in_.fail_expected(fmt::format("',' or '{}'", close));
       }
+    }
+  }
+
+  void row() {
+    const size_t start = in_.position();
+    try {
+      const Literal cells = parse_literal(line_.substr(start));
+      if (cells.kind != Literal::dict) throw ParseError(0, "expected a row's cells, as a dict");
+      call_.row = repr(cells);
+    } catch (const ParseError& error) {
+      throw ParseError(start + error.offset, error.what());
     }
   }
 
@@ -63,7 +78,7 @@ class Parser {
         throw ParseError(start, "a positional argument follows a keyword argument");
       }
     } else if (!keywords_.insert(keyword).second) {
-      throw ParseError(start, fmt::format("the keyword {} is repeated", quoted(keyword)));
+      throw ParseError(start, fmt::format("the keyword {} is repeated", in_quotes(keyword)));
     }
     Value content = value(0);
     call_.arguments.push_back({std::string(keyword), std::move(content)});
@@ -89,7 +104,7 @@ class Parser {
     if (word == "type") return type_name(TypeName::python_class);
     if (word == "Place") return {Place{place()}};
     if (word.empty()) in_.fail_expected("a value");
-    throw ParseError(start, "unknown word " + quoted(word));
+    throw ParseError(start, "unknown word " + in_quotes(word));
   }
 
   Value sequence(Sequence::Kind kind, size_t start, int depth) {
@@ -127,7 +142,7 @@ class Parser {
     const std::string_view name = in_.word();
     const bool is_class = kind == TypeName::python_class;
     if (is_class ? !is_known_class(name) : !dtype_named(name)) {
-      throw ParseError(start, (is_class ? "unknown class " : "unknown dtype ") + quoted(name));
+      throw ParseError(start, (is_class ? "unknown class " : "unknown dtype ") + in_quotes(name));
     }
     in_.expect(')');
     return {TypeName{kind, std::string(name)}};
@@ -189,7 +204,7 @@ class Parser {
     const size_t name_start = in_.position();
     const std::string name = in_.string();
     const auto dtype = dtype_named(name);
-    if (!dtype) throw ParseError(name_start, "unknown dtype " + quoted(name));
+    if (!dtype) throw ParseError(name_start, "unknown dtype " + in_quotes(name));
     spec.dtype = *dtype;
 
     bool contiguous = false;
@@ -200,6 +215,9 @@ class Parser {
       in_.expect(')');
     }
     if (contiguous) spec.strides.clear();
+    if (storage_size(spec) > INT64_MAX - spec.offset) {
+      throw ParseError(start, "the element count overflows");
+    }
     call_.tensors.push_back(std::move(spec));
     return {TensorRef{call_.tensors.size() - 1}};
   }
@@ -209,7 +227,7 @@ class Parser {
     const std::string_view field = in_.word();
     if (field.empty()) in_.fail_expected("a tensor field or ')'");
     if (std::find(seen.begin(), seen.end(), field) != seen.end()) {
-      throw ParseError(start, fmt::format("the field {} is repeated", quoted(field)));
+      throw ParseError(start, fmt::format("the field {} is repeated", in_quotes(field)));
     }
     seen.push_back(field);
     in_.expect('=');
@@ -221,11 +239,13 @@ class Parser {
       spec.stop_gradient = truth();
     } else if (field == "is_contiguous") {
       contiguous = truth();
+    } else if (field == "offset") {
+      spec.offset = natural("an offset");
     } else if (field == "strides") {
       spec.strides = extents("a stride");
       check_strides(spec, start);
     } else {
-      throw ParseError(start, "unknown tensor field " + quoted(field));
+      throw ParseError(start, "unknown tensor field " + in_quotes(field));
     }
   }
 
@@ -241,6 +261,7 @@ class Parser {
     }
   }
 
+  std::string_view line_;
   Scanner in_;
   Case call_;
   std::unordered_set<std::string_view> keywords_;

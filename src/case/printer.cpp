@@ -58,6 +58,7 @@ struct Printer {
       out += ",is_contiguous=False,strides=";
       extents(spec.strides);
     }
+    if (spec.offset != 0) out += fmt::format(",offset={}", spec.offset);
     if (spec.stop_gradient) out += ",stop_gradient=True";
     out += ')';
   }
@@ -98,6 +99,7 @@ std::string print_case(const Case& call) {
     printer.out += ", ";
   }
   printer.out += ')';
+  if (!call.row.empty()) printer.out.append(" @ ").append(call.row);
   return std::move(printer.out);
 }
 

@@ -98,7 +98,7 @@ class Recoder : public Codec {
   ~Recoder() override { iconv_close(converter_); }
 
   std::optional<std::string> step(std::string& in, bool last) override {
-    std::string out(2 * in.size(), '\0');
+    std::string out(3 * in.size(), '\0');
     char* from = in.data();
     char* to = out.data();
     size_t from_left = in.size();
@@ -176,7 +176,14 @@ TextSource open_text(const std::string& path) {
     piece.resize(size);
     return piece;
   };
+  return decode_text(std::move(source), path);
+}
 
+std::optional<std::string> to_utf8(std::string bytes, const char* encoding) {
+  return Recoder(encoding).step(bytes, /*last=*/true);
+}
+
+TextSource decode_text(TextSource source, const std::string& path) {
   const std::string packed = peek_head(source);
   for (const auto& [signature, format] : kOtherArchives) {
     if (starts_like(packed, signature)) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
 namespace opdiff {
@@ -12,5 +13,9 @@ using TextSource = std::function<std::string()>;
 
 // "-" is standard input.
 TextSource open_text(const std::string& path);
+// The same for bytes from elsewhere. `path` names them in errors.
+TextSource decode_text(TextSource source, const std::string& path);
+// Nothing if the bytes are not text in that encoding, which is one of iconv's.
+std::optional<std::string> to_utf8(std::string bytes, const char* encoding);
 
 }  // namespace opdiff

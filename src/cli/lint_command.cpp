@@ -12,7 +12,7 @@ namespace {
 int lint_command(CommandLine& line) {
   CaseSources sources;
   bool print = false;
-  line.positionals("FILE", "Case files or globs; - is standard input", sources.files, true);
+  line.positionals("FILE", "Case files, tables or globs; - is standard input", sources.files, true);
   line.flag("--print", "Write each good line as it was understood; the rest goes to stderr", print);
   line.parse();
 
@@ -26,7 +26,9 @@ int lint_command(CommandLine& line) {
       if (print) fmt::print("{}\n", print_case(call));
     } catch (const ParseError& error) {
       ++bad;
-      fmt::print(remarks, "{}\n", describe(error, source.text, source.file, source.number));
+      fmt::print(remarks, "{}\n",
+                 source.complaint.empty() ? describe(error, source.text, source.file, source.number)
+                                          : std::string(source.complaint));
     }
   });
   fmt::print(remarks, "{}, {} bad\n", counted(lines, "line"), with_commas(bad));

@@ -200,6 +200,7 @@ std::string describe(const Errors& errors, const Tensor& actual, const Tensor& e
         spot(errors.absolute.index), errors.relative.error,
         errors.relative.index == errors.absolute.index ? "there too" : spot(errors.relative.index));
   }
+  if (!errors.broken_limit.empty()) return errors.broken_limit + "; " + text;
   if (!is_inexact(actual.dtype)) return text + "; integers and booleans must be equal";
   if (errors.bad_nonfinite > 0 || !std::isfinite(errors.largest_absolute)) {
     return text + "; no tolerance would pass";

@@ -49,6 +49,7 @@ struct Errors {
   std::array<int64_t, kDecades> histogram = {};
   // Bad elements by place: the last axis runs across, all others down.
   std::array<int64_t, size_t{kMapSide}* kMapSide> map = {};
+  std::string broken_limit;  // for a standard that judges the whole tensor: what it objects to
 };
 
 // The tensors have the same shape. `exact` may be null. is_bad may be called from several threads.

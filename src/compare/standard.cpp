@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "compare/screen.h"
+#include "compare/ttk_standards.h"
 #include "tensor/access.h"
 
 namespace opdiff {
@@ -49,6 +50,23 @@ std::optional<Disagreement> judge_integers(const Tensor& actual, const Tensor& e
   return unless_clean(scan(actual, expected, exact ? &*exact : nullptr, [](const Element& e) {
     return e.exact == e.expected || e.actual != e.exact;
   }));
+}
+
+// For cross_check, the float64 result is the golden and the reference is the third party.
+std::optional<Disagreement> judge_as_ttk(const Tensor& actual, const Tensor& expected,
+                                         const Standard& standard, const Appeal& appeal) {
+  const bool quant = standard.rule == Standard::quant;
+  if (same_bits(actual, expected)) return std::nullopt;
+  Standard::Rule rule =
+      route(actual.dtype, quant ? std::nullopt : std::optional(standard.rule),
+            quant && size_of(actual.dtype) == 1 && info(actual.dtype).category == Category::integer
+                ? std::optional(standard.rule)
+                : std::nullopt);
+  if (!why_not_applicable(rule, actual.dtype).empty()) rule = Standard::mix_tolerance;
+  const auto exact = rule == Standard::cross_check ? ask(appeal.exact, actual.shape) : std::nullopt;
+  Grade found = grade(rule, {}, actual, exact ? *exact : expected, &expected);
+  if (found.passed) return std::nullopt;
+  return Disagreement{std::move(found.errors)};
 }
 
 class DefaultStandard {
@@ -140,6 +158,7 @@ double relative_tolerance(DType dtype) {
 
 std::optional<Disagreement> judge(const Tensor& actual, const Tensor& expected,
                                   const Standard& standard, const Appeal& appeal) {
+  if (standard.rule > Standard::bitwise) return judge_as_ttk(actual, expected, standard, appeal);
   if (!is_inexact(actual.dtype)) {
     return judge_integers(actual, expected,
                           standard.rule == Standard::adaptive ? appeal : Appeal{});

@@ -11,12 +11,31 @@
 namespace opdiff {
 
 struct Standard {
-  enum Rule : uint8_t { adaptive, tolerance, bitwise };
+  // Those after `bitwise` are TTK's: see ttk_standards.h.
+  enum Rule : uint8_t {
+    adaptive,
+    tolerance,
+    bitwise,
+    mix_tolerance,
+    stat_rel_err,
+    isclose,
+    cosine,
+    binary_equal,
+    requant,
+    quant,
+    cross_check
+  };
 
   Rule rule = adaptive;
   double atol = 0;  // for `tolerance`
   double rtol = 0;
 };
+
+// By Standard::Rule.
+inline constexpr std::array<std::string_view, 11> kRuleNames = {
+    "default", "tolerance",    "bitwise", "mix_tolerance", "stat_rel_err", "isclose",
+    "cosine",  "binary_equal", "requant", "quant",         "cross_check"};
+constexpr const auto& names_of(Standard::Rule) { return kRuleNames; }
 
 // R of the default standard: the relative error that a dtype's kernels may have.
 double relative_tolerance(DType dtype);

@@ -10,20 +10,22 @@
 namespace opdiff {
 
 Tensor Input::make() const {
-  if (spec.strides.empty()) {
+  if (spec.strides.empty() && spec.offset == 0) {
     return values ? convert(*values, spec.dtype)
                   : random_tensor(spec.dtype, spec.shape, recipe, key);
   }
-  Tensor view = random_tensor(spec.dtype, {storage_size(spec)}, recipe, key);
+  Tensor view = random_tensor(spec.dtype, {spec.offset + storage_size(spec)}, recipe, key);
   view.shape = spec.shape;
-  view.strides = spec.strides;
+  view.strides = spec.strides.empty() ? contiguous_strides(spec.shape) : spec.strides;
+  view.offset = spec.offset;
+  view.data += spec.offset * size_of(spec.dtype);
   if (values) copy_into(*values, view);
   return view;
 }
 
 bool Input::matches(const Tensor& tensor) const {
   if (tensor.shape != spec.shape || tensor.dtype != spec.dtype) return false;
-  const std::optional<Tensor> whole = spec.strides.empty() ? values : make();
+  const std::optional<Tensor> whole = spec.strides.empty() && spec.offset == 0 ? values : make();
   std::atomic<bool> same = true;
   for_each_chunk(tensor.size(), [&](int64_t, int64_t begin, int64_t end) {
     BlockAccess actual(tensor);

@@ -41,7 +41,8 @@ void CaseList::add(const SourceLine& line) {
     entry.bytes = static_cast<float>(std::min(predict_bytes(call), 1e30));
     api = std::move(call.api);
   } catch (const ParseError& error) {
-    complaint = describe(error, line.text, line.file, line.number);
+    complaint = line.complaint.empty() ? describe(error, line.text, line.file, line.number)
+                                       : std::string(line.complaint);
     entry.identity = hash_bytes(text);
     api = shorten(Scanner(text).word(), 200);
     if (text.size() > kLongestLine) text = shorten(text, kKeptOfOverlong);

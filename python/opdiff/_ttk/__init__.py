@@ -1,0 +1,1 @@
+"""What has to be Python of a table's row: binding it, calling PyTorch, and TestSpec plugins."""

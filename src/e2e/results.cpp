@@ -1,0 +1,146 @@
+#include "e2e/results.h"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "report/escape.h"
+
+namespace opdiff {
+namespace {
+
+std::string csv_line(const Words& cells) {
+  Words fields;
+  // TTK's mark for a missing time is no formula that could do anything.
+  for (const std::string& cell : cells) fields.push_back(cell == "----" ? cell : csv_field(cell));
+  return fmt::format("{}\n", fmt::join(fields, ","));
+}
+
+void write_csv(const std::filesystem::path& path, bool append, const Words& header,
+               const std::string& rows) {
+  std::string text = csv_line(header);
+  if (append && std::filesystem::exists(path)) {
+    std::string old = read_file(path);
+    if (old.starts_with(text)) text = old.ends_with('\n') ? std::move(old) : old + '\n';
+  }
+  if (path.has_parent_path()) make_folder(path.parent_path());
+  write_file(path, text + rows);
+}
+
+CaseResult refusal(const std::string& reason, const std::string& message,
+                   const E2eOptions& options) {
+  CaseResult result{.status = options.validate ? "INVALID" : "FAIL", .message = message};
+  for (const std::string& leg : options.legs) result.cells[leg + "_precision"] = reason;
+  result.cells["fail_reason"] = reason;
+  result.cells["precision_status"] = result.status;
+  return result;
+}
+
+}  // namespace
+
+CaseResult result_of(const TableEntry& entry, const E2eOptions& options) {
+  return refusal(entry.reason, entry.complaint, options);
+}
+
+CaseResult result_of(const Outcome& outcome, const E2eOptions& options) {
+  const Json details = parse_json(outcome.details);
+  CaseResult result{.status = "FAIL", .message = outcome.message};
+  if (details.contains("reason")) {
+    result = refusal(details["reason"], outcome.message, options);
+  } else if (options.validate) {
+    result.status = "VALID";
+    if (outcome.verdict != Verdict::unchecked)
+      result = refusal("PARAM_PLAN_FAILURE", outcome.message, options);
+  } else if (details.contains("cells")) {
+    details["cells"].get_to(result.cells);
+    if (outcome.verdict == Verdict::pass) result.status = "PASS";
+    if (outcome.verdict == Verdict::unchecked) result.status = "SKIP";
+    result.status = result.cells.emplace("precision_status", result.status).first->second;
+  } else {
+    // The worker died, or never had room for the case.
+    for (const std::string& column : result_columns()) {
+      result.cells[column] = outcome.verdict == Verdict::crash ? "PROFILE_CRASH" : "FAILURE";
+    }
+    result.cells["precision_status"] = first_line(outcome.message);
+  }
+  result.warnings = details.value("warnings", "");
+  result.unsupported = outcome.verdict == Verdict::unsupported;
+  result.same_computation = details.contains("same_computation");
+  for (const char* part : {"call", "log", "python_stack", "native_stack"}) {
+    if (const std::string text = details.value(part, ""); !text.empty()) result.log += text + '\n';
+  }
+  return result;
+}
+
+std::vector<Row> settle_batches(Store& store) {
+  std::map<std::string, std::set<std::string>> hashes;
+  std::vector<std::pair<Row, Words>> members;
+  store.for_each_row([&](const Row& row) {
+    const Json details = parse_json(row.outcome.details);
+    if (!details.contains("batch")) return;
+    Words& groups = members.emplace_back(row, Words()).second;
+    for (const Json& slice : details["batch"]) {
+      groups.push_back(row.api + ' ' + slice[0].get<std::string>());
+      hashes[groups.back()].insert(slice[1].get<std::string>());
+    }
+  });
+  std::map<uint64_t, int64_t> places;
+  for (const StoredVerdict& stored : store.verdicts()) places[stored.id] = stored.place;
+  std::vector<Row> changed;
+  for (auto& [row, groups] : members) {
+    const auto split = std::find_if(groups.begin(), groups.end(),
+                                    [&](const auto& group) { return hashes[group].size() > 1; });
+    if (split == groups.end()) continue;
+    Outcome& outcome = row.outcome;
+    Json details = parse_json(outcome.details);
+    details["cells"]["deterministic_status"] = "FAIL";
+    details.erase("same_computation");
+    if (!is_finding(outcome)) {
+      outcome = {Verdict::mismatch,
+                 Kind::value,
+                 Stage::forward,
+                 Side::subject,
+                 "slices with the same inputs give different bits: " + *split,
+                 outcome.outputs_compared,
+                 outcome.gradients_compared};
+    }
+    outcome.details = to_text(details);
+    store.add(row, places.at(row.id));
+    changed.push_back(std::move(row));
+  }
+  store.commit();
+  return changed;
+}
+
+void write_results(const std::filesystem::path& path, bool append, const Words& table_columns,
+                   const NamedResults& results) {
+  Words header = result_columns();
+  for (const std::string& column : table_columns) {
+    if (!has(header, column)) header.push_back(column);
+  }
+  std::string rows;
+  for (const auto& [entry, result] : results) {
+    Words cells = {entry->name, entry->texts["api_name"].text};
+    for (size_t i = cells.size(); i < header.size(); ++i) {
+      const auto found = result->cells.find(header[i]);
+      cells.push_back(i >= result_columns().size()   ? entry->texts[header[i]].text
+                      : found == result->cells.end() ? ""
+                                                     : found->second);
+    }
+    rows += csv_line(cells);
+  }
+  write_csv(path, append, header, rows);
+}
+
+void write_validation(const std::filesystem::path& path, bool append, const NamedResults& results) {
+  std::string rows;
+  for (const auto& [entry, result] : results) {
+    rows += csv_line({entry->name, entry->texts["api_name"].text, result->status,
+                      result->status == "VALID" ? "" : result->cells.at("fail_reason")});
+  }
+  write_csv(path, append, {"testcase_name", "api_name", "status", "fail_reason"}, rows);
+}
+
+}  // namespace opdiff

@@ -1,0 +1,147 @@
+// The columns and the dtypes' names.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "case/parser.h"
+#include "table/row.h"
+
+namespace opdiff {
+namespace {
+
+enum class Holds : uint8_t { text, value, signed_value, truth, whole };
+
+constexpr std::array<std::pair<std::string_view, Holds>, 25> kColumns = {{
+    {"testcase_name", Holds::text},
+    {"api_name", Holds::text},
+    {"tensor_view_shapes", Holds::value},
+    {"tensor_dtypes", Holds::value},
+    {"tensor_formats", Holds::value},
+    {"tensor_storage_shapes", Holds::value},
+    {"tensor_view_strides", Holds::value},
+    {"tensor_view_offsets", Holds::value},
+    {"output_tensor_indexes", Holds::value},
+    {"inplace_input_indexes", Holds::value},
+    {"attributes", Holds::signed_value},
+    {"golden_api", Holds::text},
+    {"input_data_ranges", Holds::signed_value},
+    {"precision_tolerances", Holds::value},
+    {"absolute_precision", Holds::value},
+    {"is_enabled", Holds::truth},
+    {"priority", Holds::whole},
+    {"soc_series", Holds::text},
+    {"device_ids", Holds::text},
+    {"remark", Holds::text},
+    {"network_name", Holds::text},
+    {"batch_axis", Holds::value},
+    {"batch_slice_info", Holds::value},
+    {"batch_seed", Holds::value},
+    {"manual_xpu_binaries", Holds::text},
+}};
+
+constexpr std::array<std::pair<std::string_view, DType>, 31> kAliases = {{
+    {"f16", DType::float16},
+    {"fp16", DType::float16},
+    {"half", DType::float16},
+    {"f32", DType::float32},
+    {"fp32", DType::float32},
+    {"float", DType::float32},
+    {"f64", DType::float64},
+    {"fp64", DType::float64},
+    {"double", DType::float64},
+    {"bf16", DType::bfloat16},
+    {"bfp16", DType::bfloat16},
+    {"s8", DType::int8},
+    {"s16", DType::int16},
+    {"s32", DType::int32},
+    {"s64", DType::int64},
+    {"u8", DType::uint8},
+    {"u16", DType::uint16},
+    {"u32", DType::uint32},
+    {"u64", DType::uint64},
+    {"c32", DType::complex32},
+    {"c64", DType::complex64},
+    {"c128", DType::complex128},
+    {"f8_e4m3fn", DType::float8_e4m3fn},
+    {"fp8_e4m3fn", DType::float8_e4m3fn},
+    {"f8_e5m2", DType::float8_e5m2},
+    {"fp8_e5m2", DType::float8_e5m2},
+    {"f8_e8m0", DType::float8_e8m0fnu},
+    {"fp8_e8m0", DType::float8_e8m0fnu},
+    {"float8_e8m0", DType::float8_e8m0fnu},
+    {"long", DType::int64},
+    {"bool_", DType::boolean},
+}};
+
+std::optional<Holds> content_of(std::string_view column) {
+  if (column.size() == 11 && column.starts_with("attributes") && column[10] >= '1' &&
+      column[10] <= '9') {
+    column.remove_suffix(1);
+  }
+  for (const auto& [name, holds] : kColumns) {
+    if (name == column) return holds;
+  }
+  return std::nullopt;
+}
+
+// "0,001" or "1,00E-08".
+bool has_decimal_comma(std::string_view text) {
+  const size_t comma = text.find(',');
+  return comma != std::string_view::npos && comma > 0 && comma + 1 < text.size() &&
+         text.find_first_not_of("0123456789") == comma &&
+         text.find_first_not_of("0123456789eE+-", comma + 1) == std::string_view::npos;
+}
+
+}  // namespace
+
+bool is_known_column(std::string_view column) { return content_of(column).has_value(); }
+
+Literal read_cell(const std::string& column, const std::string& text, bool decimal_comma) {
+  const Holds holds = content_of(column).value_or(Holds::text);
+  const auto refuse = [&](const std::string& cause) {
+    return RowError(kAmbiguous, column, fmt::format("{}: {}", cause, shorten(text, 120)));
+  };
+  if (holds == Holds::text) return text;
+  if (holds == Holds::truth) {
+    const std::string word = lower_case(text);
+    for (const char* yes : {"true", "1", "1.0", "yes", "y"}) {
+      if (word == yes) return true;
+    }
+    for (const char* no : {"false", "0", "0.0", "no", "n"}) {
+      if (word == no) return false;
+    }
+    throw refuse("expected True or False");
+  }
+  std::string source = text;
+  if ((column == "absolute_precision" || holds == Holds::whole) && has_decimal_comma(text)) {
+    if (!decimal_comma) throw refuse("write a decimal point, or brackets around several values");
+    source[source.find(',')] = '.';
+  }
+  try {
+    Literal value = parse_literal(source, holds == Holds::signed_value);
+    if (holds != Holds::whole) return value;
+    const double number = value.as_double();
+    if (!value.is_number() || !(std::fabs(number) < 1e15) || number != std::floor(number)) {
+      throw refuse("expected a whole number");
+    }
+    return static_cast<int64_t>(number);
+  } catch (const ParseError& error) {
+    throw refuse(fmt::format("{} at character {}", error.what(),
+                             count_characters(source.substr(0, error.offset)) + 1));
+  }
+}
+
+std::string_view ttk_name(DType dtype) {
+  return dtype == DType::float8_e8m0fnu ? "float8_e8m0" : info(dtype).name;
+}
+
+std::optional<DType> ttk_dtype(std::string_view name) {
+  if (name.starts_with("torch.")) name.remove_prefix(6);
+  for (const auto& [alias, dtype] : kAliases) {
+    if (alias == name) return dtype;
+  }
+  return dtype_named(name);
+}
+
+}  // namespace opdiff

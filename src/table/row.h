@@ -1,0 +1,81 @@
+// What a row's cells mean. docs/tables.md describes the columns.
+//
+// A row travels as a case line: its slots as arguments, then "@" and its cells as a dict. The
+// cells are the truth, and the worker interprets them with the same code as the reader.
+#pragma once
+
+#include <optional>
+#include <stdexcept>
+
+#include "case/case.h"
+#include "case/literal.h"
+
+namespace opdiff {
+
+// TTK's word for what cannot run on this machine.
+inline constexpr std::string_view kUnsupported = "UNSUPPORTED";
+inline constexpr std::string_view kAmbiguous = "CASE_FIELD_AMBIGUOUS";
+
+class RowError : public std::runtime_error {
+ public:
+  RowError(std::string_view why, std::string_view column, const std::string& cause)
+      : std::runtime_error("column " + std::string(column) + ": " + cause), reason(why) {}
+
+  std::string_view reason;  // one of TTK's
+};
+
+struct RowTensor {
+  TensorSpec view;
+  Shape storage;
+  std::vector<Literal> range;  // low, high, then the values that must appear
+  std::string format;
+  size_t slot = 0;
+};
+
+struct RowSlot {
+  enum Kind : uint8_t { absent, single, list } kind = absent;
+  std::vector<size_t> tensors;
+};
+
+struct BatchSlice {
+  size_t slot;
+  int64_t axis, start, length, step, seed;
+};
+
+struct OutputLimits {
+  std::optional<double> rtol, ptol, atol;
+};
+
+struct TableRow {
+  Literal cells;
+  std::string name;
+  std::string api;  // without ".backward"
+  bool backward = false;
+  std::vector<RowSlot> slots;
+  std::vector<RowTensor> tensors;
+  std::vector<int64_t> output_slots;
+  bool updates_self = false;  // an in-place method: slot 0 is an output and stays an input
+  std::vector<int64_t> inplace_arguments;
+  Literal attributes{Literal::dict};
+  std::vector<OutputLimits> limits;  // by flat output
+  std::vector<BatchSlice> batch;
+  Literal batch_id;
+
+  bool is_pure_output(size_t slot) const;
+};
+
+// The cells as values where their column holds values, else as text. Throws RowError.
+Literal read_cell(const std::string& column, const std::string& text, bool decimal_comma);
+bool is_known_column(std::string_view column);
+
+// Throws RowError.
+TableRow interpret_row(const Literal& cells);
+// The case that stands for the cells. One that is only unsupported has no arguments, and the
+// worker says why. Throws RowError.
+Case row_as_case(const Literal& cells);
+
+// TTK's name for it, and the dtype for any of TTK's names.
+std::string_view ttk_name(DType dtype);
+std::optional<DType> ttk_dtype(std::string_view name);
+
+}  // namespace opdiff
