@@ -8,6 +8,7 @@
 #include "call.h"
 #include "dlpack.h"
 #include "python_catalogue.h"
+#include "python_rows.h"
 #include "run/crash_stack.h"
 #include "run/worker.h"
 #include "tensor/access.h"
@@ -43,6 +44,8 @@ void work(WorkerEnds ends, std::string_view greeting, const Settings& settings,
   on_start();
   PythonCatalogue bound(catalogue);
   bound.environment = greeting;
+  const auto rows = python_rows(catalogue);
+  bound.rows = rows.get();
   const nb::object frameworks = catalogue.attr("frameworks");
   const auto after_large_case = [&] { frameworks.attr("release_memory")(); };
   serve_orders(std::move(ends), settings, bound,

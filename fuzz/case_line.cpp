@@ -1,21 +1,12 @@
 // Any bytes either parse or raise a ParseError, and what parses prints to a line that parses the
 // same.
-#include <fmt/format.h>
-
-#include <cstdlib>
-
 #include "base/text.h"
 #include "case/parser.h"
 #include "case/printer.h"
+#include "require.h"
 
 namespace opdiff {
 namespace {
-
-void require(bool holds, std::string_view promise) {
-  if (holds) return;
-  fmt::print(stderr, "broken: {}\n", promise);
-  std::abort();
-}
 
 void try_line(std::string_view line) {
   Case call;

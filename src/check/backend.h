@@ -157,13 +157,16 @@ class Operation {
   Backend& reference() { return backend("reference"); }
 };
 
+class RowBinder;
+
 class Catalogue {
  public:
   virtual ~Catalogue() = default;
   // The operation stays valid until the next call. Throws Refusal.
   virtual Operation& bind(const Case& call) = 0;
 
-  std::string environment;  // JSON: the frameworks' versions and flags
+  std::string environment;    // JSON: the frameworks' versions and flags
+  RowBinder* rows = nullptr;  // for tables' rows
 };
 
 }  // namespace opdiff

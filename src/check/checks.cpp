@@ -9,6 +9,8 @@
 #include "check/edge.h"
 #include "check/footprint.h"
 #include "check/trial.h"
+#include "e2e/check.h"
+#include "e2e/row_case.h"
 #include "store/row.h"
 
 namespace opdiff {
@@ -27,6 +29,7 @@ constexpr std::array kChecks = {
     Check{"gradient", "backward against finite differences", check_gradient, false},
     Check{"record", "keeps the results for another machine", check_record, false, false, true},
     Check{"replay", "against another machine's results", check_replay, false, false, true},
+    Check{"e2e", "a table's row against its golden, as TTK judges it", check_e2e, false},
 };
 
 Standard standard_for(const Settings& settings, const Case& call, const Traits& traits) {
@@ -56,7 +59,7 @@ const Check* find_check(std::string_view name) {
 Checked run_check(const Request& request, const Settings& settings, Catalogue& catalogue,
                   Host& host) {
   host.enter(Stage::inputs, std::nullopt);
-  const Case call = parse_case(request.text);
+  Case call = parse_case(request.text);
   const std::string printed = print_case(call);
   Checked checked{{}, call.api};
   std::unique_ptr<Witness> dump;
@@ -66,6 +69,11 @@ Checked run_check(const Request& request, const Settings& settings, Catalogue& c
                       request.check.name, settings, catalogue.environment);
   }
   try {
+    if (!call.row.empty() && request.check.run == check_e2e) {
+      return {run_e2e(call, settings, catalogue, host), call.api};
+    }
+    std::optional<RowCase> row;
+    if (!call.row.empty()) call = row.emplace(call, settings, catalogue, host).ordinary_call();
     Operation& operation = catalogue.bind(call);
     checked.operator_name = operation.traits().name;
     const Key key = hash_bytes(printed, settings.seed);
@@ -76,7 +84,7 @@ Checked run_check(const Request& request, const Settings& settings, Catalogue& c
                           operation,
                           call,
                           key,
-                          operation.inputs(call, key),
+                          row ? row->ordinary_inputs() : operation.inputs(call, key),
                           tensor_arguments(call),
                           bytes,
                           request.reference_first,
@@ -88,6 +96,7 @@ Checked run_check(const Request& request, const Settings& settings, Catalogue& c
     checked.outcome = settings.edge_values && request.check.takes_edge_values
                           ? with_edge_values(context, request.check.run)
                           : request.check.run(context);
+    if (row) row->annotate(checked.outcome);
   } catch (Concluded& concluded) {
     checked.outcome = std::move(concluded.outcome);
   } catch (const Refusal& refusal) {

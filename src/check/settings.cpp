@@ -1,12 +1,14 @@
 #include "check/settings.h"
 
 #include "base/json.h"
+#include "base/names.h"
 
 namespace opdiff {
 
-NLOHMANN_JSON_SERIALIZE_ENUM(Standard::Rule, {{Standard::adaptive, "default"},
-                                              {Standard::tolerance, "tolerance"},
-                                              {Standard::bitwise, "bitwise"}})
+static void to_json(Json& json, Standard::Rule rule) { json = name_of(rule); }
+static void from_json(const Json& json, Standard::Rule& rule) {
+  rule = from_name<Standard::Rule>(json.get<std::string>()).value_or(Standard::adaptive);
+}
 
 namespace {
 
@@ -37,6 +39,8 @@ void for_each_field(S& settings, Visit visit) {
   visit("place", settings.place);
   visit("bcecmd", settings.local.bcecmd);
   visit("bcecmd_conf", settings.local.bcecmd_conf);
+  visit("e2e", settings.e2e);
+  visit("fresh_workers", settings.local.fresh_workers);
   visit("dump_folder", settings.local.dump_folder);
   visit("dump_all", settings.local.dump_all);
 }

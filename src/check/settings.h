@@ -36,6 +36,7 @@ struct Settings {
   double perf_seconds = 0.2;        // for each side and stage
 
   std::vector<std::string> plugins;
+  std::string e2e;    // for tables' rows: an E2eOptions as text, or empty for the defaults
   std::string place;  // of recordings: an absolute folder, a URL or "bos:/path"
 
   // The rest changes no verdict, so it may differ when a run is resumed.
@@ -44,6 +45,7 @@ struct Settings {
     bool dump_all = false;    // else only the cases that fail
     std::string bcecmd;       // for a place on BOS: the program, and its --conf-path
     std::string bcecmd_conf;
+    bool fresh_workers = false;  // a worker runs one case
   } local;
 };
 

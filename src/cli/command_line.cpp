@@ -71,6 +71,14 @@ void CommandLine::option(const std::string& names, const std::string& placeholde
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
 }
 
+void CommandLine::option_or_flag(const std::string& names, const std::string& placeholder,
+                                 const std::string& help, const std::string& implied,
+                                 const Setter& set) {
+  option(names, placeholder, help,
+         [implied, set](const std::string& text) { set(text.empty() ? implied : text); });
+  app_->get_option(split(names, ',').back())->expected(0, 1)->default_str(implied);
+}
+
 void CommandLine::flag(const std::string& names, const std::string& help, bool& target) {
   const auto set = [&target](const std::string& text) { target = text == "true"; };
   declared_[split(names, ',').back()] = {one_of({"true", "false"}, set), true};

@@ -28,6 +28,9 @@ class CommandLine {
   // `names` is like "-j,--workers". The setter is called once for each time it is given.
   void option(const std::string& names, const std::string& placeholder, const std::string& help,
               const Setter& set);
+  // An option whose value may be left out, and is then `implied`.
+  void option_or_flag(const std::string& names, const std::string& placeholder,
+                      const std::string& help, const std::string& implied, const Setter& set);
   void flag(const std::string& names, const std::string& help, bool& target);
   void positional(const std::string& name, const std::string& help, std::string& target,
                   bool required = true);

@@ -9,6 +9,7 @@
 #include "check/checks.h"
 #include "check/thresholds.h"
 #include "cli/device_options.h"
+#include "compare/ttk_standards.h"
 
 namespace opdiff {
 namespace {
@@ -82,6 +83,7 @@ RunRequest parse_run_request(CommandLine& line, const OwnCheck& own) {
   Settings& settings = options.settings;
   std::vector<std::string> checks;
   bool bitwise = false;
+  Standard::Rule named = Standard::adaptive;
   double gibibytes = 0;
 
   line.positionals("FILE", "Case files or globs; - is standard input", request.sources.files);
@@ -106,6 +108,8 @@ RunRequest parse_run_request(CommandLine& line, const OwnCheck& own) {
   line.option("--rtol", "X", "See --atol; the one not given is 0",
               tolerance_into(settings.standard, settings.standard.rtol));
   line.flag("--bitwise", "Require identical bits", bitwise);
+  line.option("--standard", "NAME", "One of TTK's standards, such as mix_tolerance or isclose",
+              [&](const std::string& name) { named = rule_named(name); });
   declare_measuring(line, settings);
   line.option("--dump", "WHICH", "Write the tensors of failing or of all cases to DIR/dumps",
               one_of({"failing", "all"}, into(options.dump)));
@@ -127,6 +131,12 @@ RunRequest parse_run_request(CommandLine& line, const OwnCheck& own) {
     throw UserError("--bitwise cannot be combined with --atol or --rtol");
   }
   if (bitwise) settings.standard.rule = Standard::bitwise;
+  if (named != Standard::adaptive) {
+    if (settings.standard.rule != Standard::adaptive) {
+      throw UserError("--standard cannot be combined with --bitwise, --atol or --rtol");
+    }
+    settings.standard.rule = named;
+  }
   if (!checks.empty()) options.checks = checks;
   options.memory_bytes = gibibytes * kGibibyte;
   if (!own.name.empty()) options.checks = {own.name};

@@ -9,6 +9,7 @@
 #include "reduce/rerunner.h"
 #include "reduce/shrink.h"
 #include "report/cause.h"
+#include "report/details.h"
 
 namespace opdiff {
 namespace {
@@ -71,8 +72,9 @@ Settings stored_settings(const Store& store) {
 
 std::string rerun_obstacle(const Row& row) {
   try {
-    parse_case(row.text);
-    return "";
+    if (parse_case(row.text).row.empty()) return "";
+    const std::string call = text_detail(row.outcome.details, "call");
+    return "the case is a table's row" + (call.empty() ? "" : "; run its plain call: " + call);
   } catch (const ParseError&) {
     return "the case is not a case line";
   }

@@ -9,7 +9,8 @@ namespace opdiff {
 namespace {
 
 // These change no verdict.
-constexpr std::array kLocalSettings = {"bcecmd", "bcecmd_conf", "dump_folder", "dump_all"};
+constexpr std::array kLocalSettings = {"bcecmd", "bcecmd_conf", "dump_folder", "dump_all",
+                                       "fresh_workers"};
 
 // Any other setting's flag is its name, with dashes.
 struct Spelling {

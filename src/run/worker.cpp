@@ -124,7 +124,7 @@ class Worker : public Host {
     }
     if (granted_ > kFreeMemory) hooks_.after_large_case();
     heap_.finish(used_);
-    return trusted;
+    return trusted && !settings_.local.fresh_workers;
   }
 
   void send_report() {
