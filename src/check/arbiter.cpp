@@ -24,6 +24,16 @@ Tensor shaken(const Tensor& tensor, double size, Key key, bool moves_all = false
   });
 }
 
+Tensor without_subnormals(const Tensor& tensor, DType stored, bool to_zero) {
+  if (!is_inexact(stored)) return tensor;
+  const double least = info(stored).smallest_normal;
+  return transform(tensor, tensor.dtype, [&](int64_t, std::span<double> numbers) {
+    for (double& x : numbers) {
+      if (x != 0 && std::fabs(x) < least) x = std::copysign(to_zero ? 0 : least, x);
+    }
+  });
+}
+
 }  // namespace
 
 Trial Arbiter::start(Shake shake) const {
@@ -42,6 +52,10 @@ Trial Arbiter::start(Shake shake) const {
   for (size_t i = 0; i < launch.inputs.size(); ++i) {
     launch.inputs[i] =
         shaken(launch.inputs[i], shake.size, derive_key(key, "input", i), shake.moves_all);
+    if (shake.flushes) {
+      launch.inputs[i] =
+          without_subnormals(launch.inputs[i], context_.inputs[i].spec.dtype, shake.probe == 0);
+    }
   }
   return {context_, baseline_, Side::reference, std::move(launch)};
 }
@@ -70,16 +84,25 @@ std::optional<Tensor> Arbiter::exact(Slot slot) {
   return read(*exact_, slot, {});
 }
 
-std::vector<Tensor> Arbiter::nearby(Slot slot, double size) {
+std::vector<Tensor> Arbiter::results(Slot slot, std::initializer_list<Shake> shakes) {
   const std::optional<Tensor> centre = exact(slot);
-  std::vector<Tensor> results;
-  for (int probe = 0; centre && probe < kProbes; ++probe) {
-    const Shake shake{probe / 2, probe % 2 == 0 ? size : -size, /*moves_all=*/true};
+  if (!centre) return {};
+  std::vector<Tensor> found;
+  for (const Shake shake : shakes) {
     Trial trial = start(shake);
     const auto result = read(trial, slot, shake);
-    if (result && result->shape == centre->shape) results.push_back(*result);
+    if (result && result->shape == centre->shape) found.push_back(*result);
   }
-  return results;
+  return found;
+}
+
+std::vector<Tensor> Arbiter::nearby(Slot slot, double size) {
+  const auto moved = [](int probe, double by) { return Shake{probe, by, /*moves_all=*/true}; };
+  return results(slot, {moved(0, size), moved(0, -size), moved(1, size), moved(1, -size)});
+}
+
+std::vector<Tensor> Arbiter::flushed(Slot slot) {
+  return results(slot, {{.probe = 0, .flushes = true}, {.probe = 1, .flushes = true}});
 }
 
 std::optional<Tensor> Arbiter::sensitivity(Slot slot) {

@@ -22,6 +22,8 @@ class Arbiter {
   std::optional<Tensor> sensitivity(Slot slot);
   // Results with every input moved to either side by about `size`, relative above 1.
   std::vector<Tensor> nearby(Slot slot, double size);
+  // Results with the subnormal inputs at zero, and at the smallest normal number.
+  std::vector<Tensor> flushed(Slot slot);
 
  private:
   // With every input and output gradient x replaced by x(1 + size * u), for random u of rms 1.
@@ -29,9 +31,11 @@ class Arbiter {
     int probe = 0;
     double size = 0;
     bool moves_all = false;  // no u is near 0, and a small x moves as far as 1 does
+    bool flushes = false;    // subnormal x go down in probe 0, and up in any other
   };
 
   Trial start(Shake shake) const;
+  std::vector<Tensor> results(Slot slot, std::initializer_list<Shake> shakes);
   std::optional<Tensor> read(Trial& trial, Slot slot, Shake shake) const;
 
   const Context& context_;

@@ -27,13 +27,19 @@ bool commit(const Trespass& trespass, Case& call, std::vector<Input>& inputs) {
   return true;
 }
 
+Trial reference_run(const Context& context) {
+  return {context, context.operation.reference(), Side::reference, standard_launch(context)};
+}
+
 // An operator may give a meaning to any index: it may wrap, clip or ignore it.
-bool is_illegal(const Context& context, const Trespass& trespass) {
+bool is_illegal(const Context& plain, const Context& context, const Trespass& trespass) {
   // In a list, the range may depend on the axes before, as for unsqueeze.
   const bool lone = context.call.arguments[trespass.argument].value.as<int64_t>() != nullptr;
   if ((trespass.is_axis && lone) || context.operation.traits().self_reference) return true;
-  return !Trial(context, context.operation.reference(), Side::reference, standard_launch(context))
-              .ok();
+  if (reference_run(context).ok()) return false;
+  // A refusal says nothing about the index if the line as it stands is refused too.
+  const Trial unchanged = reference_run(plain);
+  return unchanged.ok() || unchanged.refusal().reason != Refusal::raised;
 }
 
 }  // namespace
@@ -49,7 +55,7 @@ Outcome check_bounds(const Context& context) {
     std::vector<Input> inputs = context.inputs;
     if (!commit(trespass, call, inputs)) continue;
     const Context changed = context.with_call(call, std::move(inputs));
-    if (!is_illegal(changed, trespass)) continue;
+    if (!is_illegal(context, changed, trespass)) continue;
     if (!Trial(changed, context.operation.subject(), Side::subject, standard_launch(changed))
              .ok()) {
       ++refusals;

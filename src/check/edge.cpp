@@ -38,27 +38,29 @@ bool broadcasts_to(const Shape& from, const Shape& to) {
                     [](int64_t own, int64_t other) { return own == other || own == 1; });
 }
 
-// By experiment: when some elements of the inputs change, the result changes nowhere else.
-bool is_element_wise(const Context& context, const std::vector<FreeInput>& free) {
-  const auto run = [&](Launch launch) {
-    return Trial(context, context.operation.subject(), Side::subject, std::move(launch));
-  };
-  const Trial before = run(standard_launch(context));
-  if (!before.ok() || before.outputs().empty()) return false;
-  const Shape& shape = before.outputs()[0].values.shape;
-  const int64_t size = element_count(shape);
-  const auto fits = [&](const Input& input) { return broadcasts_to(input.spec.shape, shape); };
-  if (size == 0 || !std::all_of(context.inputs.begin(), context.inputs.end(), fits)) return false;
+// Of inputs that broadcast to one shape of this rank.
+int64_t broadcast_size(const std::vector<Input>& inputs, size_t rank) {
+  Shape shape(rank, 1);
+  for (const Input& input : inputs) {
+    std::transform(input.spec.shape.rbegin(), input.spec.shape.rend(), shape.rbegin(),
+                   shape.rbegin(), [](int64_t a, int64_t b) { return std::max(a, b); });
+  }
+  return element_count(shape);
+}
 
-  const auto changes = [&](int64_t i) {
-    return i == 0 || (i < size - 1 && random_word(1, i) % 2 == 0);
-  };
+Trial subject_run(const Context& context, Launch launch) {
+  return {context, context.operation.subject(), Side::subject, std::move(launch)};
+}
+
+// Whether new values at some places of the full-sized inputs change the result nowhere else.
+template <class Changes>
+bool stays_in_place(const Context& context, const std::vector<FreeInput>& free, const Trial& before,
+                    Changes changes) {
+  const Shape& shape = before.outputs()[0].values.shape;
   Launch launch = standard_launch(context);
-  bool changed_any = false;
   for (const FreeInput& one : free) {
     Tensor& tensor = launch.inputs[one.index];
-    if (tensor.size() != size) continue;
-    changed_any = true;
+    if (tensor.size() != element_count(shape)) continue;
     const Input& input = context.inputs[one.index];
     const std::vector<double> other =
         to_numbers(random_tensor(tensor.dtype, tensor.shape, input.recipe, ~input.key));
@@ -69,9 +71,7 @@ bool is_element_wise(const Context& context, const std::vector<FreeInput>& free)
       }
     });
   }
-  // Where every operand is broadcast, as in an outer product, the shapes are all the evidence.
-  if (!changed_any) return free.size() > 1;
-  const Trial after = run(std::move(launch));
+  const Trial after = subject_run(context, std::move(launch));
   return after.ok() &&
          std::equal(before.outputs().begin(), before.outputs().end(), after.outputs().begin(),
                     after.outputs().end(), [&](const Output& a, const Output& b) {
@@ -80,6 +80,31 @@ bool is_element_wise(const Context& context, const std::vector<FreeInput>& free)
                              b.values.shape == shape &&
                              scan(a.values, b.values, nullptr, strayed).bad == 0;
                     });
+}
+
+// By experiment.
+bool is_element_wise(const Context& context, const std::vector<FreeInput>& free) {
+  const Trial before = subject_run(context, standard_launch(context));
+  if (!before.ok() || before.outputs().empty()) return false;
+  const Shape& shape = before.outputs()[0].values.shape;
+  const int64_t size = element_count(shape);
+  const auto fits = [&](const Input& input) { return broadcasts_to(input.spec.shape, shape); };
+  if (size == 0 || !std::all_of(context.inputs.begin(), context.inputs.end(), fits)) return false;
+
+  // Where every operand is broadcast, as in an outer product, the shapes are all the evidence.
+  const auto is_whole = [&](const FreeInput& one) {
+    return element_count(context.inputs[one.index].spec.shape) == size;
+  };
+  if (std::none_of(free.begin(), free.end(), is_whole)) {
+    return free.size() > 1 && size == broadcast_size(context.inputs, shape.size());
+  }
+  // In a small tensor, the scattered places alone may happen to be whole rows.
+  const auto first = [](int64_t i) { return i == 0; };
+  const auto scattered = [&](int64_t i) {
+    return i == 0 || (i < size - 1 && random_word(1, i) % 2 == 0);
+  };
+  return stays_in_place(context, free, before, scattered) &&
+         stays_in_place(context, free, before, first);
 }
 
 bool is_settled(const Outcome& outcome) {

@@ -16,12 +16,13 @@ namespace {
 constexpr double kSlack = 4;
 constexpr size_t kMostPreciseResults = 400;
 
-bool is_all_finite(const Tensor& tensor) {
+// Finite, and still so when multiplied by `room`.
+bool is_all_finite(const Tensor& tensor, double room = 1) {
   BlockAccess access(tensor);
   for (int64_t at = 0; is_inexact(tensor.dtype) && at < tensor.size(); at += kBlock) {
     const int64_t count = std::min(kBlock, tensor.size() - at);
     const double* numbers = access.numbers(at, count);
-    const auto finite = [](double x) { return std::isfinite(x); };
+    const auto finite = [&](double x) { return std::fabs(x) <= info(tensor.dtype).highest / room; };
     if (!std::all_of(numbers, numbers + count * parts_of(tensor.dtype), finite)) return false;
   }
   return true;
@@ -140,7 +141,10 @@ class Hearing {
     }
     dismiss([&](const Element& e) { return is_within(e, 0); });
     if (!disputed_.empty() && has_precise_results()) consult_precise_results();
-    if (!disputed_.empty() && dispute_.arbiter != nullptr) dismiss_kinks();
+    if (dispute_.arbiter != nullptr) {
+      dismiss_flushed_inputs();
+      dismiss_kinks();
+    }
     const auto finite = [](const Element& e) { return is_finite(e.actual) && is_finite(e.exact); };
     if (std::none_of(disputed_.begin(), disputed_.end(), finite) || !dispute_.appeal.sensitivity) {
       return;
@@ -161,13 +165,20 @@ class Hearing {
     if (std::isnan(e.expected.real()) && !is_finite(e.actual) && has_nonfinite_operand(e.index)) {
       return true;
     }
-    // Overflow in the last place.
+    // A wide result of narrow inputs may overflow where they do.
+    if (computed_in_ != dtype_ && std::isinf(e.actual.real()) &&
+        e.actual.real() == round_to(info(computed_in_).part, e.exact.real())) {
+      return true;
+    }
+    // Overflow in the last place, unless the result is an input and so needs no rounding.
     const auto capped = [&](Number z) {
       const double most = info(dtype_).highest;
       return Number(std::clamp(z.real(), -most, most), std::clamp(z.imag(), -most, most));
     };
     const bool one_finite = is_finite(e.actual) != is_finite(e.expected);
+    const auto is_result = [&](const Tensor& x) { return element(x, e.index) == e.exact; };
     if (one_finite && !has_nonfinite_operand(e.index) && is_finite(e.exact) &&
+        std::none_of(operands_.begin(), operands_.end(), is_result) &&
         is_near(capped(e.actual), capped(e.expected), r_, 0)) {
       return true;
     }
@@ -278,6 +289,24 @@ class Hearing {
     });
   }
 
+  // A kernel may take a subnormal input for zero, or for the smallest normal number.
+  void dismiss_flushed_inputs() {
+    const auto has_subnormal = [&](const Element& e) {
+      return std::any_of(operands_.begin(), operands_.end(), [&](const Tensor& operand) {
+        const double size = magnitude(element(operand, e.index));
+        return size > 0 && size < info(operand.dtype).smallest_normal;
+      });
+    };
+    if (std::none_of(disputed_.begin(), disputed_.end(), has_subnormal)) return;
+    for (const Tensor& flushed : dispute_.arbiter->flushed(dispute_.slot)) {
+      dismiss([&](const Element& e) {
+        const Number result = rounded(element(flushed, e.index));
+        return has_subnormal(e) &&
+               ((backward_ && !is_finite(result)) || is_near(e.actual, result, r_, r_ * scale(e)));
+      });
+    }
+  }
+
   // A gradient that jumps when the inputs move by a few roundings is at a kink, a tie or a pole.
   // An output is excused only at a pole, or else floor could be wrong at every integer.
   void dismiss_kinks() {
@@ -294,7 +323,14 @@ class Hearing {
     for (const Tensor& nearby : dispute_.arbiter->nearby(dispute_.slot, size)) {
       dismiss([&](const Element& e) {
         const double relative = backward_ ? 0.02 + 10 * size : 0.5;
-        return may_jump(e) && !is_near(element(nearby, e.index), e.exact, relative, 10 * size);
+        const Number moved = element(nearby, e.index);
+        // A smaller jump, as from one quotient to the next, excuses only an error of its own size.
+        const double share = half_gap(e.actual, e.exact) / half_gap(moved, e.exact);
+        const bool jumped = !is_near(moved, e.exact, 1000 * size, 1000 * size);
+        const bool explains =
+            is_near(e.actual, moved, r_, r_) || (jumped && share > 0.25 && share < 4);
+        return (backward_ && explains) ||
+               (may_jump(e) && !is_near(moved, e.exact, relative, 10 * size));
       });
     }
   }
@@ -333,9 +369,13 @@ bool EdgeReferee::judges_gradients(const Trial& subject, const Trial& baseline) 
   if (element_wise_ && std::all_of(context_.inputs.begin(), context_.inputs.end(), is_whole)) {
     return true;
   }
-  // Otherwise one element's convention spreads to its neighbours' gradients.
-  return std::all_of(context_.inputs.begin(), context_.inputs.end(),
-                     [](const Input& in) { return !in.values || is_all_finite(*in.values); }) &&
+  // Otherwise one element's convention spreads to its neighbours' gradients. That of a broadcast
+  // operand is a sum, which may overflow in one order and not in another.
+  const double terms = element_wise_ ? double(subject.outputs()[0].values.size()) : 1;
+  const auto is_moderate = [&](const Input& input) {
+    return !input.values || is_all_finite(*input.values, terms);
+  };
+  return std::all_of(context_.inputs.begin(), context_.inputs.end(), is_moderate) &&
          std::all_of(baseline.outputs().begin(), baseline.outputs().end(),
                      [](const Output& output) { return is_all_finite(output.values); });
 }

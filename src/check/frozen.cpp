@@ -6,6 +6,7 @@
 #include "check/checks.h"
 #include "check/comparison.h"
 #include "check/referee.h"
+#include "check/unspecified.h"
 
 namespace opdiff {
 namespace {
@@ -70,6 +71,7 @@ Outcome try_variant(const Context& plain, const Variant& variant) {
   for (const size_t input : variant.frozen) launch.needs_gradient[input] = false;
   Trial partial(context, subject, Side::subject, std::move(launch));
   if (!partial.ok()) return refused(partial);
+  leave_out_unspecified(partial, full);
   // Widening would change the draws.
   Comparison comparison(context, partial, full,
                         {context.standard, context.operation.traits().random ? nullptr : &subject});

@@ -4,6 +4,7 @@
 
 #include "check/checks.h"
 #include "check/comparison.h"
+#include "check/unspecified.h"
 #include "tensor/access.h"
 #include "tensor/guarded.h"
 
@@ -33,6 +34,7 @@ Outcome compare_layouts(const Context& context, Backend& backend, Side side, Lay
   }
   Trial trial(context, backend, side, std::move(views));
   if (!trial.ok()) return refused(trial);
+  leave_out_unspecified(trial, plain);
   Comparison comparison(context, trial, plain, {context.standard, &backend});
   if (!comparison.outputs_agree()) return comparison.outcome();
 

@@ -17,6 +17,8 @@ constexpr int64_t kWidestVector = 64;
 constexpr int64_t kPairsInTail = 121;
 // Large tensors get fewer fills, which costs them only some values' turn in the tail.
 constexpr int64_t kElementBudget = 50'000'000;
+// And so do long lists of tensors, where every fill has each value in some operand.
+constexpr int64_t kTensorBudget = 4096;
 constexpr size_t kMostInputsInTurn = 3;
 
 using Number = std::complex<double>;
@@ -190,6 +192,7 @@ void element_wise_fills(const std::vector<Input>& inputs, const std::vector<Free
     if (own < size) fills = std::max(fills, divide_up(std::ssize(lists[k].values), own));
   }
   fills = std::max(std::min(fills, kElementBudget / size), divide_up(count, body));
+  fills = std::min(fills, divide_up(kTensorBudget, std::ssize(inputs)));
 
   for (int64_t number = 0; number < fills; ++number) {
     EdgeFill fill{"edge values", inputs, !tame};

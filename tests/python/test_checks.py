@@ -41,6 +41,7 @@ FOUND = {
 }
 CONTROLS = {
     **dict.fromkeys(FOUND, CLEAN),
+    **dict.fromkeys(("frozen", "layout"), (*CLEAN, planted("scratch_output"))),
     "bounds": [line("paddle.index_select", "f32[5,7], i64[3], axis=1")],
     "gradient": [*CLEAN, planted("right_slope"), line("paddle.abs", "c64[9]")],
     "compiled": [*CLEAN[:3], line("paddle.Tensor.__getitem__", "f32[5,7], slice(1,4,2)")],
@@ -50,7 +51,7 @@ CONTROLS = {
 @pytest.mark.parametrize("check", FOUND)
 def test_a_check_finds_its_faults_and_passes_the_controls(tmp_path, check):
     lines = [text for text, *_ in FOUND[check]]
-    done = run(tmp_path, lines + CONTROLS[check], *FAULTS, "--check", check)
+    done = run(tmp_path, [*lines, *CONTROLS[check]], *FAULTS, "--check", check)
     for text, kind, stage, message in FOUND[check]:
         row = done[text]
         assert (row["verdict"], row["kind"], row["stage"]) == ("mismatch", kind, stage), row
@@ -66,6 +67,7 @@ def test_edge_values(tmp_path):
         planted("cancels_near_zero", "f32[64]"): "the worst is at x = ",
         planted("wrong_for_opposite_infinities", "f32[3], f32[3]"): "inf, y = ",
         planted("small_errors_beside_huge_values", "f32[257]"): "x = 3",
+        planted("overflows_on_the_way", "f64[67]"): "x = 1.797",
         planted("overflowing_reduction"): "with x scaled by",
     }
     overflowing = [planted("reference_overflows", f"{dtype}[99]") for dtype in ("f32", "f64")]
@@ -74,6 +76,16 @@ def test_edge_values(tmp_path):
     for name in ("add", "subtract", "multiply"):
         quiet += [line(f"paddle.{name}", f"{t}[67], {t}[67]") for t in ("f32", "f64", "i32")]
     quiet += [line("paddle.sum", X), line("paddle.matmul", "f32[5,7], f32[7,3]")]
+    quiet += [
+        planted("flushes_subnormals", "f32[67]"),
+        line("paddle.multiply", "f32[], f32[3,4]"),
+        line("paddle.remainder", "f32[67], f32[67]"),
+        # Their shapes would also fit an element-wise operator.
+        line("paddle.nn.functional.layer_norm", "f32[2,3], [3]"),
+        line("paddle.tensordot", "f64[3,3,3,3], f64[3,3,3,3], 1"),
+        line("paddle.sparse.mask_as", XY),
+        line("paddle.polar", "f32[67], f32[67]"),
+    ]
 
     done = run(tmp_path, [*found, *overflowing, *quiet], *FAULTS, "--values", "edge")
     for text, message in found.items():

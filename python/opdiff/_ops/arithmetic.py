@@ -168,9 +168,13 @@ def _ldexp(x: Tensor, y: Tensor) -> Tensor:
     return x.to(dtype) * torch.exp2(y.to(dtype))
 
 
-def _frexp(x: Tensor) -> tuple[Tensor, Tensor]:
-    mantissa, exponent = torch.frexp(x)
-    return mantissa, exponent.to(x.dtype)  # Paddle documents the dtype of x for both.
+def _frexp(x: Tensor, observed: Any) -> tuple[Tensor, Tensor]:
+    mantissa, whole = torch.frexp(x)
+    exponent = whole.to(x.dtype)  # Paddle documents the dtype of x for both.
+    if observed and getattr(observed[-1], "shape", None) == x.shape:
+        # C leaves the exponent of NaN and infinity unspecified.
+        exponent = exponent.where(x.isfinite(), observed[-1].detach().to(x.dtype))
+    return mantissa, exponent
 
 
 def _round(x: Tensor, decimals: int = 0) -> Tensor:
@@ -202,6 +206,9 @@ op("positive", torch.positive)
 
 def _sign(x: Tensor, observed: Any) -> Tensor:
     sign = torch.sgn(x)
+    if x.is_complex():
+        # An infinite number still has a direction, where PyTorch gives NaN.
+        sign = torch.where(x.isinf(), (1j * x.detach().angle()).exp(), sign)
     if torch.is_tensor(observed) and (observed.shape, observed.dtype) == (x.shape, x.dtype):
         # The sign of NaN is 0 or NaN by convention.
         sign = torch.where(x.isnan() & (observed.isnan() | (observed == 0)), observed, sign)

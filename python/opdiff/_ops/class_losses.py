@@ -90,7 +90,7 @@ def _class_losses(
         target = torch.zeros_like(log_p).scatter(axis, label, 1) if smoothing else None
     if target is None:
         loss = -log_p.gather(axis, label).where(counts, 0)
-        share = counts if weight is None else weight.reshape(-1)[label] * counts
+        share = counts if weight is None else weight.reshape(-1)[label].where(counts, 0)
     else:
         target = target * (1 - smoothing) + smoothing / max(classes, 1)
         loss = -(target * log_p).sum(axis, keepdim=True)

@@ -8,6 +8,7 @@ import torch
 
 from opdiff._domains import Magnitude, Range, plain, single
 from opdiff._dtypes import as_dtype, is_widened
+from opdiff._refusal import Reason, Refusal
 
 __all__ = ["as_dtype", "is_widened", "plain", "single"]
 
@@ -44,3 +45,13 @@ def floating(x: Tensor) -> Tensor:
 
 def elements(shape: Sequence[int] | int) -> float:
     return math.prod(abs(float(extent)) for extent in listed(shape))
+
+
+def only_finite(**arguments: Any) -> None:
+    """For arguments in which NaN and infinity have no agreed meaning, such as coordinates."""
+    for name, value in arguments.items():
+        if value is None:
+            continue
+        values = value if torch.is_tensor(value) else torch.tensor(value, dtype=torch.float64)
+        if not values.isfinite().all():
+            raise Refusal(Reason.NO_REFERENCE, f"there is no right result unless {name} is finite")

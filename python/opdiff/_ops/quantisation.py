@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional
 
 from opdiff._domains import Range, Slot
-from opdiff._ops.common import POSITIVE, Tensor, as_dtype
+from opdiff._ops.common import POSITIVE, Tensor, as_dtype, only_finite
 from opdiff._ops.fusion import FUSED, affine, demand, inference_only, no_reference, rounded, wide
 from opdiff._records import op
 
@@ -70,6 +70,10 @@ def _weight_quantize(
     else:
         largest = _block_maxima(x, group_size, 1)
     scale = largest / (2 ** (bits - 1) - 1)
+    only_finite(x=x)
+    if ((scale > 0) & (scale < torch.finfo(x.dtype).tiny)).any():
+        # The levels then depend on whether the scale is rounded before the division.
+        no_reference("subnormal scales")
     exact = (wide(x) / _per_row(scale, rows, group_size)).nan_to_num(0)
     seen = None
     if observed and observed[0] is not None and observed[0].shape == (columns * bits // 8, rows):

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 
 from opdiff._domains import Range, Size, Slot
 from opdiff._ops.box_common import grid, image_of_each, random_boxes, random_counts
-from opdiff._ops.common import Tensor, spread
+from opdiff._ops.common import Tensor, only_finite, spread
 from opdiff._records import op
 
 # In cells of the feature map. Larger regions cost more and show nothing new.
@@ -200,6 +200,7 @@ def _deform_conv2d(
     size, taps = size.tolist(), int(kernel.prod())
     if offset.shape != (len(x), deformable_groups * taps * 2, *size):
         raise ValueError("the offsets do not fit the result")
+    only_finite(offset=offset)
     # [taps, positions, (y, x)]
     regular = grid(weight.shape[2], weight.shape[3], kernel).flip(2).reshape(-1, 1, 2) * dilation
     regular = regular + grid(size[0], size[1], kernel).flip(2).reshape(-1, 2) * stride - padding

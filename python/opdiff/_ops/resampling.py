@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional
 
 from opdiff._domains import Range, Scalar, Size
-from opdiff._ops.common import Tensor, elements, listed
+from opdiff._ops.common import Tensor, elements, listed, only_finite
 from opdiff._ops.pooling import adaptive_average_pool
 from opdiff._ops.windows import (
     Slide,
@@ -120,6 +120,7 @@ def grid_sample(
     shape = [*x.shape[:2], *grid.shape[1:-1]]
     if not math.prod(shape) and len(x) == len(grid) and grid.shape[-1] == x.ndim - 2:
         return zeros_from(shape, x, grid)
+    only_finite(grid=grid)
     return functional.grid_sample(x, grid, mode, padding_mode, align_corners)
 
 

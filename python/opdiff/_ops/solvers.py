@@ -8,7 +8,7 @@ import torch
 from opdiff._arrays import Array
 from opdiff._domains import Range, Scalar, Size, Slot
 from opdiff._ops import matrices
-from opdiff._ops.common import Tensor
+from opdiff._ops.common import Tensor, only_finite
 from opdiff._ops.matrices import full_rank
 from opdiff._ops.norms import matrix_norm
 from opdiff._records import op
@@ -143,6 +143,7 @@ def _matrix_rank(x: Tensor, tol: Any, hermitian: bool, atol: Any, rtol: Any) -> 
         raise ValueError("tol excludes atol and rtol")
     if tol is not None:
         atol, rtol = tol, 0.0
+    only_finite(atol=atol, rtol=rtol)
     atol, rtol = (t if t is None else torch.as_tensor(t, dtype=torch.float64) for t in (atol, rtol))
     return torch.linalg.matrix_rank(x, atol=atol, rtol=rtol, hermitian=hermitian)
 

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from opdiff._arrays import Array
 from opdiff._domains import Size, Slot
-from opdiff._ops.common import Tensor, spread
+from opdiff._ops.common import Tensor, only_finite, spread
 from opdiff._ops.sparsity import on_coo, on_csr, with_zeros
 from opdiff._records import op
 
@@ -57,6 +57,8 @@ def _convolve(
     """An output site is stored if its window holds a stored site. Only those get the bias."""
     if groups != 1 or not data_format.endswith("C") or len(data_format) != x.ndim:
         raise ValueError("sparse convolution takes one group, with channels last")
+    # A dense convolution would multiply it by the sites that are not stored, too.
+    only_finite(weight=weight)
     rank = x.ndim - 2
     stride, dilation = spread(stride, rank), spread(dilation, rank)
     reach = [(size - 1) * step + 1 for size, step in zip(weight.shape, dilation, strict=False)]
@@ -69,7 +71,7 @@ def _convolve(
     kernel = weight.movedim((-1, -2), (0, 1))
     if not submanifold:
         sites = convolve(functional.pad(sites, amounts), torch.ones_like(kernel[:1, :1])) > 0.5
-    return (convolve(functional.pad(x, amounts), kernel, bias) * sites).movedim(1, -1)
+    return convolve(functional.pad(x, amounts), kernel, bias).where(sites != 0, 0).movedim(1, -1)
 
 
 for _rank, _example in (

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from opdiff._domains import Range, Scalar, Size, Slot, Whole
-from opdiff._ops.common import POSITIVE, Tensor, elements, listed
+from opdiff._ops.common import POSITIVE, Tensor, elements, listed, only_finite
 from opdiff._ops.selection import as_rows, pick, same, settle_ties
 from opdiff._records import Function, op
 
@@ -102,7 +102,8 @@ def _limits(values: Tensor, low: float, high: float) -> tuple[float, float]:
     if high < low:
         raise ValueError("max is below min")
     if low == high == 0 and values.numel():
-        return values.min().item(), values.max().item()
+        low, high = values.min().item(), values.max().item()
+        only_finite(range=[low, high])
     return low, high
 
 

@@ -7,7 +7,7 @@ import time
 import paddle
 import torch
 
-from opdiff import Index, op
+from opdiff import UNSPECIFIED, Index, op
 
 
 def planted(reference, **fields):
@@ -123,6 +123,21 @@ def overflowing_reduction(x):
 @planted(torch.square)
 def small_errors_beside_huge_values(x):
     return x * x * (1 + 1e-3 * (x == 3).astype(x.dtype))
+
+
+@planted(torch.clone)
+def overflows_on_the_way(x):
+    return 2 * x / 2
+
+
+@planted(lambda x: x.abs().log())
+def flushes_subnormals(x):
+    return (x * (x.abs() >= 2.0**-126).logical_or(x.isnan()).astype(x.dtype)).abs().log()
+
+
+@planted(lambda x: (torch.sin(x), UNSPECIFIED))
+def scratch_output(x):
+    return paddle.sin(x), paddle.full([3], time.perf_counter_ns(), "int64")
 
 
 op("planted.reference_overflows", lambda x: torch.sqrt(x * x), invoke=lambda x: x.abs())
