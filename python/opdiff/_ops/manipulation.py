@@ -174,11 +174,12 @@ op(
 )
 op(
     "Tensor.repeat",
-    lambda x, repeat_times: x.repeat(extents(repeat_times)),
-    signature=lambda x, repeat_times: ...,
-    repeat_times=Size(1, 3),
-    output_elements=lambda x, repeat_times: x.size * elements(repeat_times),
-    example="f32[3,5], 2, 1, 3",
+    lambda x, counts, repeats: x.repeat(extents(single(counts or repeats))),
+    signature=lambda x, *counts, repeats=None: ...,
+    counts=Size(1, 3),
+    repeats=Size(1, 3),
+    output_elements=lambda x, counts, repeats: x.size * elements(single(counts or repeats)),
+    example="f32[3,5], 2, 1, 3; f32[3,5], [2,3]",
 )
 op(
     "repeat_interleave",
