@@ -180,14 +180,15 @@ class Procedure {
     }
     if (options_.third_party_recorded) {
       provider_ = "recording";
-      return third_party_.emplace(attempt("third party", "GOLDEN_FAILURE", stage(), Side::reference,
-                                          [&] { return recorded_outputs(); }));
+      return third_party_.emplace(
+          StoredTensors{attempt("third party", "GOLDEN_FAILURE", stage(), Side::reference,
+                                [&] { return recorded_outputs(); })});
     }
     Parcel answer = attempt("third party", "GOLDEN_FAILURE", stage(), Side::reference,
                             [&] { return binder_.ask("third_party"); });
     provider_ = answer.facts["provider"].text;
     same_third_party_ = answer.facts["same_computation"].is_true();
-    return third_party_.emplace(std::move(answer.tensors));
+    return third_party_.emplace(StoredTensors{std::move(answer.tensors)});
   }
 
   void make_golden() {
@@ -205,7 +206,7 @@ class Procedure {
       } else {
         Parcel answer = attempt("golden", "GOLDEN_FAILURE", stage(), Side::reference,
                                 [&] { return binder_.ask("golden", {promotes()}); });
-        goldens_.emplace(std::move(answer.tensors));
+        goldens_.emplace(StoredTensors{std::move(answer.tensors)});
         same_computation_ = answer.facts["same_computation"].is_true();
         if (answer.facts["promoted"].is_true()) source += " (promoted)";
       }
