@@ -132,7 +132,7 @@ Chosen choose_standard(const RowCase& row, const Standard& flag, DType dtype, si
   const Literal entry = spec_entry(row.bound()["tolerance"], dtype);
   std::optional<Standard::Rule> wanted;
   if (!entry["standard"].is_none()) wanted = rule_named(entry["standard"].text);
-  if (wanted == Standard::adaptive || wanted == Standard::cosine) {
+  if (wanted && (*wanted == Standard::adaptive || *wanted == Standard::cosine)) {
     throw UserError("a TestSpec cannot choose " + entry["standard"].text);
   }
   std::optional<Standard::Rule> asked;
