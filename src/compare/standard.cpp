@@ -82,7 +82,7 @@ class DefaultStandard {
     if (surely_within(actual_, expected_, {r, r, tiny(actual_.dtype)})) return std::nullopt;
 
     rms_ = magnitudes(expected_).rms;
-    consult_float64();
+    consult_float64(r);
     Errors errors = find_errors(dtype);
     if (errors.bad > errors.bad_nonfinite && actual_.size() <= kFewElements) {
       if (const auto sensitivity = ask(appeal_.sensitivity, actual_.shape)) {
@@ -96,13 +96,15 @@ class DefaultStandard {
   }
 
  private:
-  void consult_float64() {
+  void consult_float64(double r) {
     exact_ = ask(appeal_.exact, actual_.shape);
     const Magnitudes sizes = magnitudes(exact_ ? *exact_ : expected_);
     scale_ = sizes.largest <= kAllNoise ? 1 : sizes.rms;
     if (!exact_) return;
     const auto never = [](const Element&) { return false; };
-    reference_error_ = scan(expected_, *exact_, nullptr, never).largest_absolute;
+    // A gap this wide is no rounding: the reference has jumped, or does something else in float64.
+    const double widest = std::max(0.05 * sizes.rms, 100 * r);
+    reference_error_ = std::min(scan(expected_, *exact_, nullptr, never).largest_absolute, widest);
   }
 
   Errors find_errors(DType dtype) const {
