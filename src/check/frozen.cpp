@@ -81,6 +81,7 @@ Outcome try_variant(const Context& plain, const Variant& variant) {
   for (const size_t output : variant.unused) gradients[output].reset();
   partial.backward(gradients);
   if (!partial.ok()) return comparison.counted(refused(partial));
+  if (auto changed = find_changed_input(context, partial)) return comparison.counted(*changed);
   if (context.referee == nullptr || context.referee->judges_gradients(partial, full)) {
     comparison.gradients_agree();
   }

@@ -140,6 +140,7 @@ Outcome check_direction(const Context& context, const Trial& centre, const Diffe
   }
 
   Outcome outcome{.verdict = Verdict::unchecked};
+  double found_gap = INFINITY;
   for (const double step : kSteps) {
     const auto estimate = differences.along(input, direction, step);
     if (!estimate) continue;
@@ -147,8 +148,11 @@ Outcome check_direction(const Context& context, const Trial& centre, const Diffe
     const double gap = std::fabs(estimate->slope - claimed.value);
     const bool sharp = estimate->doubt <= 100 * kTolerance * scale || estimate->doubt < 1e-7;
     if (!sharp) continue;
-    if (gap <= kTolerance * scale + estimate->doubt) return {};
+    // A step that could not have seen an earlier step's gap does not overrule it.
+    if (gap <= kTolerance * scale + estimate->doubt && !(estimate->doubt > found_gap / 4))
+      return {};
     if (outcome.verdict == Verdict::mismatch) continue;
+    found_gap = gap;
     const Kind kind = !gradient            ? Kind::structure
                       : std::isfinite(gap) ? Kind::value
                                            : Kind::nonfinite;
@@ -171,7 +175,16 @@ bool is_by_design(const Context& context, const Trial& centre) {
   reference.backward();
   if (!reference.ok()) return false;
   Comparison comparison(context, centre, reference, {{Standard::tolerance, 1e-9, 1e-6}});
-  return comparison.gradients_agree();
+  return comparison.outputs_agree() && comparison.gradients_agree();
+}
+
+bool reference_differentiates(const Context& context) {
+  if (context.operation.traits().random) return false;
+  Trial reference(context, context.operation.reference(), Side::reference, widened_launch(context));
+  reference.backward();
+  return reference.ok() &&
+         std::any_of(reference.gradients().begin(), reference.gradients().end(),
+                     [](const auto& found) { return found && magnitudes(*found).largest > 0; });
 }
 
 }  // namespace
@@ -186,7 +199,12 @@ Outcome check_gradient(const Context& context) {
     plain_run(context);
     return skipped(fmt::format("the call does not run in float64: {}", centre.refusal().what()));
   }
-  if (!centre.differentiated()) return skipped("the call has no gradient");
+  if (!centre.differentiated() && !reference_differentiates(context)) {
+    return skipped("the call has no gradient");
+  }
+  if (!centre.differentiated()) {
+    return mismatch(Kind::structure, Stage::backward, "the result is cut off from the graph");
+  }
   for (size_t i = 0; i < weights.size(); ++i) {
     const DType dtype = centre.outputs()[i].values.dtype;
     if (weights[i] && widened(dtype) != dtype) return skipped("the result is not float64");

@@ -30,13 +30,19 @@ FOUND = {
     "frozen": [
         (planted("wrong_when_frozen", XY), "value", "backward", "only x needing a gradient"),
         (planted("wrong_when_unused"), "value", "backward", "only output 0 used"),
+        (planted("overwrites_when_frozen"), "input_changed", "forward", "input x was changed"),
     ],
     "layout": [
         (planted("ignores_strides"), "value", "forward", "with transposed tensors"),
         (planted("writes_past_the_end"), "input_changed", "backward", "at byte 140"),
+        (planted("wrong_when_contiguous"), "value", "forward", "with transposed tensors"),
     ],
     "bounds": [(planted("wraps_indices", "f32[5,7], i64[3]"), "accepted", "forward", "index 5")],
-    "gradient": [(planted("wrong_slope"), "value", "backward", "finite differences give")],
+    "gradient": [
+        (planted("wrong_slope"), "value", "backward", "finite differences give"),
+        (planted("slightly_wrong_slope"), "value", "backward", "finite differences give"),
+        (planted("no_slope"), "structure", "backward", "cut off from the graph"),
+    ],
     "compiled": [(line("paddle.sinh", X), "value", "forward", "compiler: static")],
 }
 CONTROLS = {

@@ -94,6 +94,26 @@ def wrong_slope(x):
     return with_gradient(paddle.sin(x), x, paddle.cos(x) * 1.01)
 
 
+@planted(torch.tanh)
+def slightly_wrong_slope(x):
+    return with_gradient(paddle.tanh(x), x, (1 - paddle.tanh(x) ** 2) * 1.0001)
+
+
+@planted(torch.tanh)
+def no_slope(x):
+    return paddle.tanh(x).detach()
+
+
+@planted(torch.tanh)
+def overwrites_when_frozen(x):
+    return x.tanh_() if x.stop_gradient else x.tanh()
+
+
+@planted(torch.tanh)
+def wrong_when_contiguous(x):
+    return paddle.tanh(x) + 0.5 * (x.is_contiguous() and x.dtype == paddle.float32)
+
+
 @planted(None)
 def right_slope(x):
     return paddle.nn.functional.relu(paddle.sin(x))
