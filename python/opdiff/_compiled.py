@@ -7,6 +7,7 @@ call is written out. No text of the case goes into it: every other argument is a
 import importlib.util
 import keyword
 import os
+import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -29,6 +30,12 @@ _COMPILERS: dict[str, tuple[str, ...]] = {
 }
 # What a static program holds even if the call adds nothing to it.
 _PLUMBING = ("pd_op.data", "pd_op.feed", "pd_op.fetch", "builtin.shadow_output")
+_OUTSIDE_STATIC_GRAPHS = re.compile(
+    r"Value' object has no attribute|only support(ed in)? dygraph|In static graph mode"
+    r"|We only support '\w+\(\)' in dynamic graph mode|Unsupported paddle\.\w+\(\[Variable"
+    # A static graph's way of saying that there is no kernel for the dtype.
+    r"|kernel output args \(0\) defs"
+)
 
 
 def choose_compiler(framework: str, wanted: str) -> str:
@@ -176,13 +183,4 @@ def _cannot_trace(error: Exception) -> bool:
     """Whether the compiler says that it does not take such a call, and has not merely failed."""
     if type(error).__module__ == "torch._dynamo.exc":
         return isinstance(error, torch._dynamo.exc.Unsupported | torch._dynamo.exc.UserError)
-    text = str(error)
-    return any(
-        sign in text
-        for sign in (
-            "Value' object has no attribute",
-            "only support dygraph",
-            "only supported in dygraph",
-            "In static graph mode",
-        )
-    )
+    return bool(_OUTSIDE_STATIC_GRAPHS.search(str(error)))

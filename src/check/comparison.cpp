@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "check/phrases.h"
 #include "check/referee.h"
 #include "compare/screen.h"
 #include "devices/resident.h"
@@ -102,7 +103,7 @@ bool Comparison::outputs_agree() {
     if (i == own) {
       if (const Output* violation = find_violation(baseline_)) {
         outcome_ = {Verdict::unchecked, std::nullopt, Stage::forward, Side::reference,
-                    "the reference's result is not valid: " + violation->label};
+                    std::string(kReferenceInvalid) + violation->label};
         return false;
       }
       if (const Output* violation = find_violation(subject_)) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "check/phrases.h"
 #include "check/randomness.h"
 #include "check/referee.h"
 
@@ -48,7 +49,7 @@ Outcome unchecked(const Context& context, Trial& subject, const Refusal& reason,
   if (auto changed = find_changed_input(context, subject)) return *changed;
   const bool absent = reason.reason == Refusal::no_reference;
   return {Verdict::unchecked, std::nullopt, stage, Side::reference,
-          fmt::format("{}{}", absent ? "" : "the reference refuses: ", reason.what())};
+          fmt::format("{}{}", absent ? "" : kReferenceRefuses, reason.what())};
 }
 
 Outcome differential(const Context& context, const Pairing& pairing) {

@@ -5,6 +5,7 @@
 
 #include "base/json.h"
 #include "check/checks.h"
+#include "check/phrases.h"
 #include "check/trial.h"
 
 namespace opdiff {
@@ -54,7 +55,7 @@ Json time_side(const Context& context, Side side, bool& composed) {
     if (!trial.ok() && side == Side::subject) throw Concluded{judge_refusal(trial)};
     if (!trial.ok()) {
       throw Concluded{{Verdict::unchecked, std::nullopt, trial.stage(), side,
-                       fmt::format("the reference refuses: {}", trial.refusal().what())}};
+                       fmt::format("{}{}", kReferenceRefuses, trial.refusal().what())}};
     }
     if (!trial.differentiated()) output_gradients.clear();
   }

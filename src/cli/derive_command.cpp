@@ -78,6 +78,10 @@ int derive_command(CommandLine& line) {
     ++lines;
     try {
       const Case call = parse_case(source.text);
+      if (!call.row.empty()) {
+        throw UserError(
+            fmt::format("{} holds a table's rows, and derive takes case lines", source.file));
+      }
       const std::string original = print_case(call);
       if (request.kind == "slim") write_once(form_of(call), original);
       derive(request, call, [&](const Case& variant) {

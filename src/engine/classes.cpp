@@ -5,6 +5,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "check/phrases.h"
 
 namespace opdiff::engine {
 namespace {
@@ -47,8 +48,7 @@ Class of_invalid(const Outcome& outcome, const Request& request) {
 
 Class of_unchecked(const Outcome& outcome) {
   const std::string_view said = first_line(outcome.message);
-  const bool failed = said.starts_with("the reference refuses") ||
-                      said.starts_with("the reference's result is not valid");
+  const bool failed = said.starts_with(kReferenceRefuses) || said.starts_with(kReferenceInvalid);
   return failed && !said.ends_with("has no reference") ? Class::torch_error : Class::no_reference;
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "check/phrases.h"
 #include "report/details.h"
 #include "report/traits.h"
 
@@ -89,8 +90,7 @@ void Survey::add(const Row& row, bool accepted) {
   } else {
     ++cell.other;
   }
-  if (outcome.verdict == Verdict::unchecked &&
-      outcome.message.starts_with("the reference refuses")) {
+  if (outcome.verdict == Verdict::unchecked && outcome.message.starts_with(kReferenceRefuses)) {
     refused_.add(row);
   }
 

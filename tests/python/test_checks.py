@@ -52,12 +52,15 @@ CONTROLS = {
     "gradient": [*CLEAN, planted("right_slope"), line("paddle.abs", "c64[9]")],
     "compiled": [*CLEAN[:3], line("paddle.Tensor.__getitem__", "f32[5,7], slice(1,4,2)")],
 }
+UNSUPPORTED = {"compiled": [line("paddle.unfold", "f32[9], 0, 3, 2")]}
 
 
 @pytest.mark.parametrize("check", FOUND)
 def test_a_check_finds_its_faults_and_passes_the_controls(tmp_path, check):
     lines = [text for text, *_ in FOUND[check]]
-    done = run(tmp_path, [*lines, *CONTROLS[check]], *FAULTS, "--check", check)
+    beyond = UNSUPPORTED.get(check, [])
+    done = run(tmp_path, [*lines, *CONTROLS[check], *beyond], *FAULTS, "--check", check)
+    assert [done[text]["verdict"] for text in beyond] == ["unsupported"] * len(beyond)
     for text, kind, stage, message in FOUND[check]:
         row = done[text]
         assert (row["verdict"], row["kind"], row["stage"]) == ("mismatch", kind, stage), row

@@ -1,5 +1,5 @@
 import pytest
-from runner import line, opdiff
+from runner import ROOT, line, opdiff
 
 from opdiff._native import Call
 
@@ -110,3 +110,9 @@ def test_bad_usage(arguments, said):
     done = opdiff("derive", *arguments, input="")
     assert done.returncode == 2
     assert said in done.stderr
+
+
+def test_a_table_is_refused():
+    done = opdiff("derive", "widths", ROOT / "examples/torch_operators.csv")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "derive takes case lines" in done.stderr
