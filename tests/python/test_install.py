@@ -22,7 +22,9 @@ def test_a_wheel_built_from_a_git_url_is_self_contained(tmp_path):
 
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "env"], check=True)
     pip = [tmp_path / "env/bin/pip", "-q"]
-    subprocess.run([*pip, "wheel", "--no-deps", "-w", tmp_path, f"git+file://{source}"], check=True)
+    # With the dev build's compiler, ccache has most of the objects.
+    build = [*pip, "wheel", "--no-deps", "-w", tmp_path, f"git+file://{source}"]
+    subprocess.run(build, check=True, env={"CC": "cc", "CXX": "c++", **os.environ})
     (wheel,) = tmp_path.glob("opdiff-*.whl")
     assert any("_lib/libhwy" in name for name in zipfile.ZipFile(wheel).namelist())
     subprocess.run([*pip, "install", wheel], check=True)
