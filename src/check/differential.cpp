@@ -114,7 +114,7 @@ Outcome differential(const Context& context, const Pairing& pairing) {
 }
 
 Outcome against_itself(const Context& context, Backend& variant, Backend& plain) {
-  const Outcome outcome = differential(context, {variant, plain});
+  Outcome outcome = differential(context, {variant, plain});
   if (outcome.verdict != Verdict::mismatch || !context.operation.traits().follows) return outcome;
   if (context.operation.traits().random) return outcome;
   // Where several results are right, the two may have chosen differently.
