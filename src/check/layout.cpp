@@ -77,8 +77,7 @@ Outcome try_layout(const Context& plain, Layout layout) {
     };
   }
   Operation& operation = context.operation;
-  const Outcome outcome =
-      compare_layouts(context, operation.subject(), Side::subject, layout, of_inputs);
+  Outcome outcome = compare_layouts(context, operation.subject(), Side::subject, layout, of_inputs);
   if (!is_finding(outcome) || outcome.kind == Kind::input_changed) return outcome;
   // Where the reference cares about the layout too, so may the subject.
   const Outcome theirs =
