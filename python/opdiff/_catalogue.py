@@ -12,9 +12,9 @@ from opdiff._frameworks import Frameworks
 from opdiff._namespaces import Snapshot, namespace_of
 from opdiff._native import Call
 from opdiff._plan import Plan
-from opdiff._plugins import run_plugins
+from opdiff._plugins import run_plugin
 from opdiff._records import RECORDS, Record
-from opdiff._refusal import Reason, Refusal, explain
+from opdiff._refusal import Reason, Refusal, explain_before_call
 from opdiff._ttk.rows import Rows
 from opdiff._ttk.specs import is_spec_file
 
@@ -32,7 +32,9 @@ class Catalogue:
         libraries = torch_libraries() if plugins else set()
         # A TestSpec file runs only when a row needs it.
         spec_files = list(filter(is_spec_file, plugins))
-        run_plugins([path for path in plugins if path not in spec_files])
+        for path in plugins:
+            if path not in spec_files:
+                run_plugin(path)
         self.allowlist = Allowlist(snapshot, torch_libraries() - libraries if plugins else set())
         self.aliases = Aliases(snapshot)
         self.rows = Rows(frameworks, snapshot, self._allow, spec_files)
@@ -61,5 +63,4 @@ class Catalogue:
         return Plan(call, alias, self.frameworks)
 
     def explain(self, error: BaseException) -> tuple[int, str]:
-        reason, message = explain(error)
-        return int(Reason.BAD_CALL) if reason == Reason.RAISED else reason, message
+        return explain_before_call(error)

@@ -19,7 +19,7 @@ from opdiff._frameworks import Frameworks
 from opdiff._inputs import SlotArguments, Trespass, choose_inputs, find_trespasses
 from opdiff._native import Call
 from opdiff._records import Function, Record
-from opdiff._refusal import Reason, Refusal, explain
+from opdiff._refusal import Reason, Refusal, explain_before_call
 from opdiff._results import Kind, flatten
 
 _WITH_TENSORS = "TL"
@@ -232,5 +232,4 @@ class Plan:
             return None
 
     def explain(self, error: BaseException) -> tuple[int, str]:
-        reason, message = explain(error)
-        return int(Reason.BAD_CALL) if reason == Reason.RAISED else reason, message
+        return explain_before_call(error)

@@ -2,7 +2,6 @@
 
 import sys
 import traceback
-from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
@@ -23,7 +22,3 @@ def run_plugin(path: str) -> ModuleType:
         details = "".join(traceback.format_exception(type(error), error, frames))
         raise SetUpError(f"the plugin {path} failed:\n{details}") from None
     return module
-
-
-def run_plugins(paths: Sequence[str]) -> list[ModuleType]:
-    return [run_plugin(path) for path in paths]

@@ -66,3 +66,9 @@ def explain(error: BaseException, signs: Signs = ()) -> tuple[int, str]:
         if re.search(pattern, text):
             return int(reason), text
     return int(Reason.RAISED), text
+
+
+def explain_before_call(error: BaseException) -> tuple[int, str]:
+    """No framework has been called yet, so an ordinary exception is the line's fault."""
+    reason, message = explain(error)
+    return int(Reason.BAD_CALL) if reason == Reason.RAISED else reason, message
