@@ -5,6 +5,7 @@
 
 #include "check/checks.h"
 #include "check/comparison.h"
+#include "check/unspecified.h"
 
 namespace opdiff {
 namespace {
@@ -29,15 +30,6 @@ Trial poisoned_run(const Context& context, Side side, int number, const Trial* s
               std::move(launch));
   trial.backward();
   return trial;
-}
-
-// Results that the reference leaves open may well be uninitialised.
-void drop_unspecified(const Trial& subject, const Trial& reference) {
-  if (!reference.ok()) return;
-  std::vector<Output>& outputs = subject.execution()->outputs;
-  for (size_t i = 0; i < std::min(outputs.size(), reference.outputs().size()); ++i) {
-    if (reference.outputs()[i].kind == Output::unspecified) outputs[i].kind = Output::unspecified;
-  }
 }
 
 // A result that is not unique must still be the same twice, unless its values are free.
@@ -102,7 +94,7 @@ Outcome check_stable(const Context& context) {
 
   for (const Trial* subject : {&s1, &s2}) {
     pin_choices(*subject);
-    drop_unspecified(*subject, r1);
+    if (r1.ok()) mark_unspecified(*subject, r1);
   }
   Outcome outcome = compare_bits(context, {"s1-s2", s2, s1}, /*judged=*/true);
   if (outcome.verdict == Verdict::mismatch) {

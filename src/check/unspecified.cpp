@@ -6,9 +6,16 @@
 
 namespace opdiff {
 
+void mark_unspecified(const Trial& trial, const Trial& reference) {
+  std::vector<Output>& outputs = trial.execution()->outputs;
+  for (size_t i = 0; i < std::min(outputs.size(), reference.outputs().size()); ++i) {
+    if (reference.outputs()[i].kind == Output::unspecified) outputs[i].kind = Output::unspecified;
+  }
+}
+
 void leave_out_unspecified(const Trial& trial, const Trial& baseline) {
   const Context& context = baseline.context();
-  std::vector<Output>& outputs = baseline.execution()->outputs;
+  const std::vector<Output>& outputs = baseline.outputs();
   const auto same = [](const Output& a, const Output& b) {
     return a.kind == b.kind && a.values.dtype == b.values.dtype &&
            a.values.shape == b.values.shape &&
@@ -21,9 +28,8 @@ void leave_out_unspecified(const Trial& trial, const Trial& baseline) {
   Launch launch = standard_launch(context);
   launch.observed = baseline.execution();
   const Trial reference(context, context.operation.reference(), Side::reference, std::move(launch));
-  if (!reference.ok() || reference.outputs().size() != outputs.size()) return;
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (reference.outputs()[i].kind == Output::unspecified) outputs[i].kind = Output::unspecified;
+  if (reference.ok() && reference.outputs().size() == outputs.size()) {
+    mark_unspecified(baseline, reference);
   }
 }
 
