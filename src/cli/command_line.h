@@ -37,7 +37,7 @@ class CommandLine {
   void positionals(const std::string& name, const std::string& help,
                    std::vector<std::string>& target, bool required = false);
 
-  // For a stand-in that reads them by its original's rules, and never calls parse().
+  // As typed, for a command that reads them by rules of its own.
   const std::vector<std::string>& arguments() const { return arguments_; }
   // For a command that takes its options from the command line alone.
   void ignore_config() { configurable_ = false; }

@@ -22,10 +22,7 @@ constexpr const char* kNothingTraced =
     "and that Python must heed PYTHONPATH: no -I, -E or -S.\n";
 
 // The words after "--" as they were typed: the option parser takes a word like [1,2] for a list.
-std::vector<std::string> words_after_dashes() {
-  std::vector<std::string> words;
-  const std::string all = read_file("/proc/self/cmdline");
-  for (size_t at = 0; at < all.size(); at += words.back().size() + 1) words.emplace_back(&all[at]);
+std::vector<std::string> words_after_dashes(const std::vector<std::string>& words) {
   const auto dashes = std::find(words.begin(), words.end(), "--");
   return {dashes == words.end() ? dashes : dashes + 1, words.end()};
 }
@@ -64,7 +61,7 @@ int trace_command(CommandLine& line) {
   line.option("-o,--output", "FILE", "The case file to write (default: trace.txt)", into(output));
   line.positionals("COMMAND", "The program and its arguments, after --", parsed, true);
   line.parse();
-  const std::vector<std::string> command = words_after_dashes();
+  const std::vector<std::string> command = words_after_dashes(line.arguments());
   if (command.empty()) {
     throw UserError("put -- before the program, as in: opdiff trace -- python train.py");
   }
