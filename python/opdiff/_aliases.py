@@ -4,7 +4,6 @@ A record names a function. It also serves that function's other names, its metho
 form, its Python operator, and its entry in `paddle._C_ops` or `torch.ops.aten`.
 """
 
-import keyword
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,45 +13,18 @@ from typing import Any
 import torch
 
 from opdiff._allowlist import NAMESPACES, members
+from opdiff._aten import ATEN, schema_of, schema_signature
 from opdiff._binding import declared, signature_of
 from opdiff._c_ops import C_OPS, find_entry, refusing_as_invalid
 from opdiff._domains import Constant
 from opdiff._namespaces import MISSING, Snapshot, look_up, namespace_of
+from opdiff._python_operators import function_behind
 from opdiff._records import RECORDS, Function, Record
 
-_BINARY_OPERATORS = {
-    "add": "add",
-    "sub": "subtract",
-    "mul": "multiply",
-    "div": "divide",
-    "truediv": "divide",
-    "floordiv": "floor_divide",
-    "mod": "remainder",
-    "pow": "pow",
-    "matmul": "matmul",
-    "and": "bitwise_and",
-    "or": "bitwise_or",
-    "xor": "bitwise_xor",
-    "lshift": "bitwise_left_shift",
-    "rshift": "bitwise_right_shift",
-}
-_OTHER_OPERATORS = {
-    "abs": "abs",
-    "neg": "neg",
-    "pos": "positive",
-    "invert": "bitwise_not",
-    "eq": "equal",
-    "ne": "not_equal",
-    "lt": "less_than",
-    "le": "less_equal",
-    "gt": "greater_than",
-    "ge": "greater_equal",
-}
 # Where a method's function may live, in order.
 _HOMES = ("", ".linalg", ".nn.functional", ".signal")
 CUSTOM_OPERATOR = f"{C_OPS}._run_custom_op"
 _INDEX_NAMES = re.compile(r"(^|_)(index|indices|idx|ids|labels?)$")
-_ATEN = re.compile(r"torch\.ops\.aten\.((?!__)\w+)(?:\.((?!__)\w+))?")
 
 
 @dataclass(frozen=True)
@@ -67,16 +39,6 @@ class Alias:
     """The function that a plugin has replaced, if one has."""
 
 
-def _operator(member: str) -> tuple[str | None, str]:
-    """The function behind `__radd__` and the like, and "r" (reflected), "i" (in place) or ""."""
-    name = member.strip("_") if member.startswith("__") else ""
-    if name in _BINARY_OPERATORS or name in _OTHER_OPERATORS:
-        return {**_BINARY_OPERATORS, **_OTHER_OPERATORS}[name], ""
-    if name[:1] in ("r", "i") and name[1:] in _BINARY_OPERATORS:
-        return _BINARY_OPERATORS[name[1:]], name[0]
-    return None, ""
-
-
 class Aliases:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
@@ -87,16 +49,15 @@ class Aliases:
                 self._by_function[id(function)] = record
 
     def record(self, api: str) -> Record | None:
-        """Never looks up `api` itself outside the namespaces that hold records."""
         if api in RECORDS:
             return RECORDS[api]
-        if aten := _ATEN.fullmatch(api):
-            return self._aten_record(aten[1]) if _schema(api) else None
+        if aten := ATEN.fullmatch(api):
+            return self._aten_record(aten[1]) if schema_of(api) else None
         namespace, _, member = api.rpartition(".")
         if namespace == C_OPS:
             return self._entry_alias(member)[0]
         root = namespace.partition(".")[0]
-        names = [_operator(member)[0] or member]
+        names = [function_behind(member)[0] or member]
         if re.fullmatch(r"[^_].*_", member):
             names.append(member[:-1])
         borrows = namespace == f"{root}.Tensor"
@@ -111,12 +72,15 @@ class Aliases:
                     break
         return None
 
+    def find(self, api: str) -> Record | None:
+        """For a name from a user: nothing is looked up outside the operators' namespaces."""
+        known = api in RECORDS or namespace_of(api) in NAMESPACES or ATEN.fullmatch(api)
+        return self.record(api) if known else None
+
     def serving(self, api: str, keywords: Sequence[str], kinds: str) -> Record | None:
         """The record for one form of call. `keywords` and `kinds` are as in `Call`."""
         namespace, _, member = api.rpartition(".")
-        if api not in RECORDS and namespace not in NAMESPACES and not _ATEN.fullmatch(api):
-            return None
-        record = self.record(api)
+        record = self.find(api)
         if record is None or namespace != C_OPS or api in record.names:
             return record
         entry = find_entry(member)
@@ -158,7 +122,7 @@ class Aliases:
 
     def resolve(self, api: str, record: Record | None) -> Alias:
         namespace, _, member = api.rpartition(".")
-        if aten := _ATEN.fullmatch(api):
+        if aten := ATEN.fullmatch(api):
             member = aten[1]
         is_method = namespace.endswith(".Tensor")
         function = look_up(api)
@@ -169,7 +133,7 @@ class Aliases:
         in_place = (
             bool(re.fullmatch(r"(?!__).*_", member))
             or member == "__setitem__"
-            or _operator(member)[1] == "i"
+            or function_behind(member)[1] == "i"
         )
         if record is None and namespace == C_OPS:
             record = _harmless_indices(api)
@@ -206,8 +170,8 @@ class Aliases:
         if api == CUSTOM_OPERATOR:
             described = signature_of(record.signature or record.reference or print)
             return _with_name_first(described and _without(described, "observed"))
-        if api not in record.names and _ATEN.fullmatch(api):
-            return _schema_signature(_schema(api))
+        if api not in record.names and ATEN.fullmatch(api):
+            return schema_signature(schema_of(api))
         if api not in record.names and namespace_of(api) == C_OPS:
             return self._entry_alias(api.rpartition(".")[2])[1]
         if record.signature is not None:
@@ -216,7 +180,7 @@ class Aliases:
                 return primary
         else:
             primary = self._declared(record.name)
-        function, form = _operator(api.rpartition(".")[2])
+        function, form = function_behind(api.rpartition(".")[2])
         own = None if function else self._declared(api)
         if primary is None:
             primary = own or signature_of(record.invoke or record.reference or print)
@@ -243,29 +207,6 @@ def _swallows(record: Record, signature: Signature, public: Signature) -> bool:
     asked = (declared(record.reference) or {}).values()
     unknown = signature.parameters.keys() - public.parameters.keys() - {"place"}
     return bool(unknown) and any(p.kind is Parameter.VAR_KEYWORD for p in asked)
-
-
-def _schema(api: str) -> Any:
-    """Of an ATen overload. A name without one stands for its first."""
-    found = look_up(api)
-    if isinstance(found, torch._ops.OpOverloadPacket):
-        overloads = found.overloads()
-        found = getattr(found, "default" if "default" in overloads else overloads[0])
-    return found._schema if isinstance(found, torch._ops.OpOverload) else None
-
-
-def _schema_signature(schema: Any) -> Signature:
-    parameters: list[Parameter] = []
-    default: Any = Parameter.empty
-    for argument in schema.arguments:
-        name = "input" if argument.name == "self" else argument.name
-        if argument.has_default_value() or default is not Parameter.empty:
-            default = argument.default_value
-        kind = Parameter.KEYWORD_ONLY if argument.kwarg_only else Parameter.POSITIONAL_OR_KEYWORD
-        if name in (parameter.name for parameter in parameters) or keyword.iskeyword(name):
-            name += "_"
-        parameters.append(Parameter(name, kind, default=default))
-    return Signature(parameters)
 
 
 def _getter(member: str) -> Function:

@@ -11,7 +11,7 @@ from opdiff._c_ops import C_OPS
 from opdiff._catalogue import Catalogue
 from opdiff._domains import Domain
 from opdiff._examples import example_lines
-from opdiff._namespaces import MISSING, look_up, namespace_of
+from opdiff._namespaces import MISSING, look_up
 from opdiff._records import RECORDS, Function, Record, full_name
 from opdiff._refusal import Refusal, SetUpError
 
@@ -47,8 +47,7 @@ def missing(catalogue: Catalogue) -> list[str]:
 
 def describe(catalogue: Catalogue, name: str) -> list[str]:
     api = full_name(name)
-    known = api in RECORDS or namespace_of(api) in NAMESPACES or api.startswith("torch.ops.aten.")
-    record = catalogue.aliases.record(api) if known else None
+    record = catalogue.aliases.find(api)
     if record is None:
         close = difflib.get_close_matches(api, RECORDS, 3, 0.85)
         hint = f"; similar: {', '.join(close)}" if close else ""

@@ -7,13 +7,12 @@ import torch
 
 from opdiff._arrays import Array
 from opdiff._domains import Range, Size, Slot, Whole
-from opdiff._ops.common import Tensor, spread
+from opdiff._ops.common import Tensor, demand, spread
 from opdiff._ops.fusion import (
     FUSED,
     affine,
     attend,
     causal_view,
-    demand,
     hidden_dropout,
     inference_only,
     layer_norm,

@@ -5,8 +5,7 @@ from typing import Any
 import torch
 
 from opdiff._domains import Index, Whole
-from opdiff._ops.common import Tensor
-from opdiff._ops.positions import demand
+from opdiff._ops.common import Tensor, demand
 from opdiff._records import op
 
 _ALWAYS_LISTED = ("dtype", "shape", "ndim", "numpy", "reshape", "__add__", "__getitem__")

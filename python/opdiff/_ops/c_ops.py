@@ -6,9 +6,9 @@ import torch
 from torch.nn import functional
 
 from opdiff._domains import Index, Magnitude, Range, Scalar, Size
-from opdiff._ops.common import POSITIVE, Tensor, elements
+from opdiff._ops.common import POSITIVE, Tensor, demand, elements
 from opdiff._ops.fused_layers import swiglu
-from opdiff._ops.fusion import demand, wide
+from opdiff._ops.fusion import wide
 from opdiff._ops.normalisation import batch_norm
 from opdiff._records import op
 from opdiff._results import UNSPECIFIED

@@ -7,14 +7,13 @@ import torch
 
 from opdiff._arrays import Array
 from opdiff._domains import Range, Slot
-from opdiff._ops.common import Tensor
+from opdiff._ops.common import Tensor, demand
 from opdiff._ops.fusion import (
     FUSED,
     affine,
     attend,
     causal_view,
     compute_type,
-    demand,
     finished,
     first_of,
     inference_only,

@@ -20,6 +20,12 @@ PROBABILITY = Range(0.02, 0.98)
 WIDE = Range(-8, 8)
 
 
+def demand(holds: Any, complaint: str) -> None:
+    """In a reference: the call is illegal unless this holds."""
+    if not holds:
+        raise ValueError(complaint)
+
+
 def listed(value: Any) -> list[Any]:
     """A list, of one item if `value` is no sequence."""
     value = plain(value)
@@ -41,6 +47,11 @@ def reduced_axes(x: Tensor, axis: Any) -> tuple[int, ...]:
 def floating(x: Tensor) -> Tensor:
     """Integers and booleans in the default floating-point dtype."""
     return x if x.is_floating_point() or x.is_complex() else x.to(torch.get_default_dtype())
+
+
+def at_least_single(x: Tensor) -> Tensor:
+    """Sums and statistics of 16-bit floats are kept in single precision."""
+    return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
 def elements(shape: Sequence[int] | int) -> float:

@@ -6,11 +6,10 @@ from typing import Any
 import torch
 
 from opdiff._domains import Size
-from opdiff._ops.common import Tensor
+from opdiff._ops.common import Tensor, demand
 from opdiff._ops.windows import (
     Slide,
     channels_first,
-    demand,
     extents_of,
     padded,
     per_axis,

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from opdiff._domains import Range, Scalar, Size, Slot
-from opdiff._ops.common import Tensor, as_dtype, elements, plain
-from opdiff._ops.positions import converted, demand, extents, whole
+from opdiff._ops.common import Tensor, as_dtype, demand, elements, plain
+from opdiff._ops.positions import converted, extents, whole
 from opdiff._records import op
 
 _FILL = Scalar(1, 9)

@@ -7,8 +7,7 @@ import torch
 from torch.nn import functional
 
 from opdiff._domains import Index, Scalar, Whole
-from opdiff._ops.common import Tensor
-from opdiff._ops.windows import demand
+from opdiff._ops.common import Tensor, demand
 from opdiff._records import op
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 
 from opdiff._domains import Axis, Scalar, Size
-from opdiff._ops.common import Tensor
-from opdiff._ops.positions import converted, demand
+from opdiff._ops.common import Tensor, demand
+from opdiff._ops.positions import converted
 from opdiff._records import op
 
 _OFFSET = Size(-2, 2)

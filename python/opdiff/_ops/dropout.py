@@ -8,9 +8,9 @@ from typing import Any
 import torch
 
 from opdiff._domains import Magnitude, Scalar
-from opdiff._ops.common import Tensor, listed
+from opdiff._ops.common import Tensor, at_least_single, demand, listed
 from opdiff._ops.draws import Draws, adopted, precise, samples, unit_uniform
-from opdiff._ops.windows import demand, is_channel_last
+from opdiff._ops.windows import is_channel_last
 from opdiff._records import Function, op
 from opdiff._results import require
 
@@ -50,7 +50,7 @@ class _Dropout:
             kept = torch.rand(shape, device=x.device) >= self.p
         else:
             kept = self.kept(theirs).to(x.device)
-        wide = x.to(torch.promote_types(x.dtype, torch.float32))
+        wide = at_least_single(x)
         return torch.where(kept, wide * self.gain + self.shift, self.dropped).to(x.dtype)
 
 

@@ -7,8 +7,8 @@ import torch
 
 from opdiff._arrays import Array
 from opdiff._domains import Slot
-from opdiff._ops.common import POSITIVE, PROBABILITY, Tensor
-from opdiff._ops.fusion import demand, inference_only, wide
+from opdiff._ops.common import POSITIVE, PROBABILITY, Tensor, demand
+from opdiff._ops.fusion import inference_only, wide
 from opdiff._records import op
 from opdiff._results import UNSPECIFIED
 

@@ -8,12 +8,11 @@ import torch
 from torch.nn import functional
 
 from opdiff._domains import Axis, Index, Magnitude, Range, Size, Whole
-from opdiff._ops.common import Tensor, listed
+from opdiff._ops.common import Tensor, demand, listed
 from opdiff._ops.fusion import (
     FUSED,
     affine,
     compute_type,
-    demand,
     finished,
     first_of,
     hidden_dropout,

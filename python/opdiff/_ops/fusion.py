@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import torch
 from torch.nn import functional
 
-from opdiff._ops.common import Tensor, as_dtype
+from opdiff._ops.common import Tensor, as_dtype, demand
 from opdiff._refusal import Reason, Refusal
 
 FUSED = "incubate.nn.functional"
@@ -19,12 +19,6 @@ def inference_only(parameters: str) -> dict[str, str]:
 
 def no_reference(feature: str) -> NoReturn:
     raise Refusal(Reason.NO_REFERENCE, f"there is no reference for {feature}")
-
-
-def demand(holds: bool, complaint: str) -> None:
-    """For what Paddle's documentation asks of a call."""
-    if not holds:
-        raise ValueError(complaint)
 
 
 def wide(x: Tensor) -> Tensor:

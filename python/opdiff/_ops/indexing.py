@@ -7,14 +7,13 @@ import numpy as np
 import torch
 
 from opdiff._domains import Arguments, Axis, Domain, Index, Scalar, Size, Slot, Whole
-from opdiff._ops.common import Tensor, elements
+from opdiff._ops.common import Tensor, demand, elements
 from opdiff._ops.positions import (
     Depending,
     apart,
     axis_in,
     contested,
     converted,
-    demand,
     extents,
     has_repeats,
     positions,

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 
 from opdiff._domains import Axis, Index, Size, Slot, slots_in
-from opdiff._ops.common import Tensor
-from opdiff._ops.positions import Depending, axis_in, demand, extents, places, positions
+from opdiff._ops.common import Tensor, demand
+from opdiff._ops.positions import Depending, axis_in, extents, places, positions
 from opdiff._records import op
 
 _THREE = "[f32[2,3], f32[2,3], f32[2,3]]"

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from opdiff._domains import Axis, Size, Slot
-from opdiff._ops.common import Tensor, elements, listed, single
-from opdiff._ops.positions import axis_in, demand, extents, factors, places
+from opdiff._ops.common import Tensor, demand, elements, listed, single
+from opdiff._ops.positions import axis_in, extents, factors, places
 from opdiff._records import op
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from opdiff._domains import Slot, Whole
-from opdiff._ops.common import Tensor
-from opdiff._ops.positions import converted, demand, trues
+from opdiff._ops.common import Tensor, demand
+from opdiff._ops.positions import converted, trues
 from opdiff._records import op
 
 _SOME_ZEROS = Whole(-1, 1)

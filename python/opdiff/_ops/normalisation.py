@@ -7,16 +7,11 @@ import torch
 from torch.nn import functional
 
 from opdiff._domains import Magnitude, Scalar, Size
-from opdiff._ops.common import POSITIVE, Tensor, listed
-from opdiff._ops.windows import channels_first, demand, padded, per_channel
+from opdiff._ops.common import POSITIVE, Tensor, at_least_single, demand, listed
+from opdiff._ops.windows import channels_first, padded, per_channel
 from opdiff._records import op
 
 _SCALE = Magnitude(0.5, 1.5)
-
-
-def _wide(x: Tensor) -> Tensor:
-    """Statistics of 16-bit floats are kept in single precision, as their parameters may be."""
-    return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
 def _like(x: Tensor, *parameters: Tensor) -> list[Tensor]:
@@ -57,7 +52,7 @@ def batch_norm(
             running_var.mul_(momentum).add_(variance * (1 - momentum))
         return result
 
-    return channels_first(apply, _wide(x), data_format).to(x.dtype)
+    return channels_first(apply, at_least_single(x), data_format).to(x.dtype)
 
 
 def group_norm(
@@ -73,7 +68,7 @@ def group_norm(
             torch.group_norm(x, num_groups, eps=epsilon) if x.numel() else x, weight, bias
         )
 
-    return channels_first(apply, _wide(x), data_format).to(x.dtype)
+    return channels_first(apply, at_least_single(x), data_format).to(x.dtype)
 
 
 def instance_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float, **obsolete: Any) -> Tensor:
@@ -86,7 +81,7 @@ def layer_norm(
     x: Tensor, normalized_shape: Any, weight: Tensor, bias: Tensor, epsilon: float
 ) -> Tensor:
     shape = listed(normalized_shape)
-    wide = _wide(x)
+    wide = at_least_single(x)
     # Paddle's parameters are flat.
     weight, bias = (p if p is None else p.reshape(shape) for p in _like(wide, weight, bias))
     return functional.layer_norm(wide, shape, weight, bias, epsilon).to(x.dtype)

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 
 from opdiff._domains import Scalar, Size, Whole, is_tensor_like
-from opdiff._ops.common import Tensor, listed
-from opdiff._ops.windows import channels_first, demand, extents_of, padded
+from opdiff._ops.common import Tensor, demand, listed
+from opdiff._ops.windows import channels_first, extents_of, padded
 from opdiff._records import op
 
 # The element that a position outside [0, extent) repeats.

@@ -11,11 +11,10 @@ import torch
 from torch.nn import functional
 
 from opdiff._domains import Index, Magnitude, Range, Scalar, Size
-from opdiff._ops.common import Tensor, listed
+from opdiff._ops.common import Tensor, at_least_single, demand, listed
 from opdiff._ops.windows import (
     Slide,
     channels_first,
-    demand,
     extents_of,
     padded,
     per_axis,
@@ -124,7 +123,7 @@ def average_pool(
     sizes = reduce(lambda outer, inner: outer[..., None] * inner, lengths)
     demand(x.numel() or sizes.all(), "a window of an empty input holds nothing to average")
     divisor = sizes if divisor_override is None else divisor_override
-    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    wide = at_least_single(x)
     return channels_first(lambda x: windows.sums(x) / divisor, wide, data_format).to(x.dtype)
 
 
@@ -159,7 +158,7 @@ def power_pool(
     if norm_type == math.inf:
         return max_pool(x, kernel_size, stride, padding, ceil_mode, data_format=data_format)
     windows = _Sliding(x, kernel_size, stride, padding, ceil_mode, data_format)
-    powers = x.to(torch.promote_types(x.dtype, torch.float32)) ** norm_type
+    powers = at_least_single(x) ** norm_type
     return (channels_first(windows.sums, powers, data_format) ** (1 / norm_type)).to(x.dtype)
 
 

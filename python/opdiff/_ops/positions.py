@@ -9,13 +9,7 @@ import torch
 
 from opdiff._arrays import Array
 from opdiff._domains import Arguments, Domain, Slot, slots_in
-from opdiff._ops.common import Tensor, listed, plain, single
-
-
-def demand(holds: Any, complaint: str) -> None:
-    """In a reference: the call is illegal unless this holds."""
-    if not holds:
-        raise ValueError(complaint)
+from opdiff._ops.common import Tensor, demand, listed, plain, single
 
 
 def whole(value: Any) -> int:

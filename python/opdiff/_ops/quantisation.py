@@ -6,8 +6,8 @@ import torch
 from torch.nn import functional
 
 from opdiff._domains import Range, Slot
-from opdiff._ops.common import POSITIVE, Tensor, as_dtype, only_finite
-from opdiff._ops.fusion import FUSED, affine, demand, inference_only, no_reference, rounded, wide
+from opdiff._ops.common import POSITIVE, Tensor, as_dtype, demand, only_finite
+from opdiff._ops.fusion import FUSED, affine, inference_only, no_reference, rounded, wide
 from opdiff._records import op
 
 _BITS = {"weight_only_int8": 8, "weight_only_int4": 4}

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from opdiff._domains import Range, Scalar, Size
-from opdiff._ops.common import POSITIVE, PROBABILITY, Tensor, elements, listed
+from opdiff._ops.common import POSITIVE, PROBABILITY, Tensor, demand, elements, listed
 from opdiff._ops.draws import (
     Draws,
     adopted,
@@ -19,7 +19,6 @@ from opdiff._ops.draws import (
     unit_normal,
     unit_uniform,
 )
-from opdiff._ops.windows import demand
 from opdiff._records import Function, op
 from opdiff._results import require
 

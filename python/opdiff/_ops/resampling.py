@@ -8,12 +8,11 @@ import torch
 from torch.nn import functional
 
 from opdiff._domains import Range, Scalar, Size
-from opdiff._ops.common import Tensor, elements, listed, only_finite
+from opdiff._ops.common import Tensor, at_least_single, demand, elements, listed, only_finite
 from opdiff._ops.pooling import adaptive_average_pool
 from opdiff._ops.windows import (
     Slide,
     channels_first,
-    demand,
     extents_of,
     padded,
     per_axis,
@@ -104,7 +103,7 @@ def interpolate(
         target = None if scales else sizes
         return functional.interpolate(x, target, scales, mode, corners, antialias=antialias)
 
-    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    wide = at_least_single(x)
     return channels_first(apply, wide, data_format).to(x.dtype)
 
 

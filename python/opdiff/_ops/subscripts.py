@@ -8,13 +8,12 @@ import numpy as np
 import torch
 
 from opdiff._domains import Arguments, Axis, Domain, Index, Size, Slot, Whole
-from opdiff._ops.common import Tensor, listed
+from opdiff._ops.common import Tensor, demand, listed
 from opdiff._ops.positions import (
     apart,
     axis_in,
     contested,
     converted,
-    demand,
     extents,
     from_either_end,
     has_repeats,

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 
 from opdiff._domains import Range, Size, Slot, Whole
-from opdiff._ops.common import Tensor, as_dtype, elements, is_widened
-from opdiff._ops.positions import demand, extents
+from opdiff._ops.common import Tensor, as_dtype, demand, elements, is_widened
+from opdiff._ops.positions import extents
 from opdiff._records import op
 
 

@@ -6,19 +6,13 @@ from typing import Any
 
 import torch
 
-from opdiff._ops.common import Tensor, spread
+from opdiff._ops.common import Tensor, demand, spread
 
 Pads = Sequence[tuple[int, int]]
 """Before and after, for each of a tensor's last axes."""
 
 _FIRST = ("NC", "NCL", "NCW", "NCHW", "NCDHW")
 _LAST = ("NLC", "NWC", "NHWC", "NDHWC")
-
-
-def demand(holds: Any, complaint: str) -> None:
-    """Refuses an illegal call."""
-    if not holds:
-        raise ValueError(complaint)
 
 
 def is_channel_last(data_format: str | None) -> bool:

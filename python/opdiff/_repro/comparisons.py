@@ -9,7 +9,8 @@ import torch
 from opdiff._arrays import Array
 from opdiff._repro import runtime
 from opdiff._repro.dump import Entry, Event, Pass
-from opdiff._repro.passes import Options, Replay, Script
+from opdiff._repro.passes import Options, Replay
+from opdiff._repro.script import Script
 from opdiff._repro.source import Code
 from opdiff._repro.values import LITERAL_SIZE, differing, listed, spell
 

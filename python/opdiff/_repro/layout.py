@@ -9,7 +9,7 @@ import numpy as np
 
 from opdiff._catalogue import Catalogue
 from opdiff._repro.dump import Dump
-from opdiff._repro.passes import Script
+from opdiff._repro.script import Script
 from opdiff._repro.source import comment
 from opdiff._repro.verdicts import Finding, test_for
 
@@ -35,15 +35,14 @@ def _used(definitions: list[str], text: str) -> list[str]:
 
 
 def write_script(request: dict[str, Any], catalogue: Catalogue, settings: dict[str, Any]) -> str:
-
     finding = Finding(**request)
     script = Script(Dump(Path(finding.dump)), catalogue, settings)
     test = test_for(finding, script)
     body = "\n\n\n".join(filter(None, ["\n".join(script.data), *test]))
     body = "\n\n\n".join([*_used(script.source.definitions, body), body])
-    imports = [line for line in sorted(script.source.imports) if f"{line.split()[-1]}." in body] + [
-        "import runpy"
-    ] * bool(settings["plugins"])
+    imports = [line for line in sorted(script.source.imports) if f"{line.split()[-1]}." in body]
+    if settings["plugins"]:
+        imports.append("import runpy")
 
     environment = script.dump.summary["environment"]
     versions = {**environment["versions"], "numpy": np.__version__}

@@ -5,54 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import torch
 
-from opdiff._arrays import Array
-from opdiff._catalogue import Catalogue
 from opdiff._native import derive_key
 from opdiff._repro import runtime
 from opdiff._repro.calls import Calls, device_name
-from opdiff._repro.dump import Dump, Entry, Pass
-from opdiff._repro.source import Code, Source, Unwritable, indented
-from opdiff._repro.values import differing, spell
+from opdiff._repro.dump import Entry, Pass
+from opdiff._repro.script import Script
+from opdiff._repro.source import Code, Unwritable, indented
 
 # As `Trial::output_gradients` draws them.
 _GRADIENT_RECIPE = [0.25, 1.0, True, False]
 _GUARD_ELEMENTS = 64
 _UPDATED = " after the call"
-
-
-class Script:
-    """What the passes of one script share."""
-
-    def __init__(self, dump: Dump, catalogue: Catalogue, settings: dict[str, Any]) -> None:
-        self.dump = dump
-        self.catalogue = catalogue
-        self.settings = settings
-        self.source = Source(settings["plugins"])
-        self.data: list[str] = []
-        self._variables: dict[str, list[tuple[Array, str]]] = {}
-        self._locals: dict[str, str] = {}
-
-    def local(self, hint: str) -> str:
-        """The same name in every pass."""
-        if hint not in self._locals:
-            self._locals[hint] = self.source.new_name(hint)
-        return self._locals[hint]
-
-    def variable(self, hint: str, values: Array, entry: Entry) -> str:
-        """An expression for the values, which are defined once."""
-        known = self._variables.setdefault(hint, [])
-        for other, name in known:
-            alike = other.shape == values.shape and np.can_cast(other.dtype, values.dtype)
-            if alike and differing(other.astype(values.dtype), values).size == 0:
-                same = other.dtype == values.dtype
-                return name if same else f"{name}.astype({values.dtype.name!a})"
-        name = self.source.new_name(f"{hint}_values")
-        self.data.append(f"{name} = {spell(values, entry, self.source)}")
-        known.append((values, name))
-        return name
 
 
 def _is_view(entry: Entry) -> bool:
@@ -103,8 +68,7 @@ class Replay:
         on_host = self.backend in ("reference", "host")
         self.device = "cpu" if on_host else device_name(self.framework, script.settings["device"])
         self.owners = self.calls.call.owners
-        parameters = [self.calls.plan.binding.names[owner] for owner in self.owners]
-        self.parameters = parameters
+        self.parameters = parameters = [self.calls.plan.binding.names[i] for i in self.owners]
         self.names = [
             script.local(name if parameters.count(name) == 1 else f"{name}_{i}")
             for i, name in enumerate(parameters)

@@ -10,7 +10,8 @@ from opdiff._native import derive_key
 from opdiff._repro import runtime
 from opdiff._repro.comparisons import compare, repeat
 from opdiff._repro.dump import Pass
-from opdiff._repro.passes import Options, Replay, Script
+from opdiff._repro.passes import Options, Replay
+from opdiff._repro.script import Script
 from opdiff._repro.source import Code, Unwritable
 from opdiff._repro.values import Speller, evaluate, spell
 

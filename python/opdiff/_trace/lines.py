@@ -19,6 +19,10 @@ class NotComputedError(Exception):
     """The call only works out shapes, or builds a graph."""
 
 
+def quoted(text: str) -> str:
+    return f'"{text.translate(_ESCAPES)}"'
+
+
 def tensor_text(
     shape: Sequence[int], dtype: str, strides: Sequence[int] | None, tracked: bool
 ) -> str:
@@ -82,7 +86,7 @@ def _scalar(value: Any) -> str:
         if isinstance(value, type) and issubclass(value, numpy.number | numpy.bool_):
             return f"type(numpy.{value.__name__})"
     if isinstance(value, str):
-        return f'"{value.translate(_ESCAPES)}"'
+        return quoted(value)
     if isinstance(value, complex):
         return f"complex({value.real!r},{value.imag!r})"
     for kind in _CLASSES:

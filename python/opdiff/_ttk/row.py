@@ -14,7 +14,8 @@ import torch
 from opdiff._backends.framework import Framework
 from opdiff._refusal import Reason, Refusal
 from opdiff._ttk import specs
-from opdiff._ttk.binding import Bound, Held, Invalid, Slot, arguments, as_case_line, bind
+from opdiff._ttk.binding import Bound, Held, Invalid, Slot, arguments, bind
+from opdiff._ttk.case_line import as_case_line
 from opdiff._ttk.graphs import compile_call
 from opdiff._ttk.overloads import overloads_of
 from opdiff._ttk.tensors import leaves, private_format, promoted, set_values, view_of
