@@ -73,15 +73,36 @@ void copy_run(int bytes, const std::byte* from, int64_t from_step, std::byte* to
   copy(from, from_step, to, to_step, count);
 }
 
+// False if each axis steps over all that the finer ones cover.
+bool may_overlap(const Tensor& tensor) {
+  std::vector<std::pair<int64_t, int64_t>> axes;
+  for (size_t i = 0; i < tensor.shape.size(); ++i) {
+    if (tensor.shape[i] > 1) axes.emplace_back(std::abs(tensor.strides[i]), tensor.shape[i]);
+  }
+  std::sort(axes.begin(), axes.end());
+  int64_t covered = 0;
+  for (const auto& [step, extent] : axes) {
+    if (step <= covered) return true;
+    covered += step * (extent - 1);
+  }
+  return false;
+}
+
 template <class Body>
 void for_each_block(const Tensor& from, const Tensor& to, Body body) {
-  for_each_chunk(from.size(), [&](int64_t, int64_t begin, int64_t end) {
+  const auto work = [&](int64_t, int64_t begin, int64_t end) {
     BlockAccess source(from);
     BlockAccess target(to);
     for (int64_t at = begin; at < end; at += kBlock) {
       body(source, target, at, std::min(kBlock, end - at));
     }
-  });
+  };
+  // Where elements share memory the last one must win, and not the slowest thread's.
+  if (from.size() > kChunk && may_overlap(to)) {
+    work(0, 0, from.size());
+  } else {
+    for_each_chunk(from.size(), work);
+  }
 }
 
 std::string real_text(DType dtype, double value) {
