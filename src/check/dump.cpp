@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "case/printer.h"
 #include "check/trial.h"
 #include "tensor/npy.h"
@@ -20,6 +21,17 @@ namespace {
 constexpr int kDumpVersion = 1;
 // A check may make thousands of passes. The first, the last and those that disagree are kept.
 constexpr int kKeptPasses = 64;
+// Dumps leave so much of the disk to the store, so that they do not end the run.
+constexpr double kSpareBytes = 64 << 20;
+
+void require_room(const std::filesystem::path& folder, const Tensor& tensor) {
+  const std::filesystem::space_info disk = std::filesystem::space(folder);
+  const double needed = double(tensor.size()) * size_of(tensor.dtype) + kSpareBytes;
+  // Some network file systems report no size at all.
+  if (disk.capacity == 0 || double(disk.available) >= needed) return;
+  throw UserError(
+      fmt::format("the disk is nearly full ({} free)", human_bytes(double(disk.available))));
+}
 
 class Dump : public Witness {
  public:
@@ -125,6 +137,10 @@ class Dump : public Witness {
       if (failure_.empty()) step();
     } catch (const std::runtime_error& error) {
       failure_ = error.what();
+      // Half a dump is of no use, and may hold the disk's last room.
+      events_ = Fd();
+      std::error_code ignored;
+      std::filesystem::remove_all(folder_, ignored);
     }
   }
 
@@ -154,6 +170,7 @@ class Dump : public Witness {
       Json& entry = entries.emplace_back();
       if (!tensors[i]) continue;
       const std::string file = fmt::format("{}/{}_{}.npy", pass, role, i);
+      require_room(folder_, *tensors[i]);
       write_npy(folder_ / file, *tensors[i]);
       entry = {{"file", file},
                {"dtype", info(tensors[i]->dtype).name},

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <sqlite3.h>
-#include <unistd.h>
 
 #include <system_error>
 
@@ -12,30 +11,65 @@ namespace opdiff {
 namespace {
 
 constexpr int kBusyMilliseconds = 10'000;
+constexpr std::string_view kDamaged =
+    " (the store is damaged; move it away, or choose another --out)";
 
 [[noreturn]] void fail(sqlite3* database, std::string_view file = {}) {
   if (const char* name = sqlite3_db_filename(database, "main"); name && file.empty()) file = name;
   const int code = sqlite3_errcode(database) & 0xff;
   const int cause = sqlite3_system_errno(database);
-  std::string more;
+  std::string message = fmt::format("{}: {}", file, sqlite3_errmsg(database));
   if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB) {
-    more = " (the store is damaged; move it away, or choose another --out)";
+    message += kDamaged;
   } else if (cause != 0 && (code == SQLITE_IOERR || code == SQLITE_CANTOPEN)) {
-    more = " (" + std::generic_category().message(cause) + ")";
+    message += " (" + std::generic_category().message(cause) + ")";
   }
-  throw UserError(fmt::format("{}: {}{}", file, sqlite3_errmsg(database), more));
+  if (code == SQLITE_FULL ||
+      (code == SQLITE_IOERR && (cause == ENOSPC || cause == EDQUOT || cause == EFBIG))) {
+    message += ". The stored verdicts are safe; make room, and run again with the same --out";
+  }
+  // SQLite may undo only the one statement. A later commit would then keep half of a change, such
+  // as the removal of a row without its successor.
+  if (database != nullptr && sqlite3_get_autocommit(database) == 0) {
+    sqlite3_exec(database, "ROLLBACK", nullptr, nullptr, nullptr);
+  }
+  throw UserError(message);
 }
 
-// SQLite needs to create files beside a write-ahead database even to read it. Where it cannot,
-// no run can be writing either.
-std::string read_only_uri(const std::filesystem::path& file) {
+std::string uri_of(const std::filesystem::path& file) {
   std::string uri = "file:";
   for (const char c : std::filesystem::absolute(file).string()) {
     uri += c == '%' || c == '?' || c == '#' ? fmt::format("%{:02x}", int(c)) : std::string(1, c);
   }
-  const bool frozen = access(std::filesystem::absolute(file).parent_path().c_str(), W_OK) != 0 &&
-                      !std::filesystem::exists(file.string() + "-wal");
-  return frozen ? uri + "?immutable=1" : uri;
+  return uri;
+}
+
+// SQLite needs files beside a write-ahead database even to read it.
+bool lacks_side_files(sqlite3* database) {
+  const int code =
+      sqlite3_exec(database, "PRAGMA schema_version", nullptr, nullptr, nullptr) & 0xff;
+  return code == SQLITE_CANTOPEN || code == SQLITE_IOERR || code == SQLITE_READONLY ||
+         code == SQLITE_FULL;
+}
+
+// SQLite would read the missing end of a last page as zeros. While there is a log, that holds it.
+void check_length(const Database& database, const std::filesystem::path& file) {
+  constexpr uintmax_t kSmallestPage = 512;
+  database.prepare("PRAGMA schema_version").step();
+  std::error_code no_log;
+  const bool logged = std::filesystem::file_size(file.string() + "-wal", no_log) > 0 && !no_log;
+  if (!logged && std::filesystem::file_size(file) % kSmallestPage != 0) {
+    throw UserError(fmt::format("{}: it has been cut short{}", file.string(), kDamaged));
+  }
+}
+
+// Damage is better found now than after a night's verdicts have been added to it.
+void check_pages(const Database& database, const std::filesystem::path& file) {
+  Statement check = database.prepare("PRAGMA quick_check(1)");
+  if (!check.step() || check.text(0) == "ok") return;
+  // The first line only names the database.
+  const std::string_view fault = check.text(0).substr(check.text(0).rfind('\n') + 1);
+  throw UserError(fmt::format("{}: {}{}", file.string(), fault, kDamaged));
 }
 
 }  // namespace
@@ -93,15 +127,41 @@ void Statement::bind(int position, std::nullopt_t) {
 
 Database::Database(const std::filesystem::path& file, Mode mode)
     : handle_(nullptr, sqlite3_close_v2) {
-  const std::string name =
-      mode == read ? read_only_uri(file) : std::filesystem::absolute(file).string();
-  const int flags = mode == read ? SQLITE_OPEN_READONLY | SQLITE_OPEN_URI
-                                 : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
-  sqlite3* handle = nullptr;
-  const int status = sqlite3_open_v2(name.c_str(), &handle, flags | SQLITE_OPEN_NOMUTEX, nullptr);
-  handle_.reset(handle);
-  if (status != SQLITE_OK) fail(handle, file.string());
-  sqlite3_busy_timeout(handle, kBusyMilliseconds);
+  // SQLite would not say which of its files is in the way.
+  std::error_code ignored;
+  for (const char* suffix : {"", "-wal", "-shm", "-journal"}) {
+    const std::string name = file.string() + suffix;
+    if (std::filesystem::is_other(name, ignored) || std::filesystem::is_directory(name, ignored)) {
+      throw UserError(fmt::format("{} is not a file{}", name, kDamaged));
+    }
+  }
+  const auto open = [&](const char* options) {
+    const int flags =
+        mode == read ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
+    sqlite3* handle = nullptr;
+    const int status = sqlite3_open_v2((uri_of(file) + options).c_str(), &handle,
+                                       flags | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, nullptr);
+    handle_.reset(handle);
+    if (status != SQLITE_OK) fail(handle, file.string());
+    sqlite3_busy_timeout(handle, kBusyMilliseconds);
+  };
+  open("");
+  if (mode == write || !lacks_side_files(handle_.get())) {
+    check_length(*this, file);
+    if (mode == write) check_pages(*this, file);
+    return;
+  }
+
+  // The folder is read-only or the disk is full, so no run is writing, and locks can be done
+  // without.
+  if (!std::filesystem::exists(file.string() + "-wal", ignored)) {
+    open("?immutable=1");
+    return;
+  }
+  // A killed run's last verdicts are in the log. In this mode its index is kept in memory.
+  open("?vfs=unix-none");
+  sqlite3_db_config(handle_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
+  execute("PRAGMA locking_mode = EXCLUSIVE");
 }
 
 void Database::execute(const std::string& sql) {

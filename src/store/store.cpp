@@ -8,6 +8,7 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/text.h"
 
 namespace opdiff {
@@ -131,6 +132,11 @@ Store Store::open_for_writing(const std::filesystem::path& folder) {
 std::optional<std::string> Store::meta(std::string_view key) const {
   Statement query = database_.prepare("SELECT value FROM meta WHERE key = ?");
   if (!query.with(key).step()) return std::nullopt;
+  const bool is_json = key == "settings" || key == "environment" || key == "plugins";
+  if (is_json && !Json::parse(query.text(0), nullptr, false).is_structured()) {
+    throw UserError(fmt::format("{}: the JSON of its {} cannot be read (the store is damaged)",
+                                (folder_ / kFileName).string(), key));
+  }
   return std::string(query.text(0));
 }
 

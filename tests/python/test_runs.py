@@ -2,39 +2,18 @@
 
 import os
 import signal
-import subprocess
-import time
 from collections import Counter
-from pathlib import Path
 
 import pytest
-from runner import OPDIFF, PLUGINS, export, line, opdiff, run
+from processes import children, is_alive, running, wait_until
+from runner import PLUGINS, export, line, opdiff, run
 
 FAULTS = ("--plugin", PLUGINS / "faults.py")
 SINE = line("torch.sin", "f32[3]")
 
 
-def wait_until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.05)
-
-
-def start(*arguments, **options):
-    command = [OPDIFF, "run", *map(str, arguments)]
-    return subprocess.Popen(command, stdout=subprocess.DEVNULL, **options)
-
-
 def stored(folder):
     return len(opdiff("export", folder).stdout.splitlines())
-
-
-def is_alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False
 
 
 def test_an_interrupted_and_a_killed_run_resume_to_one_verdict_each(tmp_path):
@@ -45,11 +24,11 @@ def test_an_interrupted_and_a_killed_run_resume_to_one_verdict_each(tmp_path):
 
     for stop, status in ((signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)):
         before = stored(out)
-        process = start(*arguments)
-        wait_until(lambda before=before: stored(out) > before)
-        second = opdiff("run", *arguments)
-        process.send_signal(stop)
-        assert process.wait() == status
+        with running(*arguments) as process:
+            wait_until(lambda before=before: stored(out) > before)
+            second = opdiff("run", *arguments)
+            process.send_signal(stop)
+            assert process.wait() == status
         assert second.returncode == 2
         assert "in use by another run" in second.stderr
 
@@ -63,14 +42,12 @@ def test_an_interrupted_and_a_killed_run_resume_to_one_verdict_each(tmp_path):
 def test_no_process_outlives_a_killed_supervisor(tmp_path):
     environment = {**os.environ, "OPDIFF_TEST_FOLDER": str(tmp_path)}
     case = line("paddle.planted.hang_with_child", "f32[3]")
-    process = start("--case", case, "--out", tmp_path / "run", *FAULTS, env=environment)
     pids = tmp_path / "pids"
-    wait_until(lambda: pids.exists() and pids.read_text().endswith("\n"))
-    templates = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-    family = [*pids.read_text().split(), *templates]
-    assert all(map(is_alive, family))
-    process.kill()
-    process.wait()
+    with running("--case", case, "--out", tmp_path / "run", *FAULTS, env=environment) as process:
+        wait_until(lambda: pids.exists() and pids.read_text().endswith("\n"))
+        family = [*pids.read_text().split(), *children(process.pid)]
+        assert all(map(is_alive, family))
+        process.kill()
     wait_until(lambda: not any(map(is_alive, family)), 20)
 
 
