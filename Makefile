@@ -4,7 +4,7 @@ CXX_FILES = $(shell find src bindings tests fuzz benchmarks -name '*.cpp' -o -na
 PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile --durations 5
 FUZZ_SECONDS ?= 10
 
-.PHONY: all system demo test test-all lint format sanitize fuzz bench clean
+.PHONY: all system demo test test-all lint format sanitize sanitize-threads fuzz soak bench clean
 
 all: build/dev/build.ninja
 	cmake --build build/dev --target opdiff _native
@@ -53,6 +53,14 @@ sanitize: system
 	cmake --preset asan
 	cmake --build build/asan --target opdiff_tests
 	build/asan/opdiff_tests --gtest_brief=1
+
+sanitize-threads: system
+	cmake --preset tsan
+	cmake --build build/tsan --target opdiff_thread_tests
+	build/tsan/opdiff_thread_tests --gtest_brief=1
+
+soak: all
+	SOAK_KILLS=200 $(BIN)/pytest -q -s tests/python/test_soak.py
 
 fuzz:
 	@PYTHON=$(PYTHON) scripts/system-packages.sh ci

@@ -53,6 +53,8 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
 def describe(error: BaseException) -> str:
     """The whole chain: Paddle's real complaint is sometimes only in a cause."""
     text = "\nCaused by ".join(f"{type(e).__name__}: {str(e).strip()}" for e in _chain(error))
+    # An object's address differs from run to run, and a stored message should not.
+    text = re.sub(r"\b0x[0-9a-f]{12}\b", "0xADDRESS", text)
     return text.encode(errors="replace").decode()
 
 

@@ -8,6 +8,7 @@
 
 #include <array>
 #include <csignal>
+#include <optional>
 
 #include "base/clock.h"
 #include "base/error.h"
@@ -15,8 +16,12 @@
 #include "run/python.h"
 
 namespace opdiff {
+namespace {
 
-Captured capture(const std::vector<std::string>& command, double seconds) {
+constexpr int kAttempts = 3;
+
+// Nothing if another process killed it.
+std::optional<Captured> attempt(const std::vector<std::string>& command, double seconds) {
   std::array<int, 2> fds;
   if (pipe2(fds.data(), O_CLOEXEC) != 0) throw_errno("cannot create a pipe for " + command[0]);
   const Fd read_end(fds[0]);
@@ -30,7 +35,7 @@ Captured capture(const std::vector<std::string>& command, double seconds) {
       posix_spawnp(&pid, command[0].c_str(), &actions, nullptr, c_strings(command).data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   close(fds[1]);
-  if (error != 0) return {};
+  if (error != 0) return Captured{};
 
   Captured captured;
   const double deadline = now() + seconds;
@@ -49,8 +54,18 @@ Captured capture(const std::vector<std::string>& command, double seconds) {
       captured.output.append(buffer.data(), size);
     }
   }
+  if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL && now() <= deadline) return std::nullopt;
   captured.succeeded = status == 0;
   return captured;
+}
+
+}  // namespace
+
+Captured capture(const std::vector<std::string>& command, double seconds) {
+  for (int i = 0; i < kAttempts; ++i) {
+    if (auto captured = attempt(command, seconds)) return std::move(*captured);
+  }
+  return {false, command[0] + " was killed by SIGKILL each time, perhaps for lack of memory"};
 }
 
 }  // namespace opdiff

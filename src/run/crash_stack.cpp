@@ -18,9 +18,14 @@ constexpr std::string_view kNativeHeading = "\nopdiff: native stack:\n";
 constexpr std::string_view kPythonHeading = "Fatal Python error: ";
 constexpr int kFrames = 24;
 
+volatile std::sig_atomic_t fatal_signal = 0;
+
 void on_fatal_signal(int number) {
   std::array<void*, kFrames> frames;
-  // The unwinder may wait for a lock that the crashed code holds.
+  // The unwinder may wait for a lock that the crashed code holds. The verdict must name the fault
+  // even then.
+  fatal_signal = number;
+  signal(SIGALRM, [](int) { raise(fatal_signal); });
   alarm(2);
   write_all(STDERR_FILENO, kNativeHeading);
   backtrace_symbols_fd(frames.data(), backtrace(frames.data(), kFrames), STDERR_FILENO);

@@ -9,12 +9,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <fstream>
 #include <map>
 
 #include "base/error.h"
+#include "run/orphans.h"
 #include "run/protocol.h"
 #include "run/python.h"
 
@@ -40,17 +42,14 @@ std::optional<Received> receive_request() {
   return received;
 }
 
-void kill_group(pid_t leader) {
-  kill(-leader, SIGKILL);
-  kill(leader, SIGKILL);
-}
-
 void report_exit(uint32_t serial, int wait_status) {
   const WorkerExit exit{serial, wait_status};
   send(kControlFd, &exit, sizeof exit, MSG_NOSIGNAL);
 }
 
-void reap(std::map<pid_t, uint32_t>& workers) {
+// `helpers` are the children that the imports and the plugins started. Any other child that is no
+// worker was left behind by a dead one.
+void reap(std::map<pid_t, uint32_t>& workers, const std::vector<pid_t>& helpers) {
   while (true) {
     siginfo_t child = {};
     // Left unreaped for now, so that its id still names its group.
@@ -59,20 +58,22 @@ void reap(std::map<pid_t, uint32_t>& workers) {
     if (worker != workers.end()) kill_group(child.si_pid);
     int status = 0;
     waitpid(child.si_pid, &status, 0);
+    for (const pid_t pid : own_children()) {
+      if (!workers.contains(pid) && std::count(helpers.begin(), helpers.end(), pid) == 0) {
+        kill_group(pid);
+      }
+    }
     if (worker == workers.end()) continue;
     report_exit(worker->second, status);
     workers.erase(worker);
   }
 }
 
-// As a subreaper, the template inherits even those processes that left their worker's group.
 [[noreturn]] void end_everything(const std::map<pid_t, uint32_t>& workers) {
   for (const auto& [pid, serial] : workers) kill_group(pid);
-  do {
-    std::ifstream children(fmt::format("/proc/self/task/{}/children", getpid()));
-    if (!children) break;
-    for (pid_t pid = 0; children >> pid;) kill_group(pid);
-  } while (wait(nullptr) > 0);
+  for (std::vector<pid_t> children; !(children = own_children()).empty(); wait(nullptr)) {
+    for (const pid_t pid : children) kill_group(pid);
+  }
   kill(0, SIGKILL);
   _exit(0);
 }
@@ -81,6 +82,8 @@ void become_worker(pid_t parent, const Fd& output, const sigset_t& signal_mask) 
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(1);
+  // A daemon that it starts must not pass for a dead worker's while it lives.
+  adopt_orphans();
   close(kControlFd);
   sigprocmask(SIG_SETMASK, &signal_mask, nullptr);
   dup2(output.get(), STDOUT_FILENO);
@@ -100,7 +103,8 @@ void follow_supervisor() {
 }
 
 WorkerEnds serve_forks(std::string_view greeting, const std::function<pid_t()>& fork_process) {
-  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  adopt_orphans();
+  const std::vector<pid_t> helpers = own_children();
   // From here on the socket's end tells of the supervisor's death, and leaves time to clean up.
   prctl(PR_SET_PDEATHSIG, 0);
   sigset_t child_signal;
@@ -118,7 +122,7 @@ WorkerEnds serve_forks(std::string_view greeting, const std::function<pid_t()>& 
     // A thread that a plugin left running may take the signal, so do not rely on it alone.
     poll(events.data(), events.size(), 200);
     for (signalfd_siginfo ignored; read(exits.get(), &ignored, sizeof ignored) > 0;) continue;
-    reap(workers);
+    reap(workers, helpers);
     if (events[0].revents == 0) continue;
 
     std::optional<Received> received = receive_request();

@@ -1,6 +1,6 @@
 // The inside of a template process. It has imported the frameworks and started no thread and no
 // device context: a fork copies only the calling thread, and a child cannot use its parent's
-// context. Each worker leads a process group, so whatever it starts dies with it.
+// context. Whatever a worker starts is killed when the worker dies.
 #pragma once
 
 #include <sys/types.h>

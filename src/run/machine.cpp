@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <fstream>
 #include <sstream>
@@ -75,15 +76,26 @@ double available_memory(const fs::path& root) {
       number_after(root / "proc/meminfo", "MemAvailable:").value_or(free_pages / 1024) * 1024;
   for (const fs::path& group : control_groups(root, "memory")) {
     auto limit = number_in(group / "memory.max");
-    // File pages count as used, but the kernel drops them when it needs the room.
-    auto used = number_after(group / "memory.stat", "anon");
+    // File pages count as used, but the kernel drops them when it needs the room, unless they
+    // are those of a tmpfs.
+    std::array held = {"anon", "shmem"};
     if (!limit) {
       limit = number_in(group / "memory.limit_in_bytes");
-      used = number_after(group / "memory.stat", "total_rss");
+      held = {"total_rss", "total_shmem"};
     }
-    if (limit) bytes = std::min(bytes, *limit - used.value_or(0));
+    if (!limit) continue;
+    for (const char* key : held) *limit -= number_after(group / "memory.stat", key).value_or(0);
+    bytes = std::min(bytes, *limit);
   }
   return std::max(bytes, 0.0);
+}
+
+OomWatch::OomWatch(const fs::path& root)
+    : file_(root / "proc/vmstat"), kills_before_(number_after(file_, "oom_kill")) {}
+
+std::optional<bool> OomWatch::kernel_has_killed() const {
+  if (!kills_before_) return std::nullopt;
+  return number_after(file_, "oom_kill") > kills_before_;
 }
 
 std::optional<double> resident_bytes(int pid) {

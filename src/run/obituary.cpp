@@ -33,9 +33,11 @@ Result obituary(const WorkerProcess& worker, int wait_status,
   if (sentence) {
     outcome.verdict = sentence->verdict;
     outcome.message = sentence->reason + "; stopped with SIGKILL";
-  } else if (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL) {
+  } else if (killed_by(wait_status, SIGKILL) && worker.oom.kernel_has_killed().value_or(true)) {
     outcome.verdict = Verdict::oom;
     outcome.message += ", as the kernel does when memory runs out";
+  } else if (killed_from_outside(wait_status)) {
+    outcome.message += " in every attempt, by the case itself or by another program";
   }
   if (outcome.verdict == Verdict::crash && outcome.side == Side::reference &&
       worker.status->reference_survived) {

@@ -9,10 +9,12 @@
 
 #include <array>
 #include <csignal>
+#include <set>
 
 #include "base/clock.h"
 #include "base/error.h"
 #include "run/fork_server.h"
+#include "run/orphans.h"
 #include "run/python.h"
 
 namespace opdiff {
@@ -20,6 +22,29 @@ namespace {
 
 constexpr size_t kTailBytes = 24 << 10;
 constexpr double kCleanUpSeconds = 5;
+
+// The templates, and the children that this process had before the first of them.
+std::set<pid_t>& rightful_children() {
+  static std::set<pid_t> children = [] {
+    const std::vector<pid_t> earlier = own_children();
+    return std::set(earlier.begin(), earlier.end());
+  }();
+  return children;
+}
+
+// A killed template cannot clean up. Its descendants come to this process, and are told from the
+// programs that this process runs itself by being in other sessions.
+void end_orphans() {
+  const double deadline = now() + kCleanUpSeconds;
+  for (bool found = true; std::exchange(found, false) && now() < deadline;) {
+    for (const pid_t pid : own_children()) {
+      if (rightful_children().contains(pid) || getsid(pid) == getsid(0)) continue;
+      found = true;
+      kill_group(pid);
+      if (waitpid(pid, nullptr, WNOHANG) == 0) usleep(1000);
+    }
+  }
+}
 
 std::pair<Fd, Fd> socket_pair(int type) {
   std::array<int, 2> fds;
@@ -75,9 +100,12 @@ TemplateProcess::TemplateProcess(const TemplateCommand& command) {
   auto [mine, theirs] = socket_pair(SOCK_SEQPACKET);
   const Fd output = output_.take_write_end();
   const pid_t self = getpid();
+  std::set<pid_t>& rightful = rightful_children();
+  adopt_orphans();
   pid_ = fork();
   if (pid_ < 0) throw_errno("cannot start a worker");
   if (pid_ == 0) become_template(command, self, theirs.get(), output.get());
+  rightful.insert(pid_);
   control_ = std::move(mine);
 }
 
@@ -112,16 +140,16 @@ std::optional<std::vector<WorkerExit>> TemplateProcess::receive() {
 int TemplateProcess::wait_status() {
   int status = 0;
   if (pid_ == 0) return status;
-  kill(-pid_, SIGKILL);
-  kill(pid_, SIGKILL);
+  kill_group(pid_);
   while (waitpid(pid_, &status, 0) < 0 && errno == EINTR) continue;
-  pid_ = 0;
+  rightful_children().erase(std::exchange(pid_, 0));
+  end_orphans();
   return status;
 }
 
 WorkerProcess TemplateProcess::start_worker() {
   auto [mine, theirs] = socket_pair(SOCK_STREAM);
-  WorkerProcess worker{++next_serial_, Channel(std::move(mine)), {}, {}};
+  WorkerProcess worker{++next_serial_, Channel(std::move(mine)), {}, {}, OomWatch()};
   const Fd output = worker.output.take_write_end();
   const std::array fds = {theirs.get(), worker.status.fd(), output.get()};
 
@@ -142,6 +170,15 @@ void TemplateProcess::kill_worker(uint32_t serial) {
   send(fd(), &request, sizeof request, MSG_NOSIGNAL);
 }
 
+bool killed_by(int wait_status, int signal_number) {
+  return WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == signal_number;
+}
+
+bool killed_from_outside(int wait_status) {
+  return killed_by(wait_status, SIGKILL) || killed_by(wait_status, SIGTERM) ||
+         killed_by(wait_status, SIGHUP);
+}
+
 std::string describe_exit(int wait_status) {
   if (!WIFSIGNALED(wait_status))
     return fmt::format("exited with status {}", WEXITSTATUS(wait_status));
@@ -149,7 +186,8 @@ std::string describe_exit(int wait_status) {
   const std::map<int, std::string_view> names = {
       {SIGSEGV, "SIGSEGV"}, {SIGABRT, "SIGABRT"}, {SIGBUS, "SIGBUS"},   {SIGFPE, "SIGFPE"},
       {SIGILL, "SIGILL"},   {SIGKILL, "SIGKILL"}, {SIGTERM, "SIGTERM"}, {SIGTRAP, "SIGTRAP"},
-      {SIGALRM, "SIGALRM"}, {SIGINT, "SIGINT"},   {SIGPIPE, "SIGPIPE"}, {SIGSYS, "SIGSYS"}};
+      {SIGALRM, "SIGALRM"}, {SIGINT, "SIGINT"},   {SIGPIPE, "SIGPIPE"}, {SIGSYS, "SIGSYS"},
+      {SIGHUP, "SIGHUP"}};
   const auto name = names.find(number);
   return fmt::format("killed by {} ({})",
                      name == names.end() ? fmt::format("signal {}", number) : name->second,

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "run/machine.h"
 #include "run/protocol.h"
 #include "run/status_page.h"
 
@@ -37,6 +38,7 @@ struct WorkerProcess {
   Channel channel;
   StatusPage status;
   OutputTail output;
+  OomWatch oom;
 };
 
 struct TemplateCommand {
@@ -54,12 +56,13 @@ class TemplateProcess {
   int fd() const { return control_.get(); }
   pid_t pid() const { return pid_; }
   OutputTail& output() { return output_; }
+  const OomWatch& oom() const { return oom_; }
   // Empty until the frameworks are imported.
   const std::string& greeting() const { return greeting_; }
 
   // Reads what has arrived. Nothing once the template is gone.
   std::optional<std::vector<WorkerExit>> receive();
-  // After it is gone.
+  // After it is gone. Ends whatever it has left behind.
   int wait_status();
 
   WorkerProcess start_worker();
@@ -69,10 +72,14 @@ class TemplateProcess {
   pid_t pid_ = 0;
   Fd control_;
   OutputTail output_;
+  OomWatch oom_;
   std::string greeting_;
   uint32_t next_serial_ = 0;
 };
 
+bool killed_by(int wait_status, int signal_number);
+// By a signal that people and job managers send, and that no fault in a kernel raises.
+bool killed_from_outside(int wait_status);
 // "killed by SIGSEGV (Segmentation fault)" or "exited with status 3".
 std::string describe_exit(int wait_status);
 

@@ -12,6 +12,8 @@ constexpr double kBatchSeconds = 0.05;
 constexpr size_t kLargestBatch = 512;
 constexpr double kBatchBytes = 32 << 20;
 constexpr int kMostKills = 3;
+// So many that chance does not explain them. A case that kills itself must still end.
+constexpr int kMostOutsideKills = 10;
 
 bool deserves_second_attempt(const Outcome& outcome) {
   // A crash in the reference may be damage left by an earlier case, or by the subject.
@@ -137,13 +139,16 @@ void Scheduler::finish(size_t worker, Result result) {
 
 void Scheduler::killed(size_t worker, Result result) {
   Job job = take(worker, result.position);
-  if (++job.kills >= kMostKills) {
+  const bool for_memory = result.outcome.verdict == Verdict::oom;
+  if (for_memory ? ++job.kills >= kMostKills : ++job.outside_kills >= kMostOutsideKills) {
     --unsettled_;
     settle_(job.task, std::move(result));
     return;
   }
-  job.reference_first = true;
-  retry(std::move(job), /*with_all_memory=*/true);
+  // A kill from outside must not change how the case runs, or it could change the verdict.
+  job.reference_first |= for_memory;
+  const bool with_all_memory = for_memory || job.alone;
+  retry(std::move(job), with_all_memory);
 }
 
 void Scheduler::retry(Job job, bool with_all_memory) {

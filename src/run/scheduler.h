@@ -24,8 +24,9 @@ struct Job {
   double bytes = 0;  // reserved while it runs; 0 until it has asked
   bool needs_fresh_worker = false;
   bool reference_first = false;
-  bool alone = false;                      // with its accelerator to itself
-  int kills = 0;                           // from outside, or by the kernel
+  bool alone = false;  // with its accelerator to itself
+  int kills = 0;       // by the kernel, for memory
+  int outside_kills = 0;
   std::shared_ptr<const Outcome> earlier;  // the failure that this attempt is to confirm
 };
 
@@ -53,7 +54,8 @@ class Scheduler {
   // These throw Garbled for a position that the worker does not hold.
   void finish(size_t worker, Result result);
   Grant request_memory(size_t worker, uint32_t position, double bytes);
-  // As finish, for a SIGKILL that the supervisor did not send: it may not be the case's doing.
+  // As finish, for a kill that the supervisor did not send: it may not be the case's doing. The
+  // verdict is `oom` if it was the kernel's.
   void killed(size_t worker, Result result);
   // The worker is gone. Whatever it had not reported goes back, without blame.
   void release(size_t worker);

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <poll.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
 #include <algorithm>
 #include <csignal>
@@ -26,6 +25,16 @@ constexpr double kLastSpareBytes = 256 << 20;
   const std::string_view said = trim(output.text());
   throw UserError(fmt::format("a worker could not start ({}){}{}", what, said.empty() ? "" : ":\n",
                               said.substr(said.size() - std::min<size_t>(said.size(), 4000))));
+}
+
+bool ran_out_of_memory(int wait_status, const OomWatch& oom) {
+  return killed_by(wait_status, SIGKILL) && oom.kernel_has_killed().value_or(false);
+}
+
+std::string describe_death(int wait_status, const OomWatch& oom) {
+  if (!ran_out_of_memory(wait_status, oom)) return describe_exit(wait_status);
+  return fmt::format("the kernel killed it for lack of memory; {} is available",
+                     human_bytes(available_memory()));
 }
 
 }  // namespace
@@ -109,9 +118,13 @@ void Supervisor::hear_template(size_t station) {
 
   const int status = process.wait_status();
   process.output().drain();
-  const bool killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
-  if (process.greeting().empty() && !killed) cannot_start(describe_exit(status), process.output());
-  note_failure(describe_exit(status), process.output());
+  const std::string what = describe_death(status, process.oom());
+  // Once the run is under way, memory may be short only for the moment.
+  const bool never_fits = greeting_.empty() && ran_out_of_memory(status, process.oom());
+  if (process.greeting().empty() && (never_fits || !killed_from_outside(status))) {
+    cannot_start(what, process.output());
+  }
+  note_failure(what, process.output());
   templates_[station] = std::make_unique<TemplateProcess>(stations_[station].command);
 }
 
@@ -189,16 +202,17 @@ void Supervisor::bury(size_t index, int wait_status) {
   const int position = worker.status->position;
   const bool moved_on = slot.sentence && slot.sentenced_position != position;
   try {
-    if (slot.held) {
-      scheduler_->finish(index, after_wrapper(std::move(*slot.held), worker, wait_status,
-                                              stations_[slot.station].wrapper_error_status));
-    } else if (!slot.busy || position < 0 || moved_on) {
-      if (slot.busy) note_failure(describe_exit(wait_status), worker.output);
-    } else if (Result result = obituary(worker, wait_status, slot.sentence);
-               result.outcome.verdict == Verdict::oom && !slot.sentence) {
-      scheduler_->killed(index, std::move(result));
-    } else {
-      scheduler_->finish(index, std::move(result));
+    if (slot.held || (slot.busy && position >= 0 && !moved_on)) {
+      Result result = slot.held ? after_wrapper(std::move(*slot.held), worker, wait_status,
+                                                stations_[slot.station].wrapper_error_status)
+                                : obituary(worker, wait_status, slot.sentence);
+      if (!slot.sentence && killed_from_outside(wait_status)) {
+        scheduler_->killed(index, std::move(result));
+      } else {
+        scheduler_->finish(index, std::move(result));
+      }
+    } else if (slot.busy) {
+      note_failure(describe_death(wait_status, worker.oom), worker.output);
     }
   } catch (const Garbled&) {
     // It died on its way out of a case that it had already given back.

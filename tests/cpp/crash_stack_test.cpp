@@ -1,8 +1,10 @@
 #include "run/crash_stack.h"
 
+#include <fcntl.h>
 #include <gtest/gtest.h>
 #include <sys/resource.h>
 
+#include <array>
 #include <csignal>
 
 namespace opdiff {
@@ -42,6 +44,22 @@ TEST(CrashStackDeathTest, TheStackIsPrintedAndTheSignalStillKills) {
     raise(SIGSEGV);
   };
   EXPECT_EXIT(crash(), testing::KilledBySignal(SIGSEGV), "opdiff: native stack:\n.*opdiff_tests");
+}
+
+TEST(CrashStackDeathTest, AStuckHandlerStillEndsWithTheFault) {
+  const auto crash = [] {
+    const rlimit no_core = {};
+    setrlimit(RLIMIT_CORE, &no_core);
+    // Standard error becomes a full pipe that nobody reads.
+    std::array<int, 2> ends;
+    ASSERT_EQ(pipe(ends.data()), 0);
+    const std::string filling(fcntl(ends[1], F_GETPIPE_SZ), 'x');
+    ASSERT_EQ(write(ends[1], filling.data(), filling.size()), std::ssize(filling));
+    dup2(ends[1], STDERR_FILENO);
+    print_stack_on_crash();
+    raise(SIGFPE);
+  };
+  EXPECT_EXIT(crash(), testing::KilledBySignal(SIGFPE), "");
 }
 
 }  // namespace

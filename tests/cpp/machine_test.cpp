@@ -60,6 +60,23 @@ TEST_F(Machine, Version1InAContainerThatSeesOnlyItsOwnGroup) {
   EXPECT_EQ(cores(), 1);
 }
 
+TEST_F(Machine, FilesInATmpfsCannotBeDropped) {
+  join("0::/\n");
+  set("memory.max", "8000\n");
+  set("memory.stat", "anon 1000\nfile 5000\nshmem 3000\n");
+  EXPECT_EQ(memory(), 4000);
+}
+
+TEST(OomWatch, SeesOnlyLaterKills) {
+  const Scratch root;
+  EXPECT_EQ(OomWatch(root.path()).kernel_has_killed(), std::nullopt);
+  root.write("proc/vmstat", "pgfault 9\noom_kill 4\n");
+  const OomWatch watch(root.path());
+  EXPECT_EQ(watch.kernel_has_killed(), false);
+  root.write("proc/vmstat", "pgfault 9\noom_kill 5\n");
+  EXPECT_EQ(watch.kernel_has_killed(), true);
+}
+
 TEST_F(Machine, OnlyALiveProcessHasResidentBytes) {
   EXPECT_GT(resident_bytes(getpid()).value_or(0), 0);
   EXPECT_FALSE(resident_bytes(-1));

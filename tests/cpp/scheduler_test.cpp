@@ -121,6 +121,20 @@ TEST(Scheduler, AKilledCaseRunsAloneAndIsBlamedTheThirdTime) {
   EXPECT_EQ(bench.settled.at(0).verdict, Verdict::oom);
 }
 
+TEST(Scheduler, AKillFromOutsideChangesNothingUntilTheTenth) {
+  Bench bench(1, 1);
+  bench.only_job(0);
+  bench.scheduler.finish(0, ending_in(Verdict::mismatch));
+  for (int kills = 0; kills < 10; ++kills) {
+    EXPECT_FALSE(bench.scheduler.done());
+    const Job job = bench.only_job(0);
+    EXPECT_TRUE(job.earlier && job.bytes == 0 && !job.reference_first && !job.alone);
+    bench.scheduler.killed(0, ending_in(Verdict::crash));
+    bench.scheduler.release(0);
+  }
+  EXPECT_EQ(bench.settled.at(0).verdict, Verdict::crash);
+}
+
 TEST(Scheduler, OnlyQuickSmallCasesAreBatched) {
   const auto second_batch = [](double seconds, double bytes) {
     Bench bench(1000, 2, bytes);
