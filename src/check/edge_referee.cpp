@@ -3,10 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
-#include <map>
 #include <mutex>
 
+#include "check/operands.h"
 #include "compare/screen.h"
 #include "tensor/access.h"
 
@@ -14,7 +13,6 @@ namespace opdiff {
 namespace {
 
 constexpr double kSlack = 4;
-constexpr size_t kMostPreciseResults = 400;
 
 // Finite, and still so when multiplied by `room`.
 bool is_all_finite(const Tensor& tensor, double room = 1) {
@@ -31,38 +29,18 @@ bool is_all_finite(const Tensor& tensor, double room = 1) {
 // Halved, so that numbers near the largest double cannot overflow.
 double half_gap(Number a, Number b) { return magnitude(a * 0.5 - b * 0.5); }
 
-std::optional<Tensor> broadcast(Tensor tensor, const Shape& shape) {
-  if (tensor.shape.size() > shape.size()) return std::nullopt;
-  tensor.strides.insert(tensor.strides.begin(), shape.size() - tensor.shape.size(), 0);
-  tensor.shape.insert(tensor.shape.begin(), shape.size() - tensor.shape.size(), 1);
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (tensor.shape[axis] != shape[axis] && tensor.shape[axis] != 1) return std::nullopt;
-    if (tensor.shape[axis] == 1) tensor.strides[axis] = 0;
-  }
-  tensor.shape = shape;
-  return tensor;
-}
-
 // One tensor's disputed elements, thinned out by ever costlier evidence.
 class Hearing {
  public:
   Hearing(const Context& context, const Dispute& dispute, bool element_wise)
-      : context_(context),
-        dispute_(dispute),
+      : dispute_(dispute),
         dtype_(dispute.actual.dtype),
         backward_(dispute.slot.stage == Stage::backward),
         computed_in_(relative_tolerance(dispute.appeal.coarsest) > relative_tolerance(dtype_)
                          ? dispute.appeal.coarsest
                          : dtype_),
-        r_(is_inexact(dtype_) ? relative_tolerance(computed_in_) : 0) {
-    for (size_t i = 0; element_wise && i < context.inputs.size(); ++i) {
-      const Input& input = context.inputs[i];
-      auto operand = broadcast(input.values ? *input.values : input.make(), dispute.actual.shape);
-      if (!operand) operands_.clear();
-      if (!operand) break;
-      operands_.push_back(std::move(*operand));
-    }
-  }
+        r_(is_inexact(dtype_) ? relative_tolerance(computed_in_) : 0),
+        operands_(context, dispute.actual.shape, element_wise) {}
 
   std::optional<Disagreement> judge(std::string& remark) {
     collect();
@@ -162,7 +140,7 @@ class Hearing {
     const bool order_matters = operands_.empty() || is_complex(dtype_);
     if (order_matters && !is_finite(e.actual) && !is_finite(e.expected)) return true;
     // Nobody knows the limit where the reference has subtracted one infinity from another.
-    if (std::isnan(e.expected.real()) && !is_finite(e.actual) && has_nonfinite_operand(e.index)) {
+    if (std::isnan(e.expected.real()) && !is_finite(e.actual) && operands_.has_nonfinite(e.index)) {
       return true;
     }
     // A wide result of narrow inputs may overflow where they do.
@@ -176,9 +154,8 @@ class Hearing {
       return Number(std::clamp(z.real(), -most, most), std::clamp(z.imag(), -most, most));
     };
     const bool one_finite = is_finite(e.actual) != is_finite(e.expected);
-    const auto is_result = [&](const Tensor& x) { return element(x, e.index) == e.exact; };
-    if (one_finite && !has_nonfinite_operand(e.index) && is_finite(e.exact) &&
-        std::none_of(operands_.begin(), operands_.end(), is_result) &&
+    if (one_finite && !operands_.has_nonfinite(e.index) && is_finite(e.exact) &&
+        !operands_.has_value(e.index, e.exact) &&
         is_near(capped(e.actual), capped(e.expected), r_, 0)) {
       return true;
     }
@@ -186,22 +163,19 @@ class Hearing {
     if (!is_finite(e.expected) || !is_finite(rounded(e.exact))) return true;
     const Tensor& output = dispute_.baseline.outputs()[0].values;
     return !operands_.empty() &&
-           (has_nonfinite_operand(e.index) ||
+           (operands_.has_nonfinite(e.index) ||
             (output.shape == dispute_.actual.shape && !is_finite(element(output, e.index))));
-  }
-
-  bool has_nonfinite_operand(int64_t index) const {
-    return std::any_of(operands_.begin(), operands_.end(),
-                       [&](const Tensor& operand) { return !is_finite(element(operand, index)); });
   }
 
   // C++ leaves that undefined, and so do the frameworks.
   bool converts_what_cannot_fit(const Element& e) const {
     const DTypeInfo& type = info(dtype_);
-    return type.category == Category::integer && operands_.size() == 1 &&
-           is_inexact(operands_[0].dtype) && [&](double x) {
-             return !(x > type.lowest - 1 && x < type.highest);
-           }(element(operands_[0], e.index).real());
+    const std::vector<Tensor>& inputs = operands_.tensors();
+    if (type.category != Category::integer || inputs.size() != 1 || !is_inexact(inputs[0].dtype)) {
+      return false;
+    }
+    const double x = element(inputs[0], e.index).real();
+    return !(x > type.lowest - 1 && x < type.highest);
   }
 
   bool sides_with_subject(const Element& e, Number truth) {
@@ -238,11 +212,7 @@ class Hearing {
   // Errors below R times this are rounding, whatever the element's own size.
   double scale(const Element& e) const {
     if (operands_.empty()) return common_scale_;
-    double largest = 0;
-    for (const Tensor& operand : operands_) {
-      largest = std::max(largest, magnitude(element(operand, e.index)));
-    }
-    return backward_ ? 1 : std::min(largest, 1.0);
+    return backward_ ? 1 : std::min(operands_.largest(e.index), 1.0);
   }
 
   bool is_within(const Element& e, double cancellation) const {
@@ -257,24 +227,14 @@ class Hearing {
   }
 
   bool has_precise_results() const {
-    const auto is_real = [](const Tensor& operand) { return !is_complex(operand.dtype); };
-    return !operands_.empty() && !is_complex(dtype_) && dispute_.baseline.outputs().size() == 1 &&
-           std::all_of(operands_.begin(), operands_.end(), is_real);
+    return !operands_.empty() && operands_.are_real() && !is_complex(dtype_) &&
+           dispute_.baseline.outputs().size() == 1;
   }
 
   // The result, or the derivative, at an element's inputs.
   std::optional<double> precise(const Element& e) {
-    std::vector<double> inputs;
-    std::vector<uint64_t> bits;
-    for (const Tensor& operand : operands_) {
-      inputs.push_back(element(operand, e.index).real());
-      bits.push_back(std::bit_cast<uint64_t>(inputs.back()));
-    }
-    if (const auto known = precise_.find(bits); known != precise_.end()) return known->second;
-    if (precise_.size() >= kMostPreciseResults) return std::nullopt;
-    return precise_[bits] = context_.operation.precise(
-               context_.call, inputs,
-               backward_ ? std::optional(dispute_.slot.index) : std::nullopt);
+    return operands_.precise(e.index,
+                             backward_ ? std::optional(dispute_.slot.index) : std::nullopt);
   }
 
   void consult_precise_results() {
@@ -291,12 +251,7 @@ class Hearing {
 
   // A kernel may take a subnormal input for zero, or for the smallest normal number.
   void dismiss_flushed_inputs() {
-    const auto has_subnormal = [&](const Element& e) {
-      return std::any_of(operands_.begin(), operands_.end(), [&](const Tensor& operand) {
-        const double size = magnitude(element(operand, e.index));
-        return size > 0 && size < info(operand.dtype).smallest_normal;
-      });
-    };
+    const auto has_subnormal = [&](const Element& e) { return operands_.has_subnormal(e.index); };
     if (std::none_of(disputed_.begin(), disputed_.end(), has_subnormal)) return;
     for (const Tensor& flushed : dispute_.arbiter->flushed(dispute_.slot)) {
       dismiss([&](const Element& e) {
@@ -316,7 +271,7 @@ class Hearing {
         return magnitude(e.exact) > 100 * std::max(1.0, magnitude(element(operand, e.index)));
       };
       return !operands_.empty() && is_finite(e.exact) && is_finite(e.actual) &&
-             std::all_of(operands_.begin(), operands_.end(), dwarfed);
+             std::ranges::all_of(operands_.tensors(), dwarfed);
     };
     if (std::none_of(disputed_.begin(), disputed_.end(), may_jump)) return;
     const double size = std::max(4 * info(computed_in_).epsilon, 1e-6);
@@ -336,25 +291,18 @@ class Hearing {
   }
 
   std::string where(int64_t index) const {
-    std::vector<std::string> parts;
-    for (size_t i = 0; i < operands_.size(); ++i) {
-      parts.push_back(
-          fmt::format("{} = {}", context_.input_name(i), element_text(operands_[i], index)));
-    }
-    if (parts.empty()) return "at " + shape_text(unravel(index, dispute_.actual.shape));
-    return fmt::format("at {}", fmt::join(parts, ", "));
+    return "at " + (operands_.empty() ? shape_text(unravel(index, dispute_.actual.shape))
+                                      : operands_.text(index));
   }
 
-  const Context& context_;
   const Dispute& dispute_;
   DType dtype_;
   bool backward_;
   DType computed_in_;
   double r_;
-  std::vector<Tensor> operands_;  // the inputs, in the tensor's shape; none unless element-wise
+  Operands operands_;
   std::optional<Tensor> exact_;
   std::vector<Element> disputed_;
-  std::map<std::vector<uint64_t>, std::optional<double>> precise_;
   double common_scale_ = 1;
   std::optional<int64_t> vindicated_;
 };
