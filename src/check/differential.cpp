@@ -13,18 +13,15 @@ namespace opdiff {
 namespace {
 
 // Says what a pass did not cover.
-std::string omissions(const Context& context, const Trial& subject) {
-  std::string notes;
-  const auto note = [&](const std::string& text) {
-    if (notes.find(text) == std::string::npos) notes += (notes.empty() ? "" : "; ") + text;
-  };
+void note_omissions(Outcome& outcome, const Context& context, const Trial& subject) {
   for (size_t i = 0; i < context.inputs.size(); ++i) {
     const DType dtype = context.inputs[i].spec.dtype;
     const Parameter& parameter = context.parameter(i);
     if (is_inexact(dtype) && !has_autograd(dtype)) {
-      note(fmt::format("{} has no autograd", info(dtype).name));
+      add_note(outcome, fmt::format("{} has no autograd", info(dtype).name));
     } else if (is_inexact(dtype) && !parameter.no_gradient.empty()) {
-      note(fmt::format("no gradient for {}: {}", parameter.name, parameter.no_gradient));
+      add_note(outcome,
+               fmt::format("no gradient for {}: {}", parameter.name, parameter.no_gradient));
     }
   }
   std::string derived;
@@ -36,9 +33,8 @@ std::string omissions(const Context& context, const Trial& subject) {
     }
   }
   if (free_values && !context.operation.traits().random) {
-    note(derived.empty() ? "shape and dtype only" : "compared through " + derived);
+    add_note(outcome, derived.empty() ? "shape and dtype only" : "compared through " + derived);
   }
-  return notes;
 }
 
 }  // namespace
@@ -81,7 +77,8 @@ Outcome differential(const Context& context, const Pairing& pairing) {
   Comparison comparison(
       context, subject, baseline,
       {context.standard, &pairing.baseline, pairing.baseline_widened, same_draws});
-  if (!comparison.outputs_agree()) {
+  if (!comparison.outputs_agree() ||
+      (context.referee != nullptr && !context.referee->judges_gradients(subject, baseline))) {
     // A changed input explains more than the wrong output that may come with it.
     return comparison.counted(find_changed_input(context, subject).value_or(comparison.outcome()));
   }
@@ -89,9 +86,6 @@ Outcome differential(const Context& context, const Pairing& pairing) {
   Gradients output_gradients = subject.output_gradients();
   for (size_t i = 0; i < output_gradients.size(); ++i) {
     if (baseline.outputs()[i].kind == Output::unspecified) output_gradients[i].reset();
-  }
-  if (context.referee != nullptr && !context.referee->judges_gradients(subject, baseline)) {
-    return comparison.counted(find_changed_input(context, subject).value_or(comparison.outcome()));
   }
   subject.backward(std::exchange(output_gradients, {}));
   if (same_draws) baseline.backward(baseline.output_gradients(&subject));
@@ -108,8 +102,7 @@ Outcome differential(const Context& context, const Pairing& pairing) {
             "the call gives nothing to compare"};
   }
   if (random) outcome = comparison.counted(check_randomness(context, pairing));
-  if (outcome.verdict != Verdict::pass) return outcome;
-  add_note(outcome, omissions(context, subject));
+  if (outcome.verdict == Verdict::pass) note_omissions(outcome, context, subject);
   return outcome;
 }
 
