@@ -57,21 +57,14 @@ std::vector<Variant> variants(const Context& context, const Trial& full) {
   return all;
 }
 
-Outcome try_variant(const Context& plain, const Variant& variant) {
-  Context context = plain;
-  context.edit_gradient = [&](size_t output, Tensor& gradient) {
-    if (std::count(variant.unused.begin(), variant.unused.end(), output) > 0) {
-      gradient = zeros(gradient.dtype, gradient.shape);
-    }
-  };
-  const Trial full = plain_run(context);
-
+Outcome try_variant(const Context& context, const Variant& variant, const Trial& full,
+                    UnspecifiedOutputs& unspecified) {
   Backend& subject = context.operation.subject();
   Launch launch = standard_launch(context);
   for (const size_t input : variant.frozen) launch.needs_gradient[input] = false;
   Trial partial(context, subject, Side::subject, std::move(launch));
   if (!partial.ok()) return refused(partial);
-  leave_out_unspecified(partial, full);
+  unspecified.leave_out(partial, full);
   // Widening would change the draws.
   Comparison comparison(context, partial, full,
                         {context.standard, context.operation.traits().random ? nullptr : &subject});
@@ -91,15 +84,28 @@ Outcome try_variant(const Context& plain, const Variant& variant) {
 }  // namespace
 
 Outcome check_frozen(const Context& context) {
-  std::vector<Variant> all;
-  {
-    const Trial full = plain_run(context);
-    if (!full.differentiated()) return skipped("the call has no gradient");
-    all = variants(context, full);
-  }
+  // The full run gives an unused output a gradient of zeros, so it serves every variant that
+  // leaves the same outputs unused.
+  std::vector<size_t> unused;
+  Context zeroing = context;
+  zeroing.edit_gradient = [&](size_t output, Tensor& gradient) {
+    if (std::ranges::count(unused, output) > 0) gradient = zeros(gradient.dtype, gradient.shape);
+  };
+  std::optional<Trial> full = plain_run(zeroing);
+  if (!full->differentiated()) return skipped("the call has no gradient");
+
+  const std::vector<Variant> all = variants(zeroing, *full);
+  UnspecifiedOutputs unspecified;
   Outcome total;
   for (const Variant& variant : all) {
-    if (!add_variant(total, try_variant(context, variant), variant.name)) return total;
+    if (variant.unused != unused) {
+      unused = variant.unused;
+      full.reset();  // so that two are never in memory
+      full = plain_run(zeroing);
+    }
+    if (!add_variant(total, try_variant(zeroing, variant, *full, unspecified), variant.name)) {
+      return total;
+    }
   }
   add_note(total, counted(std::ssize(all), "variant"));
   return total;

@@ -13,7 +13,7 @@ namespace {
 
 // One backend on views against the same backend on contiguous tensors.
 Outcome compare_layouts(const Context& context, Backend& backend, Side side, Layout layout,
-                        const std::vector<Layout>& of_inputs) {
+                        const std::vector<Layout>& of_inputs, UnspecifiedOutputs& unspecified) {
   const auto launch = [&] {
     Launch made = standard_launch(context);
     for (size_t i = 0; i < made.inputs.size(); ++i) {
@@ -34,7 +34,7 @@ Outcome compare_layouts(const Context& context, Backend& backend, Side side, Lay
   }
   Trial trial(context, backend, side, std::move(views));
   if (!trial.ok()) return refused(trial);
-  leave_out_unspecified(trial, plain);
+  unspecified.leave_out(trial, plain);
   Comparison comparison(context, trial, plain, {context.standard, &backend});
   if (!comparison.outputs_agree()) return comparison.outcome();
 
@@ -58,7 +58,7 @@ Outcome compare_layouts(const Context& context, Backend& backend, Side side, Lay
   return comparison.outcome();
 }
 
-Outcome try_layout(const Context& plain, Layout layout) {
+Outcome try_layout(const Context& plain, Layout layout, UnspecifiedOutputs& unspecified) {
   Context context = plain;
   std::vector<Layout> of_inputs(context.inputs.size(), layout);
   if (layout == Layout::broadcast) {
@@ -77,11 +77,12 @@ Outcome try_layout(const Context& plain, Layout layout) {
     };
   }
   Operation& operation = context.operation;
-  Outcome outcome = compare_layouts(context, operation.subject(), Side::subject, layout, of_inputs);
+  Outcome outcome =
+      compare_layouts(context, operation.subject(), Side::subject, layout, of_inputs, unspecified);
   if (!is_finding(outcome) || outcome.kind == Kind::input_changed) return outcome;
   // Where the reference cares about the layout too, so may the subject.
-  const Outcome theirs =
-      compare_layouts(context, operation.reference(), Side::reference, layout, of_inputs);
+  const Outcome theirs = compare_layouts(context, operation.reference(), Side::reference, layout,
+                                         of_inputs, unspecified);
   const bool independent = !operation.traits().self_reference;
   const bool cares =
       theirs.verdict == Verdict::error || (independent && theirs.verdict == Verdict::mismatch);
@@ -98,13 +99,14 @@ Outcome check_layout(const Context& context) {
   }
   // Both sides' buffers may be strided copies.
   context.host.reserve(context.predicted_bytes *= 2);
+  UnspecifiedOutputs unspecified;
   Outcome total;
   std::vector<std::string_view> tried;
   for (size_t number = 0; number < kLayoutNames.size(); ++number) {
     const auto layout = static_cast<Layout>(number);
     // Repeated values are ties, which two kernels may break differently.
     if (layout == Layout::broadcast && context.operation.traits().follows) continue;
-    Outcome outcome = try_layout(context, layout);
+    Outcome outcome = try_layout(context, layout, unspecified);
     if (outcome.verdict == Verdict::skipped || outcome.verdict == Verdict::unsupported) continue;
     if (!add_variant(total, std::move(outcome), fmt::format("{} tensors", name_of(layout)))) {
       return total;

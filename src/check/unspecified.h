@@ -7,8 +7,15 @@ namespace opdiff {
 // Marks the trial's outputs that the reference leaves open: they may well be uninitialised.
 void mark_unspecified(const Trial& trial, const Trial& reference);
 
-// For two runs of one framework that are about to be compared. Outputs that the record leaves
-// unspecified, and that may be uninitialised, are marked as such in `baseline`.
-void leave_out_unspecified(const Trial& trial, const Trial& baseline);
+// For a check that compares several pairs of runs of one framework on one case. The reference is
+// asked once, and only if a pair differs.
+class UnspecifiedOutputs {
+ public:
+  // Marks them in `baseline`, before the two are compared.
+  void leave_out(const Trial& trial, const Trial& baseline);
+
+ private:
+  std::optional<std::vector<Output::Kind>> kinds_;  // of the reference's outputs
+};
 
 }  // namespace opdiff
