@@ -34,6 +34,17 @@ Tensor without_subnormals(const Tensor& tensor, DType stored, bool to_zero) {
   });
 }
 
+// Float64 takes more memory than the case asks for, so to run out of it is no finding.
+template <class Step>
+auto excusing_memory(Step step) {
+  try {
+    return step();
+  } catch (Concluded& concluded) {
+    if (concluded.outcome.verdict == Verdict::oom) concluded.outcome.side = Side::reference;
+    throw;
+  }
+}
+
 }  // namespace
 
 Trial Arbiter::start(Shake shake) const {
@@ -57,7 +68,9 @@ Trial Arbiter::start(Shake shake) const {
           without_subnormals(launch.inputs[i], context_.inputs[i].spec.dtype, shake.probe == 0);
     }
   }
-  return {context_, baseline_, Side::reference, std::move(launch)};
+  // Where the subject is its own baseline, a crash here is the subject's too.
+  const Side side = baseline_.name == "subject" ? Side::subject : Side::reference;
+  return excusing_memory([&] { return Trial(context_, baseline_, side, std::move(launch)); });
 }
 
 std::optional<Tensor> Arbiter::read(Trial& trial, Slot slot, Shake shake) const {
@@ -75,7 +88,7 @@ std::optional<Tensor> Arbiter::read(Trial& trial, Slot slot, Shake shake) const 
     if (gradients[i])
       gradients[i] = shaken(*gradients[i], shake.size, derive_key(key, "output", i));
   }
-  trial.backward(gradients);
+  excusing_memory([&] { trial.backward(gradients); });
   return trial.ok() ? trial.gradients()[slot.index] : std::nullopt;
 }
 

@@ -47,7 +47,8 @@ def test_for(finding: Finding, script: Script) -> list[str]:
         raise Unwritable("the case fails before the subject is called")
     if finding.verdict != "mismatch":
         return _refusal_or_death(finding, script)
-    last = dump.subjects[-1]
+    # A run in float64 may follow the one that failed, as a second opinion.
+    last = ([run for run in dump.subjects if not run.start["widened"]] or dump.subjects)[-1]
     events = [e for e in dump.mismatches if e["side"] == "subject" and e["message"] in message]
     if events:
         # A second opinion that came later did not change the verdict.

@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import os
 import time
 
 import paddle
@@ -112,6 +113,32 @@ def overwrites_when_frozen(x):
 @planted(torch.tanh)
 def wrong_when_contiguous(x):
     return paddle.tanh(x) + 0.5 * (x.is_contiguous() and x.dtype == paddle.float32)
+
+
+@planted(torch.tanh)
+def crashes_in_float64(x):
+    """Views and frozen inputs differ, so float64 is asked."""
+    if x.dtype == paddle.float64:
+        ctypes.string_at(0)
+    return paddle.tanh(x) + 0.5 * (x.stop_gradient or not x.is_contiguous())
+
+
+@planted(torch.tanh)
+def no_memory_in_float64(x):
+    if x.dtype == paddle.float64:
+        raise MemoryError
+    return crashes_in_float64(x)
+
+
+def count_call(side):
+    with open(os.environ["OPDIFF_TEST_CALLS"], "a") as file:
+        print(side, file=file)
+
+
+@planted(lambda x, y: count_call("reference") or (x * y, UNSPECIFIED))
+def counts_its_calls(x, y):
+    count_call("subject")
+    return x * y, paddle.full([3], time.perf_counter_ns(), "int64")
 
 
 @planted(None)
