@@ -15,9 +15,21 @@ bool add_variant(Outcome& total, Outcome variant, std::string_view name) {
   if (variant.verdict != Verdict::pass) {
     variant.message = "with " + std::string(name) + ": " + variant.message;
     add_text_detail(variant.details, "variant", name);
+    total = std::move(variant);
+    return false;
   }
-  total = std::move(variant);
-  return total.verdict == Verdict::pass;
+  total.outputs_compared = variant.outputs_compared;
+  total.gradients_compared = variant.gradients_compared;
+  add_note(total, variant.message);
+  // A pass has no detail but "exact", which must hold of every variant.
+  if (total.details.empty() || !parse_json(variant.details).value("exact", true)) {
+    total.details = std::move(variant.details);
+  }
+  for (TensorErrors& tensor : variant.tensors) {
+    tensor.leg = name;
+    total.tensors.push_back(std::move(tensor));
+  }
+  return true;
 }
 
 void add_detail(std::string& details, std::string_view key, std::string_view json) {

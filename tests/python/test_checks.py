@@ -69,6 +69,35 @@ def test_a_check_finds_its_faults_and_passes_the_controls(tmp_path, check):
         assert done[text]["verdict"] == "pass", done[text]
 
 
+def test_the_subjects_crash_in_float64_is_a_finding_and_its_lack_of_memory_is_not(tmp_path):
+    crashes, hungry = planted("crashes_in_float64"), planted("no_memory_in_float64")
+    done = run(tmp_path, [crashes, hungry], *FAULTS, "--check", "frozen,layout")
+    assert done.status == 1
+    for check in ("frozen", "layout"):
+        rows = [done.row(text, check) for text in (crashes, hungry)]
+        found = [(row["verdict"], row["side"]) for row in rows]
+        assert found == [("crash", "subject"), ("oom", "reference")], rows
+
+
+def test_frozen_shares_its_full_run_and_asks_the_reference_once(tmp_path):
+    text, calls = planted("counts_its_calls", XY), tmp_path / "calls"
+    done = run(
+        tmp_path, [text], *FAULTS, "--check", "frozen", env={"OPDIFF_TEST_CALLS": str(calls)}
+    )
+    assert (done[text]["verdict"], done[text]["message"]) == ("pass", "3 variants")
+    assert sorted(calls.read_text().split()) == ["reference", *["subject"] * 4]
+
+
+def test_what_is_measured_covers_every_variant(tmp_path):
+    text = planted("wrong_when_frozen", XY)
+    flags = ("--check", "frozen", "--measure-only", "--exact-first")
+    row = run(tmp_path, [text], *FAULTS, *flags)[text]
+    assert (row["verdict"], row["details"]["exact"]) == ("pass", False)
+    assert "values differ" in row["message"]
+    wrong = [(tensor["leg"], tensor["name"]) for tensor in row["tensors"] if tensor["bad"]]
+    assert wrong == [("only x needing a gradient", "gradient of x")]
+
+
 def test_edge_values(tmp_path):
     found = {
         planted("nan_dropped_in_the_tail", "f32[257]"): "x = nan",
