@@ -8,6 +8,8 @@
 #include "e2e/grading.h"
 #include "e2e/turn.h"
 #include "recording/archive.h"
+#include "table/batch.h"
+#include "table/dtype_names.h"
 #include "table/values.h"
 #include "tensor/access.h"
 

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "case/parser.h"
 #include "e2e/sha256.h"
-#include "table/row.h"
+#include "table/dtype_names.h"
 #include "tensor/access.h"
 
 namespace opdiff {

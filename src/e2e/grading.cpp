@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/names.h"
 #include "check/comparison.h"
+#include "table/dtype_names.h"
 
 namespace opdiff {
 namespace {

@@ -7,6 +7,8 @@
 #include "case/parser.h"
 #include "case/printer.h"
 #include "check/footprint.h"
+#include "table/batch.h"
+#include "table/dtype_names.h"
 #include "table/values.h"
 #include "tensor/access.h"
 

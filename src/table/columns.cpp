@@ -1,11 +1,12 @@
-// The columns and the dtypes' names.
+#include "table/columns.h"
+
 #include <fmt/format.h>
 
-#include <algorithm>
+#include <cmath>
 
 #include "base/text.h"
 #include "case/parser.h"
-#include "table/row.h"
+#include "table/cells.h"
 
 namespace opdiff {
 namespace {
@@ -38,40 +39,6 @@ constexpr std::array<std::pair<std::string_view, Holds>, 25> kColumns = {{
     {"batch_slice_info", Holds::value},
     {"batch_seed", Holds::value},
     {"manual_xpu_binaries", Holds::text},
-}};
-
-constexpr std::array<std::pair<std::string_view, DType>, 31> kAliases = {{
-    {"f16", DType::float16},
-    {"fp16", DType::float16},
-    {"half", DType::float16},
-    {"f32", DType::float32},
-    {"fp32", DType::float32},
-    {"float", DType::float32},
-    {"f64", DType::float64},
-    {"fp64", DType::float64},
-    {"double", DType::float64},
-    {"bf16", DType::bfloat16},
-    {"bfp16", DType::bfloat16},
-    {"s8", DType::int8},
-    {"s16", DType::int16},
-    {"s32", DType::int32},
-    {"s64", DType::int64},
-    {"u8", DType::uint8},
-    {"u16", DType::uint16},
-    {"u32", DType::uint32},
-    {"u64", DType::uint64},
-    {"c32", DType::complex32},
-    {"c64", DType::complex64},
-    {"c128", DType::complex128},
-    {"f8_e4m3fn", DType::float8_e4m3fn},
-    {"fp8_e4m3fn", DType::float8_e4m3fn},
-    {"f8_e5m2", DType::float8_e5m2},
-    {"fp8_e5m2", DType::float8_e5m2},
-    {"f8_e8m0", DType::float8_e8m0fnu},
-    {"fp8_e8m0", DType::float8_e8m0fnu},
-    {"float8_e8m0", DType::float8_e8m0fnu},
-    {"long", DType::int64},
-    {"bool_", DType::boolean},
 }};
 
 std::optional<Holds> content_of(std::string_view column) {
@@ -130,18 +97,6 @@ Literal read_cell(const std::string& column, const std::string& text, bool decim
     throw refuse(fmt::format("{} at character {}", error.what(),
                              count_characters(source.substr(0, error.offset)) + 1));
   }
-}
-
-std::string_view ttk_name(DType dtype) {
-  return dtype == DType::float8_e8m0fnu ? "float8_e8m0" : info(dtype).name;
-}
-
-std::optional<DType> ttk_dtype(std::string_view name) {
-  if (name.starts_with("torch.")) name.remove_prefix(6);
-  for (const auto& [alias, dtype] : kAliases) {
-    if (alias == name) return dtype;
-  }
-  return dtype_named(name);
 }
 
 }  // namespace opdiff

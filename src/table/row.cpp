@@ -6,18 +6,11 @@
 
 #include "base/text.h"
 #include "case/scanner.h"
+#include "table/batch.h"
+#include "table/dtype_names.h"
 
 namespace opdiff {
 namespace {
-
-constexpr size_t kMostDimensions = 64;
-constexpr int64_t kMostElements = int64_t{1} << 56;
-constexpr std::array<std::string_view, 20> kLackingDtypes = {
-    "int4",        "s4",      "uint1",    "u1",       "float4_e2m1", "f4_e2m1",  "fp4_e2m1",
-    "float4_e1m2", "f4_e1m2", "fp4_e1m2", "hifloat8", "hif8",        "hifloat4", "hifloat32",
-    "qint8",       "quint8",  "qint16",   "quint16",  "qint32",      "string"};
-
-using Test = bool (*)(const Literal&);
 
 bool is_plain(const Literal& value) { return !value.is_sequence(); }
 // A shape, strides, or a range: a sequence with no sequence inside.
@@ -26,9 +19,9 @@ bool is_flat(const Literal& value) {
 }
 bool is_flat_or_none(const Literal& value) { return value.is_none() || is_flat(value); }
 
-class Interpreter {
+class Interpreter : CellReader {
  public:
-  explicit Interpreter(const Literal& cells) { row_.cells = cells; }
+  explicit Interpreter(const Literal& cells) : CellReader(cells) { row_.cells = cells; }
 
   TableRow run() {
     read_api();
@@ -39,44 +32,11 @@ class Interpreter {
     read_outputs();
     read_attributes();
     read_limits();
-    read_batch();
+    read_batch(row_);
     return std::move(row_);
   }
 
  private:
-  const Literal& cell(std::string column) {
-    column_ = std::move(column);
-    return row_.cells[column_];
-  }
-  [[noreturn]] void fail(const std::string& cause, std::string_view reason = kAmbiguous) const {
-    throw RowError(reason, column_, cause);
-  }
-  [[noreturn]] void expected(std::string_view what, const Literal& found) const {
-    fail(fmt::format("expected {}, not {}", what, shorten(repr(found), 80)));
-  }
-
-  int64_t integer(const Literal& value) const {
-    if (value.kind != Literal::integer || value.whole != value.as_integer())
-      expected("an integer", value);
-    return value.as_integer();
-  }
-  int64_t natural(const Literal& value) const {
-    if (integer(value) < 0 || integer(value) > kMostElements)
-      expected("a size of 0 or more", value);
-    return value.as_integer();
-  }
-  Shape extents(const Literal& value) const {
-    if (!value.is_sequence() || value.items.size() > kMostDimensions) expected("a shape", value);
-    Shape shape;
-    for (const Literal& item : value.items) shape.push_back(natural(item));
-    return shape;
-  }
-  Shape sized(const Literal& value) const {
-    Shape shape = extents(value);
-    if (checked_element_count(shape).value_or(INT64_MAX) > kMostElements) fail("too many elements");
-    return shape;
-  }
-
   void read_api() {
     row_.name = cell("testcase_name").text;
     row_.api = cell("api_name").text;
@@ -119,22 +79,6 @@ class Interpreter {
     }
   }
 
-  // A column's entry for each of `count` things: one serves all, and `pad` allows too few.
-  std::vector<Literal> spread(const Literal& value, size_t count, Test is_entry, bool pad,
-                              std::string_view noun) const {
-    if (is_entry(value) && !(value.is_sequence() && value.items.empty()))
-      return std::vector<Literal>(count, value);
-    if (!value.is_sequence()) expected("a tuple", value);
-    std::vector<Literal> entries = value.items;
-    if (entries.size() == 1) return std::vector<Literal>(count, entries[0]);
-    if (entries.size() > count || (entries.size() < count && !pad && !entries.empty())) {
-      fail(fmt::format("{} for {}", counted(std::ssize(entries), "value"),
-                       counted(int64_t(count), noun)));
-    }
-    entries.resize(count);
-    return entries;
-  }
-
   // One entry per tensor; None where the column says nothing.
   std::vector<Literal> per_tensor(const std::string& column, Test is_entry, bool pad = false) {
     Literal value = cell(column);
@@ -160,7 +104,7 @@ class Interpreter {
     for (size_t i = 0; i < dtypes.size(); ++i) {
       if (dtypes[i].is_none()) fail("each tensor needs a dtype");
       const std::string name = lower_case(trim(dtypes[i].text));
-      if (std::count(kLackingDtypes.begin(), kLackingDtypes.end(), name) > 0) {
+      if (is_lacking_dtype(name)) {
         fail("PyTorch has no operators for the dtype " + name, kUnsupported);
       }
       const auto dtype = ttk_dtype(name);
@@ -297,59 +241,7 @@ class Interpreter {
     for (size_t i = 0; i < atols.size(); ++i) row_.limits[i].atol = tolerance(atols[i]);
   }
 
-  const Literal& item(const Literal& sequence, size_t index) const {
-    if (!sequence.is_sequence() || index >= sequence.items.size()) {
-      fail(
-          "batch_axis[slot][i], batch_slice_info[slot][i][sample] and batch_seed[slot][i][sample] "
-          "do not match");
-    }
-    return sequence.items[index];
-  }
-
-  BatchSlice batch_slice(size_t slot, const Literal& axis, const Literal& slice,
-                         const Literal& seed) const {
-    if (slot >= row_.slots.size() || row_.slots[slot].kind != RowSlot::single)
-      fail(fmt::format("slot {} is not a tensor", slot));
-    const Shape& shape = row_.tensors[row_.slots[slot].tensors[0]].view.shape;
-    const int64_t along = integer(axis) + (integer(axis) < 0 ? std::ssize(shape) : 0);
-    if (along < 0 || along >= std::ssize(shape)) expected("an axis of " + shape_text(shape), axis);
-    const Shape bounds = extents(slice);
-    if (bounds.size() != 3 || bounds[2] == 0 || bounds[0] >= bounds[1] ||
-        bounds[1] > shape[along]) {
-      expected(fmt::format("(start, stop, step) within {}", shape[along]), slice);
-    }
-    return {slot,      along,        bounds[0], (bounds[1] - bounds[0] + bounds[2] - 1) / bounds[2],
-            bounds[2], integer(seed)};
-  }
-
-  void read_batch() {
-    const Literal& axes = cell("batch_axis");
-    const Literal& seeds = cell("batch_seed");
-    const Literal& slices = cell("batch_slice_info");
-    if (axes.is_none() || seeds.is_none() || slices.is_none()) return;
-    if (!axes.is_sequence()) expected("batch_axis to list axes for each slot", axes);
-    row_.batch_id = Literal(Literal::tuple);
-    for (size_t slot = 0; slot < axes.items.size(); ++slot) {
-      const Literal& own = axes.items[slot];
-      Literal& slot_ids =
-          row_.batch_id.items.emplace_back(own.is_none() ? Literal::none : Literal::tuple);
-      if (!own.is_none() && !own.is_sequence())
-        expected("batch_axis to list axes for each slot", axes);
-      for (size_t i = 0; i < own.items.size(); ++i) {
-        Literal& ids = slot_ids.items.emplace_back(Literal::tuple);
-        const Literal& samples = item(item(slices, slot), i);
-        for (size_t sample = 0; sample < samples.items.size(); ++sample) {
-          const BatchSlice& made = row_.batch.emplace_back(batch_slice(
-              slot, own.items[i], samples.items[sample], item(item(item(seeds, slot), i), sample)));
-          ids.items.emplace_back(
-              fmt::format("{}_{}_{}_{}", made.seed, made.axis, made.length, made.step));
-        }
-      }
-    }
-  }
-
   TableRow row_;
-  std::string column_;
 };
 
 }  // namespace

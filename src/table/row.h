@@ -5,24 +5,11 @@
 #pragma once
 
 #include <optional>
-#include <stdexcept>
 
 #include "case/case.h"
-#include "case/literal.h"
+#include "table/cells.h"
 
 namespace opdiff {
-
-// TTK's word for what cannot run on this machine.
-inline constexpr std::string_view kUnsupported = "UNSUPPORTED";
-inline constexpr std::string_view kAmbiguous = "CASE_FIELD_AMBIGUOUS";
-
-class RowError : public std::runtime_error {
- public:
-  RowError(std::string_view why, std::string_view column, const std::string& cause)
-      : std::runtime_error("column " + std::string(column) + ": " + cause), reason(why) {}
-
-  std::string_view reason;  // one of TTK's
-};
 
 struct RowTensor {
   TensorSpec view;
@@ -64,18 +51,10 @@ struct TableRow {
   bool is_pure_output(size_t slot) const;
 };
 
-// The cells as values where their column holds values, else as text. Throws RowError.
-Literal read_cell(const std::string& column, const std::string& text, bool decimal_comma);
-bool is_known_column(std::string_view column);
-
 // Throws RowError.
 TableRow interpret_row(const Literal& cells);
 // The case that stands for the cells. One that is only unsupported has no arguments, and the
 // worker says why. Throws RowError.
 Case row_as_case(const Literal& cells);
-
-// TTK's name for it, and the dtype for any of TTK's names.
-std::string_view ttk_name(DType dtype);
-std::optional<DType> ttk_dtype(std::string_view name);
 
 }  // namespace opdiff

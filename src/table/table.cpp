@@ -12,6 +12,7 @@
 #include "case/parser.h"
 #include "case/printer.h"
 #include "case/scanner.h"
+#include "table/columns.h"
 #include "table/row.h"
 
 namespace opdiff {

@@ -164,11 +164,4 @@ Tensor view_of(const Tensor& storage, const TensorSpec& view) {
           view.offset};
 }
 
-Tensor slice_of(Tensor tensor, const BatchSlice& slice) {
-  tensor.data += slice.start * tensor.strides[slice.axis] * size_of(tensor.dtype);
-  tensor.shape[slice.axis] = slice.length;
-  if (slice.length > 1) tensor.strides[slice.axis] *= slice.step;
-  return tensor;
-}
-
 }  // namespace opdiff

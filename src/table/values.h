@@ -13,7 +13,5 @@ Tensor draw_values(DType dtype, Shape shape, const std::vector<Literal>& range, 
                    Key key);
 
 Tensor view_of(const Tensor& storage, const TensorSpec& view);
-// The slice must lie within the tensor.
-Tensor slice_of(Tensor tensor, const BatchSlice& slice);
 
 }  // namespace opdiff
