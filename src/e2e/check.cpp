@@ -6,17 +6,14 @@
 #include "base/text.h"
 #include "check/trial.h"
 #include "e2e/grading.h"
+#include "e2e/row_data.h"
+#include "e2e/timings.h"
 #include "e2e/turn.h"
-#include "recording/archive.h"
+#include "recording/format.h"
 #include "table/batch.h"
-#include "table/dtype_names.h"
-#include "table/values.h"
-#include "tensor/access.h"
 
 namespace opdiff {
 namespace {
-
-constexpr int64_t kPrinted = 1000;
 
 // A step that did not give its result, under TTK's word for that.
 struct Failure {
@@ -96,51 +93,15 @@ class Procedure {
       outcome_ = std::move(other);
   }
 
-  // TTK's flat order, in which an absent slot has a place.
-  Tensors flat_inputs() const {
-    Tensors flat;
-    for (const RowSlot& slot : row_.slots) {
-      if (slot.kind == RowSlot::absent) flat.emplace_back();
-      for (const size_t index : slot.tensors) flat.push_back(case_.storages()[index]);
-    }
-    return flat;
-  }
-
-  Tensors replayed_storages(const Tensors& files) const {
-    Tensors storages;
-    size_t next = 0;
-    const auto take = [&](const RowTensor* wanted) {
-      const size_t index = next++;
-      if (index >= files.size()) throw UserError(fmt::format("input_{} is missing", index));
-      const auto& file = files[index];
-      if (wanted == nullptr && !file) return;
-      if (wanted == nullptr || !file || file->dtype != wanted->view.dtype ||
-          file->size() != element_count(wanted->storage)) {
-        throw UserError(fmt::format(
-            "input_{} should be {}", index,
-            wanted == nullptr
-                ? "None"
-                : fmt::format("{} {}", ttk_name(wanted->view.dtype), shape_text(wanted->storage))));
-      }
-      storages.emplace_back(view_of(convert(*file, file->dtype), {file->dtype, wanted->storage}));
-    };
-    for (const RowSlot& slot : row_.slots) {
-      if (slot.kind == RowSlot::absent) take(nullptr);
-      for (const size_t index : slot.tensors) take(&row_.tensors[index]);
-    }
-    if (next < files.size()) throw UserError(fmt::format("input_{} has no slot in the row", next));
-    return storages;
-  }
-
   void make_inputs() {
     attempt("replay", "MANUAL_DATA_READ_FAILURE", Stage::inputs, Side::both, [&] {
       data_ = read_case_data(options_.data_folders, row_.name, options_.provider, binder_);
-      if (data_) case_.use_inputs(replayed_storages(data_->inputs.tensors));
+      if (data_) case_.use_inputs(replayed_storages(row_, data_->inputs.tensors));
     });
     if (!data_)
       attempt("inputs", "INPUT_GEN_FAILURE", Stage::inputs, Side::both,
               [&] { case_.draw_inputs(); });
-    if (has(options_.dump, "in") && !options_.prepare) dump("input", flat_inputs());
+    if (has(options_.dump, "in") && !options_.prepare) dump("input", flat_inputs(case_));
   }
 
   bool promotes() const {
@@ -155,25 +116,6 @@ class Procedure {
     return false;
   }
 
-  Tensors recorded_outputs() const {
-    if (row_.backward) throw UserError("a recording has no gradients for an upstream of ones");
-    const Recording recording = load_recording(settings_, case_.ordinary_call());
-    if (recording.forward_error)
-      throw UserError("the recorded call failed: " + *recording.forward_error);
-    std::vector<uint64_t> hashes;
-    for (const Literal& place : case_.bound()["order"].items) {
-      const int64_t index = place.as_integer();
-      hashes.push_back(hash_tensor(view_of(*case_.storages()[index], row_.tensors[index].view)));
-    }
-    if (hashes != recording.input_hashes)
-      throw UserError("the recording was made with other inputs");
-    Tensors outputs(std::count(recording.structure.begin(), recording.structure.end(), '_'));
-    for (size_t i = 0; i < std::min(outputs.size(), recording.outputs.size()); ++i) {
-      if (recording.outputs[i].kind != Output::none) outputs[i] = recording.outputs[i].values;
-    }
-    return outputs;
-  }
-
   const StoredTensors& third_party() {
     if (third_party_) return *third_party_;
     if (data_ && !data_->third_party.tensors.empty()) {
@@ -184,7 +126,7 @@ class Procedure {
       provider_ = "recording";
       return third_party_.emplace(
           StoredTensors{attempt("third party", "GOLDEN_FAILURE", stage(), Side::reference,
-                                [&] { return recorded_outputs(); })});
+                                [&] { return recorded_outputs(case_, settings_); })});
     }
     Parcel answer = attempt("third party", "GOLDEN_FAILURE", stage(), Side::reference,
                             [&] { return binder_.ask("third_party"); });
@@ -219,17 +161,11 @@ class Procedure {
   }
 
   void write(const std::string& role, const Tensors& tensors) {
-    if (options_.dump_format != "print") {
-      return write_tensors(
-          std::filesystem::path(options_.dump_folder) / case_folder_name(row_.name), role, tensors,
-          options_.dump_format, binder_);
-    }
-    for (size_t i = 0; i < tensors.size(); ++i) {
-      std::string text =
-          fmt::format("{}_{}: {}", role, i, tensors[i] ? shape_text(tensors[i]->shape) : "None");
-      for (int64_t at = 0; tensors[i] && at < std::min(tensors[i]->size(), kPrinted); ++at)
-        text += ' ' + element_text(*tensors[i], at);
-      log_.push_back(text + (tensors[i] && tensors[i]->size() > kPrinted ? " ..." : ""));
+    if (options_.dump_format == "print") {
+      for (std::string& line : tensor_lines(role, tensors)) log_.push_back(std::move(line));
+    } else {
+      write_tensors(std::filesystem::path(options_.dump_folder) / case_folder_name(row_.name), role,
+                    tensors, options_.dump_format, binder_);
     }
   }
   void dump(const std::string& role, const Tensors& tensors) {
@@ -245,7 +181,7 @@ class Procedure {
   void prepare() {
     if (golden_failure_) throw Failure(*golden_failure_);
     if (has(options_.dump, "xpu")) third_party();
-    dump("input", flat_inputs());
+    dump("input", flat_inputs(case_));
     dump_references(false);
     cells_["precision_status"] = "PASS";
     throw Failure{
@@ -275,7 +211,7 @@ class Procedure {
       turn_.have_device_alone(true);
       const Literal timing = ask("measure").facts;
       turn_.have_device_alone(false);
-      record_timing(leg, timing);
+      timings_.add(leg, timing, cells_, log_);
       judge(leg, outputs);
     } catch (Failure& failure) {
       turn_.have_device_alone(false);
@@ -301,37 +237,6 @@ class Procedure {
                                    slice.length, hash_tensor(slice_of(*outputs[0], slice))));
     }
     if (!row_.batch.empty()) cells_["batch_consistency_id"] = repr(row_.batch_id);
-  }
-
-  void record_timing(const std::string& leg, const Literal& timing) {
-    cells_[leg + "_cpu_perf_us"] = fmt::format("{:.3f}", timing["wall_us"].as_double());
-    cells_[leg + "_device_perf_us"] = "----";
-    const auto& kernels = timing["kernels"].items;
-    if (!timing["peak_mb"].is_none()) {
-      peak_ = std::max(peak_, timing["peak_mb"].as_double());
-      cells_["npu_memory"] = fmt::format("{:.3f}", peak_);
-      log_.push_back(fmt::format("{}: peak memory {:.3f} MB", leg, timing["peak_mb"].as_double()));
-    }
-    if (kernels.empty()) return;
-    log_.push_back(fmt::format("{:<40} {:>6} {:>12} {:>12} {:>12} {:>12}", leg + " kernels (us)",
-                               "calls", "total", "avg", "max", "min"));
-    Words objects;
-    for (const Literal& kernel : kernels) {
-      std::string object;
-      add_text_detail(object, "name", kernel["name"].text);
-      std::string line =
-          fmt::format("{:<40} {:>6}", kernel["name"].text, kernel["calls"].as_integer());
-      for (const char* key : {"total", "avg", "max", "min"}) {
-        add_detail(object, key, fmt::format("{:.3f}", kernel[key].as_double()));
-        line += fmt::format(" {:>12.3f}", kernel[key].as_double());
-      }
-      add_detail(object, "calls", repr(kernel["calls"]));
-      objects.push_back(object);
-      log_.push_back(line);
-    }
-    cells_[leg + "_device_perf_us"] = fmt::format("{:.3f}", timing["device_us"].as_double());
-    cells_[leg + "_kernel_count"] = std::to_string(kernels.size());
-    cells_[leg + "_kernel_details"] = fmt::format("[{}]", fmt::join(objects, ","));
   }
 
   void judge(const std::string& leg, const Tensors& outputs) {
@@ -364,7 +269,7 @@ class Procedure {
       turn_.have_device_alone(false);
     }
     const bool all = options_.dump_on_fail && outcome_.verdict != Verdict::pass;
-    if (all) dump("input", flat_inputs());
+    if (all) dump("input", flat_inputs(case_));
     for (const auto& [leg, outputs] : outputs_) {
       if (all || has(options_.dump, "out")) dump("output_" + leg, outputs);
     }
@@ -413,9 +318,9 @@ class Procedure {
 
   Outcome outcome_;
   int compared_ = 0;
-  double peak_ = 0;
+  Timings timings_;
   std::vector<TensorErrors> tensors_;
-  std::map<std::string, std::string> cells_;
+  Cells cells_;
   Literal metrics_;
   Words log_;
   Words batch_;

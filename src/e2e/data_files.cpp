@@ -19,6 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kNpyMagic = "\x93NUMPY";
+constexpr int64_t kPrinted = 1000;
 // In order of preference.
 constexpr std::array<std::string_view, 3> kExtensions = {".bin", ".npy", ".pt"};
 
@@ -234,6 +235,19 @@ void write_tensors(const fs::path& folder, const std::string& role, const Tensor
       write_file(path, bytes);
     }
   }
+}
+
+Words tensor_lines(const std::string& role, const Tensors& tensors) {
+  Words lines;
+  for (const std::optional<Tensor>& tensor : tensors) {
+    std::string text =
+        fmt::format("{}_{}: {}", role, lines.size(), tensor ? shape_text(tensor->shape) : "None");
+    const int64_t size = tensor ? tensor->size() : 0;
+    for (int64_t at = 0; at < std::min(size, kPrinted); ++at)
+      text += ' ' + element_text(*tensor, at);
+    lines.push_back(text + (size > kPrinted ? " ..." : ""));
+  }
+  return lines;
 }
 
 std::optional<CaseData> read_case_data(const Words& folders, std::string_view name,

@@ -14,6 +14,8 @@ std::string case_folder_name(std::string_view name);
 // `role` is "input", "golden", "output_eager" or "xpu_PROVIDER". Replaces that role's files.
 void write_tensors(const std::filesystem::path& folder, const std::string& role,
                    const Tensors& tensors, const std::string& format, RowBinder& binder);
+// A line for each tensor, with its first values.
+Words tensor_lines(const std::string& role, const Tensors& tensors);
 
 struct StoredTensors {
   Tensors tensors;

@@ -1,0 +1,16 @@
+// A row's tensors on their way to and from data files and recordings. These throw UserError.
+#pragma once
+
+#include "e2e/row_case.h"
+
+namespace opdiff {
+
+// The storages in TTK's flat order, in which an absent slot has a place.
+Tensors flat_inputs(const RowCase& bound);
+// The reverse, for files that must fit the row.
+Tensors replayed_storages(const TableRow& row, const Tensors& files);
+
+// The row's own results, from the settings' place of recordings.
+Tensors recorded_outputs(const RowCase& bound, const Settings& settings);
+
+}  // namespace opdiff
