@@ -12,13 +12,13 @@
 #include "e2e/sha256.h"
 #include "table/dtype_names.h"
 #include "tensor/access.h"
+#include "tensor/npy.h"
 
 namespace opdiff {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kNpyMagic = "\x93NUMPY";
 constexpr int64_t kPrinted = 1000;
 // In order of preference.
 constexpr std::array<std::string_view, 3> kExtensions = {".bin", ".npy", ".pt"};
@@ -26,28 +26,6 @@ constexpr std::array<std::string_view, 3> kExtensions = {".bin", ".npy", ".pt"};
 bool is_digits(std::string_view text) {
   return !text.empty() && text.size() < 18 &&
          text.find_first_not_of("0123456789") == std::string_view::npos;
-}
-
-// NumPy's code for it. Those that it lacks are raw bytes, and complex32 is pairs of float16.
-std::string npy_code(DType dtype) {
-  if (dtype == DType::complex32) return "f2";
-  const bool lacking = is_inexact(dtype) && size_of(dtype) < 4 && dtype != DType::float16;
-  const char kind = lacking                      ? 'V'
-                    : info(dtype).name[0] == 'u' ? 'u'
-                                                 : "bifc"[size_t(info(dtype).category)];
-  return fmt::format("{}{}", kind, size_of(dtype));
-}
-
-std::string npy_header(const Tensor& tensor) {
-  Shape shape = tensor.shape;
-  if (tensor.dtype == DType::complex32) shape.push_back(2);
-  std::string text = repr(Literal()
-                              .set("descr", "<" + npy_code(tensor.dtype))
-                              .set("fortran_order", false)
-                              .set("shape", Literal::of(shape)));
-  text.append(63 - (10 + text.size()) % 64, ' ') += '\n';
-  return std::string(kNpyMagic) + '\1' + '\0' + char(text.size() & 0xff) + char(text.size() >> 8) +
-         text;
 }
 
 struct DataFile {
@@ -230,7 +208,7 @@ void write_tensors(const fs::path& folder, const std::string& role, const Tensor
     if (format == "pt") {
       binder.ask("save_pt", {path.string(), {packed}});
     } else if (format == "npy") {
-      write_file(path, npy_header(packed).append(bytes));
+      write_file(path, npy_header(packed.dtype, packed.shape).append(bytes));
     } else {
       write_file(path, bytes);
     }

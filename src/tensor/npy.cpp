@@ -13,25 +13,36 @@ namespace {
 constexpr size_t kPreamble = 10;
 constexpr size_t kAlignment = 64;
 
-DType stored_dtype(DType dtype) {
-  if (dtype == DType::complex32) return DType::complex64;
-  const bool lacking = is_inexact(dtype) && size_of(dtype) < 4 && dtype != DType::float16;
-  return lacking ? DType::float32 : dtype;
+bool numpy_lacks(DType dtype) {
+  return is_inexact(dtype) && size_of(dtype) < 4 && dtype != DType::float16;
 }
 
-std::string header(DType dtype, const Shape& shape) {
-  // By Category.
-  constexpr std::string_view kCodes = "bifc";
-  const char code = info(dtype).name[0] == 'u' ? 'u' : kCodes[size_t(info(dtype).category)];
-  std::string text =
-      fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}{}), }}", code,
-                  size_of(dtype), fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
-  text.append(kAlignment - 1 - (kPreamble + text.size()) % kAlignment, ' ').append("\n");
-  return std::string("\x93NUMPY\x01\x00", 8) + char(text.size() & 0xff) + char(text.size() >> 8) +
-         text;
+DType stored_dtype(DType dtype) {
+  if (dtype == DType::complex32) return DType::complex64;
+  return numpy_lacks(dtype) ? DType::float32 : dtype;
 }
 
 }  // namespace
+
+std::string npy_code(DType dtype) {
+  // By Category.
+  constexpr std::string_view kKinds = "bifc";
+  if (dtype == DType::complex32) return "f2";
+  const char kind = numpy_lacks(dtype)           ? 'V'
+                    : info(dtype).name[0] == 'u' ? 'u'
+                                                 : kKinds[size_t(info(dtype).category)];
+  return fmt::format("{}{}", kind, size_of(dtype));
+}
+
+std::string npy_header(DType dtype, Shape shape) {
+  if (dtype == DType::complex32) shape.push_back(2);
+  std::string text =
+      fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}", npy_code(dtype),
+                  fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
+  text.append(kAlignment - 1 - (kPreamble + text.size()) % kAlignment, ' ').append("\n");
+  return std::string(kNpyMagic) + '\1' + '\0' + char(text.size() & 0xff) + char(text.size() >> 8) +
+         text;
+}
 
 void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
   const DType dtype = stored_dtype(tensor.dtype);
@@ -40,7 +51,7 @@ void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
   const std::string_view bytes(reinterpret_cast<const char*>(packed.data),
                                packed.size() * size_of(dtype));
   const Fd file = open_file(path, O_WRONLY | O_CREAT | O_TRUNC);
-  if (!write_all(file.get(), header(dtype, packed.shape)) || !write_all(file.get(), bytes)) {
+  if (!write_all(file.get(), npy_header(dtype, packed.shape)) || !write_all(file.get(), bytes)) {
     throw_errno("cannot write " + path.string());
   }
 }
