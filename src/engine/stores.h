@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/temporary_folder.h"
 #include "store/store.h"
 
 namespace opdiff::engine {
@@ -10,8 +11,6 @@ class Stores {
  public:
   // With an empty `folder` they are temporary.
   Stores(std::filesystem::path folder, std::string_view mode);
-  Stores(const Stores&) = delete;
-  ~Stores();
 
   // The latest, opened or made on the first call.
   Store& current();
@@ -20,9 +19,9 @@ class Stores {
  private:
   std::filesystem::path path_of(int number) const;
 
+  std::optional<TemporaryFolder> temporary_;
   std::filesystem::path folder_;
   std::string mode_;
-  bool temporary_;
   int number_ = 1;
   std::optional<Store> store_;
 };

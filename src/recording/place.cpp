@@ -11,6 +11,7 @@
 #include <random>
 
 #include "base/error.h"
+#include "base/temporary_folder.h"
 #include "base/text.h"
 #include "run/processes.h"
 #include "run/python.h"
@@ -20,12 +21,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Removes a file or a folder when it goes out of scope.
-struct Temporary {
+// Removes a file when it goes out of scope.
+struct PartialFile {
   fs::path path;
-  ~Temporary() {
+  ~PartialFile() {
     std::error_code ignored;
-    fs::remove_all(path, ignored);
+    fs::remove(path, ignored);
   }
 };
 
@@ -49,7 +50,7 @@ class Folder : public RecordingPlace {
   void write(const std::string& name, const std::function<void(int)>& fill) override {
     const fs::path path = root_ / name;
     make_folder(path.parent_path());
-    const Temporary partial{path.parent_path() / (unique_word() + ".part")};
+    const PartialFile partial{path.parent_path() / (unique_word() + ".part")};
     const Fd file = open_file(partial.path, O_WRONLY | O_CREAT | O_EXCL);
     fill(file.get());
     // A network file system reports a full disk only now.
@@ -125,15 +126,15 @@ class Remote : public RecordingPlace {
   explicit Remote(const Settings& settings) : settings_(settings) {}
 
   void write(const std::string& name, const std::function<void(int)>& fill) override {
-    const Temporary spool{new_spool()};
-    const fs::path file = spool.path / "upload";
+    const TemporaryFolder spool("transfer");
+    const fs::path file = spool.path() / "upload";
     fill(open_file(file, O_WRONLY | O_CREAT | O_EXCL).get());
     transfer("put", "cp", {file, address(name)});
   }
 
   Fd read(const std::string& name) override {
-    const Temporary spool{new_spool()};
-    const fs::path file = spool.path / "download";
+    const TemporaryFolder spool("transfer");
+    const fs::path file = spool.path() / "download";
     transfer("get", "cp", {address(name), file});
     return open_if_present(file);
   }
@@ -148,14 +149,6 @@ class Remote : public RecordingPlace {
   }
 
  private:
-  static fs::path new_spool() {
-    const char* folder = std::getenv("TMPDIR");
-    std::string name = fs::absolute(folder != nullptr && *folder != 0 ? folder : "/tmp") /
-                       "opdiff-transfer-XXXXXX";
-    if (mkdtemp(name.data()) == nullptr) throw_errno("cannot create " + name);
-    return name;
-  }
-
   std::string address(const std::string& name) const {
     return settings_.place + (settings_.place.ends_with('/') ? "" : "/") + name;
   }

@@ -13,6 +13,7 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/json.h"
+#include "base/temporary_folder.h"
 #include "case/parser.h"
 #include "case/printer.h"
 #include "reduce/findings.h"
@@ -22,25 +23,6 @@
 
 namespace opdiff {
 namespace {
-
-class TemporaryFolder {
- public:
-  TemporaryFolder() {
-    std::error_code absent;
-    const std::filesystem::path parent = std::filesystem::temp_directory_path(absent);
-    if (absent) throw UserError("cannot use the temporary folder: " + absent.message());
-    std::string name = std::filesystem::absolute(parent / "opdiff-repro-XXXXXX");
-    if (mkdtemp(name.data()) == nullptr) throw_errno("cannot make a folder in " + parent.string());
-    path = name;
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path, ignored);
-  }
-
-  std::filesystem::path path;
-};
 
 // What it prints, as a plugin may, goes to standard error.
 void run_writer(const std::filesystem::path& request) {
@@ -72,9 +54,9 @@ std::vector<Reproducer> make_reproducers(std::span<const Row> rows, const Settin
                                          double timeout_seconds) {
   std::vector<Reproducer> reproducers(rows.size());
   if (rows.empty()) return reproducers;
-  const TemporaryFolder folder;
+  const TemporaryFolder folder("repro");
   Settings dumping = settings;
-  dumping.local = {folder.path, /*dump_all=*/false};
+  dumping.local = {folder.path(), /*dump_all=*/false};
 
   Json findings = Json::array();
   std::optional<Rerunner> rerunner(std::in_place, rows, dumping);
@@ -90,7 +72,7 @@ std::vector<Reproducer> make_reproducers(std::span<const Row> rows, const Settin
     findings.push_back({{"number", i},
                         {"line", row.text},
                         {"check", row.check},
-                        {"dump", (folder.path / id_text(id)).string()},
+                        {"dump", (folder.path() / id_text(id)).string()},
                         {"verdict", name_of(outcome.verdict)},
                         {"kind", name_or_null(outcome.kind)},
                         {"stage", name_or_null(outcome.stage)},
@@ -104,7 +86,7 @@ std::vector<Reproducer> make_reproducers(std::span<const Row> rows, const Settin
   for (const DTypeInfo& type : kDTypes) {
     tolerances[std::string(type.name)] = relative_tolerance(*dtype_named(type.name));
   }
-  const std::filesystem::path exchange = folder.path / "request.json";
+  const std::filesystem::path exchange = folder.path() / "request.json";
   write_file(exchange, to_text({{"settings", parse_json(to_json_text(settings))},
                                 {"relative_tolerances", tolerances},
                                 {"findings", findings}}));

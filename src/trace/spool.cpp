@@ -46,10 +46,9 @@ Spool::Spool() {
   const fs::path tracer =
       fs::canonical("/proc/self/exe").parent_path().parent_path() / "_trace/sitecustomize.py";
   if (!fs::exists(tracer)) throw UserError(tracer.string() + " is missing; reinstall opdiff");
-  std::string name = (fs::canonical(fs::temp_directory_path()) / "opdiff-trace-XXXXXX").string();
-  if (contains(name, ":")) throw UserError("TMPDIR has a colon, so it cannot go on PYTHONPATH");
-  if (mkdtemp(name.data()) == nullptr) throw_errno("cannot create " + name);
-  folder_ = name;
+  if (contains(folder_.native(), ":")) {
+    throw UserError("TMPDIR has a colon, so it cannot go on PYTHONPATH");
+  }
   fs::create_symlink(tracer, folder_ / "sitecustomize.py");
   make_folder(journals());
   make_folder(folder_ / "bin");
@@ -58,11 +57,6 @@ Spool::Spool() {
     write_file(folder_ / "bin" / program, kLauncher);
     fs::permissions(folder_ / "bin" / program, fs::perms::owner_all);
   }
-}
-
-Spool::~Spool() {
-  std::error_code ignored;
-  fs::remove_all(folder_, ignored);
 }
 
 std::map<std::string, std::string> Spool::variables() const {

@@ -10,14 +10,13 @@
 #include <map>
 #include <string>
 
+#include "base/temporary_folder.h"
+
 namespace opdiff {
 
 class Spool {
  public:
   Spool();
-  ~Spool();
-  Spool(const Spool&) = delete;
-  Spool& operator=(const Spool&) = delete;
 
   // What the program needs in its environment.
   std::map<std::string, std::string> variables() const;
@@ -28,7 +27,8 @@ class Spool {
   std::filesystem::path scratch_file() const { return folder_ / "tally.db"; }
 
  private:
-  std::filesystem::path folder_;
+  TemporaryFolder temporary_{"trace"};
+  const std::filesystem::path& folder_ = temporary_.path();
 };
 
 }  // namespace opdiff
