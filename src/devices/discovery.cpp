@@ -5,9 +5,9 @@
 #include <array>
 #include <cstdlib>
 
-#include "devices/capture.h"
 #include "devices/smi_table.h"
 #include "devices/visibility.h"
+#include "run/capture.h"
 
 namespace opdiff {
 namespace {
@@ -64,7 +64,7 @@ std::vector<Device> ask_nvml(const char* /*source*/) {
 
 std::vector<Device> ask_tool(const char* tool) {
   const Captured table = capture({tool}, kToolSeconds);
-  return table.succeeded ? parse_smi_table(table.output) : std::vector<Device>();
+  return table.succeeded() ? parse_smi_table(table.output) : std::vector<Device>();
 }
 
 struct Source {

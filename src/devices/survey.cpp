@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "devices/capture.h"
+#include "run/capture.h"
 #include "run/interrupt.h"
 #include "run/python.h"
 

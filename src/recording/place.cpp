@@ -2,8 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,6 +11,7 @@
 #include "base/error.h"
 #include "base/temporary_folder.h"
 #include "base/text.h"
+#include "run/capture.h"
 #include "run/processes.h"
 #include "run/python.h"
 
@@ -79,34 +78,11 @@ class Folder : public RecordingPlace {
   fs::path root_;
 };
 
-// Without a shell. Returns what the program printed, on either stream.
+// What the program printed, on either stream.
 std::string output_of(const std::vector<std::string>& command, std::string_view title) {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("cannot run " + command[0]);
-  const Fd from(ends[0]);
-  Fd to(ends[1]);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_adddup2(&actions, to.get(), STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, to.get(), STDERR_FILENO);
-  pid_t pid = 0;
-  const int failure =
-      posix_spawnp(&pid, command[0].c_str(), &actions, nullptr, c_strings(command).data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  to = Fd();
-  errno = failure;
-  if (failure != 0) throw_errno("cannot run " + command[0]);
-
-  std::string output;
-  std::array<char, 4096> buffer;
-  for (ssize_t size = 0; (size = read_some(from.get(), buffer.data(), buffer.size())) > 0;) {
-    output.append(buffer.data(), size);
-  }
-  int status = 0;
-  while (waitpid(pid, &status, 0) < 0) {
-    if (errno != EINTR) throw_errno("cannot wait for " + command[0]);
-  }
+  auto [error, status, output] = capture(command);
+  errno = error;
+  if (error != 0) throw_errno("cannot run " + command[0]);
   if (status == 0) return output;
   // The complaint comes last, after any progress bar.
   output.erase(0, output.size() - std::min<size_t>(output.size(), 1000));

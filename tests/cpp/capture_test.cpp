@@ -1,4 +1,4 @@
-#include "devices/capture.h"
+#include "run/capture.h"
 
 #include "support.h"
 
@@ -11,11 +11,11 @@ TEST(Capture, ACommandThatIsKilledRunsAgain) {
       capture({"sh", "-c", R"(test -e "$0" || { touch "$0"; kill -9 $$; }; echo yes)",
                folder.path() + "/x"},
               60);
-  EXPECT_TRUE(second.succeeded);
+  EXPECT_TRUE(second.succeeded());
   EXPECT_EQ(second.output, "yes\n");
 
   const Captured never = capture({"sh", "-c", "kill -9 $$"}, 60);
-  EXPECT_FALSE(never.succeeded);
+  EXPECT_FALSE(never.succeeded());
   EXPECT_TRUE(never.output.starts_with("sh was killed by SIGKILL"));
 }
 

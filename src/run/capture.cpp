@@ -1,4 +1,4 @@
-#include "devices/capture.h"
+#include "run/capture.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -35,15 +35,16 @@ std::optional<Captured> attempt(const std::vector<std::string>& command, double 
       posix_spawnp(&pid, command[0].c_str(), &actions, nullptr, c_strings(command).data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   close(fds[1]);
-  if (error != 0) return Captured{};
+  if (error != 0) return Captured{.error = error};
 
   Captured captured;
   const double deadline = now() + seconds;
   bool open = true;
-  int status = 0;
   for (bool ended = false; !ended;) {
     if (now() > deadline) kill(pid, SIGKILL);
-    ended = waitpid(pid, &status, WNOHANG) != 0;
+    const pid_t reaped = waitpid(pid, &captured.wait_status, WNOHANG);
+    if (reaped < 0) captured.error = errno;
+    ended = reaped != 0;
     // Something that it started may keep the pipe open for ever, so its end is not awaited.
     pollfd event{open ? read_end.get() : -1, POLLIN, 0};
     while (poll(&event, 1, ended ? 0 : 2) > 0 && now() <= deadline) {
@@ -54,8 +55,8 @@ std::optional<Captured> attempt(const std::vector<std::string>& command, double 
       captured.output.append(buffer.data(), size);
     }
   }
+  const int status = captured.wait_status;
   if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL && now() <= deadline) return std::nullopt;
-  captured.succeeded = status == 0;
   return captured;
 }
 
@@ -65,7 +66,7 @@ Captured capture(const std::vector<std::string>& command, double seconds) {
   for (int i = 0; i < kAttempts; ++i) {
     if (auto captured = attempt(command, seconds)) return std::move(*captured);
   }
-  return {false, command[0] + " was killed by SIGKILL each time, perhaps for lack of memory"};
+  return {0, SIGKILL, command[0] + " was killed by SIGKILL each time, perhaps for lack of memory"};
 }
 
 }  // namespace opdiff
