@@ -203,6 +203,14 @@ CommandLine::Setter number_into(double& target, bool positive) {
   };
 }
 
+CommandLine::Setter each_item(CommandLine::Setter set) {
+  return [set = std::move(set)](const std::string& text) {
+    for (const std::string& item : split(text, ',')) {
+      if (!trim(item).empty()) set(std::string(trim(item)));
+    }
+  };
+}
+
 CommandLine::Setter one_of(std::vector<std::string> choices, CommandLine::Setter set) {
   return Choice{std::move(choices), std::move(set), false};
 }

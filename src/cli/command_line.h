@@ -70,6 +70,8 @@ CommandLine::Setter whole_into(int& target, int least);
 CommandLine::Setter whole_into(uint64_t& target);
 // A finite number, at least 0, or with `positive` above it.
 CommandLine::Setter number_into(double& target, bool positive = false);
+// "a, b": calls `set` with each item that is not empty.
+CommandLine::Setter each_item(CommandLine::Setter set);
 // "a,b": calls `set` with each item, which must be one of `choices`.
 CommandLine::Setter each_of(std::vector<std::string> choices, CommandLine::Setter set);
 CommandLine::Setter one_of(std::vector<std::string> choices, CommandLine::Setter set);

@@ -16,13 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 using Setter = CommandLine::Setter;
 
-Setter list_into(Words& target) {
-  return [&target](const std::string& text) {
-    for (const std::string& item : split(text, ',')) {
-      if (!trim(item).empty()) target.emplace_back(trim(item));
-    }
-  };
-}
+Setter list_into(Words& target) { return each_item(append_to(target)); }
 
 Setter ranges_into(Ranges& target) {
   return [&target](const std::string& text) {

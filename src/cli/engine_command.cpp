@@ -32,14 +32,6 @@ void take(const Flags& flags, std::string_view name, const CommandLine::Setter& 
   }
 }
 
-CommandLine::Setter each_item(const CommandLine::Setter& set) {
-  return [set](const std::string& text) {
-    for (const std::string& item : split(text, ',')) {
-      if (!trim(item).empty()) set(std::string(trim(item)));
-    }
-  };
-}
-
 // 1 or more, or -1.
 CommandLine::Setter count_into(int& target) {
   return [&target](const std::string& text) {
@@ -218,8 +210,8 @@ void choose_devices(const Flags& flags, RunOptions& run) {
   int status = 0;
   take(flags, "sanitizer_error_exitcode", whole_into(status, 1));
   if (flags.is_on("use_compute_sanitizer")) {
-    devices.wrapper = split_command(flags.text("sanitizer_command"));
-    if (devices.wrapper.empty()) throw UserError("--sanitizer_command is empty");
+    take(flags, "sanitizer_command",
+         [&](const std::string& command) { devices.wrapper = split_command(command); });
     devices.wrapper_error_status = status;
   }
   run.settings.device = flags.is_on("test_cpu") ? "cpu" : kAnyDevice;
