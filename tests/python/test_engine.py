@@ -224,6 +224,7 @@ def test_patterns_beat_the_file_and_an_id_names_the_logs(tmp_path):
         ("--gpu_ids=0,1 --num_gpus=3", "--gpu_ids names 2"),
         ("--num_workers_per_gpu=0", "expected 1 or more"),
         ("--required_memory=0", "above 0"),
+        ("--use_compute_sanitizer=1 --sanitizer_command=", "--sanitizer_command: the command is"),
         ("--api_config_file=absent.txt", "no such file"),
         ("--api_config_file=", "give one of"),
         ("--retest=oom", "give one of"),
