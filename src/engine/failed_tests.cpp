@@ -8,6 +8,7 @@
 #include <ctime>
 
 #include "base/text.h"
+#include "reduce/findings.h"
 #include "reduce/reproducer.h"
 
 namespace opdiff::engine {
@@ -15,7 +16,8 @@ namespace opdiff::engine {
 std::string write_failed_tests(const std::vector<Row>& rows, const Store& store,
                                const Request& request) {
   // The stored ones name the device that the run has chosen.
-  const Settings settings = settings_from_json(store.meta("settings").value_or(""));
+  Settings settings = stored_settings(store);
+  settings.local = request.run.settings.local;
   const std::vector<Reproducer> made =
       make_reproducers(rows, settings, request.run.timeout_seconds);
   std::string said;

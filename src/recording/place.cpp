@@ -135,6 +135,7 @@ class Remote : public RecordingPlace {
       return storage_client(words);
     }
     const Settings::Local& local = settings_.local;
+    if (local.bcecmd.empty()) throw UserError("a run's store does not say where bcecmd is");
     words.insert(words.begin(), {local.bcecmd, "--conf-path", local.bcecmd_conf, "bos", bos_verb});
     return output_of(words, "bcecmd");
   }

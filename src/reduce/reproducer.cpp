@@ -56,7 +56,8 @@ std::vector<Reproducer> make_reproducers(std::span<const Row> rows, const Settin
   if (rows.empty()) return reproducers;
   const TemporaryFolder folder("repro");
   Settings dumping = settings;
-  dumping.local = {folder.path(), /*dump_all=*/false};
+  dumping.local.dump_folder = folder.path();
+  dumping.local.dump_all = false;
 
   Json findings = Json::array();
   std::optional<Rerunner> rerunner(std::in_place, rows, dumping);

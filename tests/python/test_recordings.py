@@ -190,16 +190,20 @@ else:
 """
 
 
-def test_through_bcecmd(tmp_path):
-    program, spool = tmp_path / "bce cmd", tmp_path / "spool"
+def bos_config(folder, path):
+    program, config = folder / "bce cmd", folder / "bos_config.yaml"
     program.write_text(f"#!{sys.executable} -S{BCECMD}")
     program.chmod(0o755)
-    spool.mkdir()
-    config = tmp_path / "bos_config.yaml"
-    path = "bucket/a b;$HOME'"
     config.write_text(
         json.dumps({"bos_path": path, "bos_conf_path": "/conf $x", "bcecmd_path": str(program)})
     )
+    return config
+
+
+def test_through_bcecmd(tmp_path):
+    path, spool = "bucket/a b;$HOME'", tmp_path / "spool"
+    config = bos_config(tmp_path, path)
+    spool.mkdir()
     env = {"TMPDIR": str(spool)}
     stored, lost = line("torch.sin", "f32[3]"), line("torch.cos", "f32[3]")
     whole = line("torch.abs", "i32[3]")
@@ -218,3 +222,17 @@ def test_through_bcecmd(tmp_path):
     calls = map(json.loads, (tmp_path / "calls").read_text().splitlines())
     assert {tuple(call[:3]) for call in calls} == {("--conf-path", "/conf $x", "bos")}
     assert not list(spool.glob("opdiff-transfer-*"))
+
+
+def test_the_engine_writes_a_script_for_a_mismatch_with_a_recording_on_bos(tmp_path):
+    config, text = bos_config(tmp_path, "bucket"), line("torch.sin", "f32[3]")
+    (tmp_path / "wrong.py").write_text("import torch\ntorch.sin = torch.cos\n")
+    run_command(tmp_path / "record", "record", "--case", text, "--to", config)
+    flags = (
+        "--custom_device_vs_gpu=True",
+        "--custom_device_vs_gpu_mode=download",
+        "--generate_failed_tests=True",
+        "--plugin=wrong.py",
+    )
+    done = opdiff("engine", *flags, "--bos_config", config, "--api_config", text, cwd=tmp_path)
+    assert "Wrote failed_tests/test_torch_sin" in done.stdout, done.stdout + done.stderr
