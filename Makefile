@@ -4,7 +4,7 @@ CXX_FILES = $(shell find src bindings tests fuzz benchmarks -name '*.cpp' -o -na
 PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile --durations 5
 FUZZ_SECONDS ?= 10
 
-.PHONY: all system demo test test-all lint format sanitize sanitize-threads fuzz soak bench clean
+.PHONY: all system demo test test-all lint format sanitize sanitize-threads fuzz soak bench bench-scale clean
 
 all: build/dev/build.ninja
 	cmake --build build/dev --target opdiff _native
@@ -69,6 +69,10 @@ fuzz:
 bench: all
 	cmake --build build/dev --target opdiff_kernel_benchmarks
 	$(BIN)/python benchmarks/ratios.py
+
+bench-scale: all
+	cmake --build build/dev --target opdiff_null_worker
+	$(BIN)/python benchmarks/scale.py
 
 clean:
 	rm -rf build python/opdiff/_bin python/opdiff/_native.*.so

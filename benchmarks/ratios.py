@@ -1,28 +1,23 @@
-"""Measures opdiff against baselines, as ratios within one run. Run it on an idle machine.
-
-Usage: ratios.py [NAME...], for some of: small, large, kernels, respawn, faults.
-"""
+"""Measures opdiff against baselines, as ratios within one run. Run it on an idle machine."""
 
 import json
 import math
-import os
-import sqlite3
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
-from pathlib import Path
+import timeit
+from collections.abc import Sequence
 
-HERE = Path(__file__).parent
-OPDIFF = Path(sys.executable).parent / "opdiff"
+import numpy as np
+from harness import BUILD, HERE, corpus_lines, report, run, run_named, script_figures
+
 ROUNDS = 3
-SINGLE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 UNARY = ("abs", "sin", "cos", "tanh", "exp", "square")
 BINARY = ("add", "subtract", "multiply", "maximum")
 
 Call = tuple[str, Sequence[int]]
+
+SMALL_CALLS: list[Call] = [(name, [2 * size]) for size in range(1, 4001) for name in UNARY + BINARY]
 
 
 def case_line(name: str, shape: Sequence[int]) -> str:
@@ -30,51 +25,43 @@ def case_line(name: str, shape: Sequence[int]) -> str:
     return f"paddle.{name}({tensor * (2 if name in BINARY else 1)})"
 
 
-def run(lines: Iterable[str], *flags: object) -> tuple[float, list[tuple[str, str]]]:
-    """With one worker: the seconds without start-up, and each line's verdict."""
-    with tempfile.TemporaryDirectory() as folder:
-        command = [str(word) for word in (OPDIFF, "run", "-", "-j1", "--out", folder, *flags)]
-        subprocess.run(command, input="\n".join(lines), text=True, stdout=subprocess.DEVNULL)
-        with closing(sqlite3.connect(Path(folder, "results.sqlite"))) as store:
-            (seconds,) = store.execute("SELECT value FROM meta WHERE key = 'seconds'").fetchone()
-            return float(seconds), store.execute("SELECT api, verdict FROM results").fetchall()
-
-
-def python(script: str, text: str = "") -> float:
-    command = [sys.executable, str(HERE / script)]
-    environment = {**os.environ, **SINGLE_THREAD}
-    done = subprocess.run(command, input=text, text=True, capture_output=True, env=environment)
-    return float(done.stdout.split()[-1])
-
-
-def report(work: str, ratio: float, target: str, figures: str) -> None:
-    print(f"{work:<44} {ratio:>6.2f}  {target:<14} {figures}", flush=True)
+def seconds_per_case(calls: Sequence[Call], workers: int = 1) -> float:
+    done = run((case_line(*call) for call in calls), workers=workers)
+    assert [row.verdict for row in done.rows] == ["pass"] * len(calls)
+    return done.seconds / len(calls)
 
 
 def against_bare_calls(work: str, calls: Sequence[Call], target: str) -> None:
     ours = bare = math.inf
     for _ in range(ROUNDS):
-        seconds, rows = run(case_line(*call) for call in calls)
-        assert [verdict for _, verdict in rows] == ["pass"] * len(calls)
-        ours = min(ours, seconds / len(calls))
-        bare = min(bare, python("bare_calls.py", json.dumps(calls)) / len(calls))
+        ours = min(ours, seconds_per_case(calls))
+        bare = min(bare, script_figures("bare_calls.py", json.dumps(calls))[0] / len(calls))
     report(work, ours / bare, target, f"{ours * 1e6:,.0f} µs a case, bare {bare * 1e6:,.0f} µs")
 
 
 def small() -> None:
-    calls = [(name, [2 * size]) for size in range(1, 4001) for name in UNARY + BINARY]
-    against_bare_calls("40,000 element-wise cases / bare calls", calls, "at most 3")
+    against_bare_calls("40,000 element-wise cases / bare calls", SMALL_CALLS, "at most 1.5")
+
+
+def traced() -> None:
+    if not (lines := corpus_lines("small.txt")):
+        return
+    best = min((run(lines) for _ in range(ROUNDS)), key=lambda done: done.seconds)
+    parts = ", ".join(f"{name} {seconds:.1f}" for name, seconds in best.profile.items())
+    ratio = best.seconds / best.profile["frameworks"]
+    report(
+        "small.txt / time in the frameworks", ratio, "at most 1.5", f"{best.seconds:.1f} s: {parts}"
+    )
 
 
 def large() -> None:
     calls = [("add", [2**rows, 2 ** (24 - rows)]) for rows in range(4)]
-    against_bare_calls("add on 16M float32 / bare calls", calls, "at most 2.5")
+    against_bare_calls("add on 16M float32 / bare calls", calls, "at most 1.6")
 
 
 def kernels() -> None:
-    program = HERE.parent / "build/dev/opdiff_kernel_benchmarks"
     flags = ("--benchmark_format=json", f"--benchmark_repetitions={ROUNDS}")
-    output = subprocess.run([program, *flags], capture_output=True, check=True).stdout
+    output = subprocess.check_output([BUILD / "opdiff_kernel_benchmarks", *flags])
     best: dict[str, float] = {}
     for result in json.loads(output)["benchmarks"]:
         if result["run_type"] == "iteration":
@@ -83,7 +70,22 @@ def kernels() -> None:
     for dtype in ("float32", "float16", "bfloat16", "float64"):
         ours, reading = best[f"compare/{dtype}"], best[f"read/{dtype}"]
         work = f"speed of comparing 64M {dtype} / reading"
-        report(work, reading / ours, "at least 0.6", f"{ours:.1f} ms, reading {reading:.1f} ms")
+        report(work, reading / ours, "at least 0.8", f"{ours:.1f} ms, reading {reading:.1f} ms")
+
+    ready, generator = np.ones(16 << 20, np.float32), np.random.default_rng(0)
+    rounds = timeit.repeat(lambda: generator.random(dtype=np.float32, out=ready), number=10)
+    ours, numpy = best["fill/float32"], min(rounds) / 10 * 1e3
+    work = "speed of filling 16M float32 / NumPy's"
+    report(work, numpy / ours, "at least 5", f"{ours:.1f} ms, NumPy {numpy:.1f} ms")
+
+
+def workers() -> None:
+    one = two = math.inf
+    for _ in range(ROUNDS):
+        one = min(one, seconds_per_case(SMALL_CALLS))
+        two = min(two, seconds_per_case(SMALL_CALLS, workers=2))
+    figures = f"{two * 1e6:,.0f} µs a case, one {one * 1e6:,.0f} µs"
+    report("speed of two workers / one", one / two, "at least 1.8", figures)
 
 
 def respawn() -> None:
@@ -92,9 +94,9 @@ def respawn() -> None:
     ours = importing = math.inf
     for _ in range(ROUNDS):
         # Each case kills two workers, since its crash is confirmed.
-        seconds, rows = run(lines, "--plugin", HERE / "planted.py")
-        assert {verdict for _, verdict in rows} == {"crash"}
-        ours = min(ours, seconds / deaths)
+        done = run(lines, "--plugin", HERE / "planted.py")
+        assert {row.verdict for row in done.rows} == {"crash"}
+        ours = min(ours, done.seconds / deaths)
         start = time.perf_counter()
         code = "import os, paddle, torch; os._exit(0)"
         subprocess.run([sys.executable, "-c", code], check=True, stderr=subprocess.DEVNULL)
@@ -122,19 +124,14 @@ def faults() -> None:
     shares: dict[str, list[str]] = {}
     for flags in settings.values():
         found: dict[str, list[bool]] = {}
-        for api, verdict in run(lines, "--plugin", HERE / "planted.py", *flags)[1]:
-            assert verdict in ("pass", "mismatch"), (api, verdict)
-            found.setdefault(api.split(".")[2], []).append(verdict == "mismatch")
+        for row in run(lines, "--plugin", HERE / "planted.py", *flags).rows:
+            assert row.verdict in ("pass", "mismatch"), row
+            found.setdefault(row.api.split(".")[2], []).append(row.verdict == "mismatch")
         for kind, results in found.items():
             shares.setdefault(kind, []).append(f"{sum(results) / len(results):.0%}")
-    for kind, row in {"\nPlanted faults found": list(settings), **shares}.items():
-        print(f"{kind:<24}", *(f"{cell:>15}" for cell in row))
+    for kind, cells in {"\nPlanted faults found": list(settings), **shares}.items():
+        print(f"{kind:<24}", *(f"{cell:>15}" for cell in cells))
 
-
-BENCHMARKS: dict[str, Callable[[], None]] = {
-    function.__name__: function for function in (small, large, kernels, respawn, faults)
-}
 
 if __name__ == "__main__":
-    for wanted in sys.argv[1:] or BENCHMARKS:
-        BENCHMARKS[wanted]()
+    run_named(small, traced, large, kernels, workers, respawn, faults)

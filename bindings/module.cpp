@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
+#include "base/activity.h"
 #include "call.h"
 #include "dlpack.h"
 #include "python_catalogue.h"
@@ -95,6 +96,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   module.def("serve", &serve);
   module.def("serve_by_exec", &serve_by_exec);
   module.def("serve_alone", &serve_alone);
+  module.def("count_in_frameworks", &count_in_frameworks);
   module.def("agree", &agree);
   module.def("draw", &draw);
   module.def("derive_key", &derive_key);

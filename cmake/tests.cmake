@@ -21,3 +21,6 @@ add_executable(opdiff_kernel_benchmarks EXCLUDE_FROM_ALL benchmarks/kernels.cpp)
 target_link_libraries(opdiff_kernel_benchmarks PRIVATE opdiff_core benchmark::benchmark_main)
 # Highway includes the source again for each instruction set.
 target_include_directories(opdiff_kernel_benchmarks PRIVATE ${PROJECT_SOURCE_DIR})
+
+add_executable(opdiff_null_worker EXCLUDE_FROM_ALL benchmarks/null_worker.cpp)
+target_link_libraries(opdiff_null_worker PRIVATE opdiff_core)

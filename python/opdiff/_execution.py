@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from time import perf_counter
 from typing import Any
 
 import torch
 
 from opdiff._backends.framework import Framework, Operand
 from opdiff._binding import Caller, Values
-from opdiff._native import Call
+from opdiff._native import Call, count_in_frameworks
 from opdiff._refusal import Reason, Refusal
 from opdiff._results import Kind
 from opdiff._run import Run
@@ -88,12 +89,16 @@ class Runner:
     def run(self, call: Call, inputs: list[Any], observed: Run | None) -> Run:
         framework, procedure = self.framework, self.procedure
         values = call.values(self._expendable(call, inputs), framework.convert)
-        if framework.amp:
-            with framework.autocast():
+        began = perf_counter()
+        try:
+            if framework.amp:
+                with framework.autocast():
+                    result = self.body(values, observed)
+            else:
                 result = self.body(values, observed)
-        else:
-            result = self.body(values, observed)
-        framework.synchronise()
+            framework.synchronise()
+        finally:
+            count_in_frameworks(perf_counter() - began)
         if result is NotImplemented:
             raise TypeError("the operator does not take these operands")
         receiver = None if procedure.receiver is None else values[procedure.receiver]

@@ -56,6 +56,9 @@ def serve_alone(
 ) -> None:
     """In that command: runs cases. Does not return."""
 
+def count_in_frameworks(seconds: float) -> None:
+    """For the profile: this much time was spent inside a framework's call."""
+
 def agree(actual: object, expected: object, rule: int, atol: float, rtol: float) -> bool:
     """Whether the comparator accepts two capsules of the same shape and dtype."""
 

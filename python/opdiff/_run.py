@@ -1,6 +1,7 @@
 """A forward pass that has run: `Execution` in src/check/backend.h."""
 
 from collections.abc import Callable, Mapping
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from opdiff._arrays import to_capsule
 from opdiff._backends import torch_adapter
 from opdiff._backends.framework import Framework, Operand
+from opdiff._native import count_in_frameworks
 from opdiff._refusal import describe
 from opdiff._results import UNSPECIFIED, Kind, Violation, flatten, map_leaves
 
@@ -104,8 +106,11 @@ class Run:
         self.outputs.append((int(Kind.VIOLATION), complaint, None, False))
 
     def backward(self, operands: list[Operand]) -> list[object]:
-        gradients = self.prepare_backward(operands)(False)
+        differentiate = self.prepare_backward(operands)
+        began = perf_counter()
+        gradients = differentiate(False)
         self._framework.synchronise()
+        count_in_frameworks(perf_counter() - began)
         return [None if found is None else self._framework.export(found) for found in gradients]
 
     def prepare_backward(self, operands: list[Operand]) -> Callable[[bool], list[Any]]:

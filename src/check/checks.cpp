@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/activity.h"
 #include "base/hash.h"
 #include "case/parser.h"
 #include "case/printer.h"
@@ -58,6 +59,7 @@ const Check* find_check(std::string_view name) {
 
 Checked run_check(const Request& request, const Settings& settings, Catalogue& catalogue,
                   Host& host) {
+  const Doing binding(Activity::binding);
   host.enter(Stage::inputs, std::nullopt);
   Case call = parse_case(request.text);
   const std::string printed = print_case(call);
@@ -70,6 +72,7 @@ Checked run_check(const Request& request, const Settings& settings, Catalogue& c
   }
   try {
     if (!call.row.empty() && request.check.run == check_e2e) {
+      const Doing comparing(Activity::comparison);
       return {run_e2e(call, settings, catalogue, host), call.api};
     }
     std::optional<RowCase> row;
@@ -79,6 +82,7 @@ Checked run_check(const Request& request, const Settings& settings, Catalogue& c
     const Key key = hash_bytes(printed, settings.seed);
     const double bytes = predict_bytes(call, operation.output_elements(call));
     host.reserve(bytes);
+    const Doing choosing(Activity::inputs);
     const Context context{settings,
                           host,
                           operation,
@@ -93,6 +97,7 @@ Checked run_check(const Request& request, const Settings& settings, Catalogue& c
                           nullptr,
                           {},
                           catalogue.environment};
+    const Doing comparing(Activity::comparison);
     checked.outcome = settings.edge_values && request.check.takes_edge_values
                           ? with_edge_values(context, request.check.run)
                           : request.check.run(context);

@@ -61,6 +61,7 @@ Json time_side(const Context& context, Side side, bool& composed) {
   }
   Stage stage = Stage::forward;
   try {
+    const Doing running(activity_of(side));
     context.host.enter(stage, side);
     const auto watch = backend.stopwatch(context.call, standard_launch(context));
     const double budget = context.settings.perf_seconds;

@@ -10,7 +10,12 @@
 
 namespace opdiff {
 
+Activity activity_of(Side side) {
+  return side == Side::reference ? Activity::reference : Activity::subject;
+}
+
 Launch standard_launch(const Context& context) {
+  const Doing filling(Activity::inputs);
   Launch launch;
   // Zero asks some generators to seed themselves.
   launch.seed = static_cast<uint32_t>(context.key >> 33) | 1;
@@ -23,6 +28,7 @@ Launch standard_launch(const Context& context) {
 }
 
 Launch widened_launch(const Context& context) {
+  const Doing filling(Activity::inputs);
   Launch launch = standard_launch(context);
   launch.widened = true;
   for (Tensor& input : launch.inputs) {
@@ -37,6 +43,7 @@ void Trial::attempt(Stage stage, const Gradients& output_gradients, Step step) {
   if (context_->witness != nullptr) context_->witness->before(*this, output_gradients);
   context_->host.enter(stage, side_);
   try {
+    const Doing running(activity_of(side_));
     step();
   } catch (const Refusal& refusal) {
     if (refusal.reason == Refusal::out_of_memory || refusal.reason == Refusal::device_fault) {
@@ -64,6 +71,7 @@ Trial::Trial(const Context& context, Backend& backend, Side side, Launch launch)
 
 Gradients Trial::output_gradients(const Trial* like) const {
   if (!ok()) return {};
+  const Doing filling(Activity::inputs);
   Gradients gradients(outputs().size());
   for (size_t i = 0; i < gradients.size(); ++i) {
     if (!outputs()[i].differentiable) continue;

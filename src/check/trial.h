@@ -1,8 +1,11 @@
 #pragma once
 
+#include "base/activity.h"
 #include "check/context.h"
 
 namespace opdiff {
+
+Activity activity_of(Side side);
 
 // The case's inputs, freshly made, with gradients wanted wherever there can be one.
 Launch standard_launch(const Context& context);

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <optional>
@@ -7,6 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cluster/node.h"
 #include "run/interrupt.h"
 
 namespace opdiff {
@@ -49,6 +51,10 @@ int dispatch(const std::vector<std::string>& words) {
     return kExitClean;
   }
   if (words[0] == "--complete") return complete({words.begin() + 1, words.end()});
+  if (words[0] == "--node" && words.size() == 2) {
+    serve_as_node(words[1], Fd(STDIN_FILENO));
+    return kExitClean;
+  }
   if (words[0] == "--version") {
     fmt::print("opdiff {}\n", OPDIFF_VERSION);
     return kExitClean;

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/run_options.h"
+#include "report/profile.h"
 #include "report/progress.h"
 #include "report/summary.h"
 #include "run/interrupt.h"
@@ -24,8 +25,12 @@ std::filesystem::path new_run_folder() {
   return name;
 }
 
-[[noreturn]] void explain_empty_run(const Store& store) {
-  std::string example;
+}  // namespace
+
+int exit_status(const Store& store, const Summary& summary) {
+  if (summary.fails()) return kExitFindings;
+  if (summary.judged_anything()) return kExitClean;
+  std::string example = shards_in(store).empty() ? "" : "; none of them belongs to this shard";
   store.for_each_row(
       [&](const Row& row) {
         example = fmt::format("; for example, {} is {}: {}", shorten(row.text, 200),
@@ -34,8 +39,6 @@ std::filesystem::path new_run_folder() {
       "place = (SELECT place FROM results ORDER BY excluded LIMIT 1)");
   throw UserError("no case reached a pass or a finding" + example);
 }
-
-}  // namespace
 
 int run_and_report(const RunRequest& request) {
   // A reader that goes away, such as head, must not cost the run.
@@ -47,8 +50,9 @@ int run_and_report(const RunRequest& request) {
   Progress progress(terminal, known);
   known.save_in(store);
   const std::string folder = terminal.styled(store.folder().string());
+  Spent spent;
   try {
-    run_cases(request.sources, request.options, store, progress);
+    spent = run_cases(request.sources, request.options, store, progress);
   } catch (const Interrupted&) {
     terminal.print_line(fmt::format("Interrupted after {}. To go on, run the same command{}.",
                                     counted(progress.done(), "verdict"),
@@ -56,17 +60,17 @@ int run_and_report(const RunRequest& request) {
     throw;
   }
   store.set_meta("seconds", std::to_string(progress.seconds()));
+  store.set_meta("profile", profile_text(spent));
   store.commit();
 
   const Summary summary(store, {.fail_on = request.fail_on});
   summary.print(terminal);
+  if (request.profile) print_profile(terminal, spent);
   terminal.print_line(fmt::format("\n{}; {} in {}. Results are in {}", summary.findings_phrase(),
                                   counted(progress.done(), "new verdict"),
                                   human_duration(progress.seconds()), folder));
   if (request.after_summary) request.after_summary(store);
-  if (summary.fails()) return kExitFindings;
-  if (!summary.judged_anything()) explain_empty_run(store);
-  return kExitClean;
+  return exit_status(store, summary);
 }
 
 namespace {

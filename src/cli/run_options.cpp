@@ -75,7 +75,22 @@ void declare_measuring(CommandLine& line, Settings& settings) {
             settings.measure_only);
 }
 
+void declare_spreading(CommandLine& line, RunOptions& options) {
+  line.option("--shard", "I/N", "Run only the Ith of N parts of the cases; opdiff merge joins them",
+              [&options](const std::string& text) { options.shard = parse_shard(text); });
+  line.option("--ray", "ADDRESS", "Run on the nodes of this Ray cluster; -j is then for each node",
+              [&options](const std::string& text) {
+                if (text.empty()) throw UserError("needs an address, such as auto or host:6379");
+                options.ray_address = text;
+              });
+}
+
 }  // namespace
+
+void declare_fail_on(CommandLine& line, std::set<Verdict>& verdicts) {
+  line.option("--fail-on", "VERDICT,...", "Also exit with 1 for these verdicts",
+              verdicts_into(verdicts));
+}
 
 RunRequest parse_run_request(CommandLine& line, const OwnCheck& own) {
   RunRequest request;
@@ -121,10 +136,11 @@ RunRequest parse_run_request(CommandLine& line, const OwnCheck& own) {
               append_to(options.skip));
   line.option("--rerun", "VERDICT,...", "Run stored cases with these verdicts again",
               verdicts_into(options.rerun));
-  line.option("--fail-on", "VERDICT,...", "Also exit with 1 for these verdicts",
-              verdicts_into(request.fail_on));
+  declare_fail_on(line, request.fail_on);
   line.option("--known", "FILE", "Accepted findings: they are shown, but do not fail the run",
               into(request.known));
+  declare_spreading(line, options);
+  line.flag("--profile", "Show where the workers' time went", request.profile);
   line.parse();
 
   if (bitwise && settings.standard.rule != Standard::adaptive) {

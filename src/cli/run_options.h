@@ -13,6 +13,7 @@ struct RunRequest {
   std::string known;  // the file of accepted findings, if any
   std::set<Verdict> fail_on;
   bool seed_given = false;
+  bool profile = false;
   std::function<void(const Store&)> after_summary;
 };
 
@@ -25,6 +26,12 @@ struct OwnCheck {
 
 // Declares them after any that the command has declared itself, parses, and checks the whole.
 RunRequest parse_run_request(CommandLine& line, const OwnCheck& own = {});
+
+void declare_fail_on(CommandLine& line, std::set<Verdict>& verdicts);
+
+class Summary;
+// Throws UserError if no case was judged.
+int exit_status(const Store& store, const Summary& summary);
 
 // Runs, shows progress and the summary, and returns the exit status.
 int run_and_report(const RunRequest& request);

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "check/settings.h"
-#include "run/supervisor.h"
+#include "run/local_crew.h"
 #include "store/row.h"
 
 namespace opdiff {
@@ -21,7 +21,8 @@ class Rerunner {
   Outcome run(const std::string& line, const std::string& check, double timeout_seconds);
 
  private:
-  Supervisor supervisor_;
+  RunOptions options_;
+  LocalCrew crew_;
 };
 
 }  // namespace opdiff

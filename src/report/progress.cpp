@@ -25,7 +25,7 @@ void Progress::planned(const RunPlan& plan) {
     line += fmt::format(", {} already stored, {} to do", counted(plan.stored, "verdict"),
                         with_commas(plan.to_do));
   }
-  if (plan.to_do > 0) line += ", " + counted(plan.workers, "worker");
+  if (plan.to_do > 0 && plan.workers > 0) line += ", " + counted(plan.workers, "worker");
   terminal_.print_line(line);
   if (terminal_.interactive()) terminal_.show_status("Importing the frameworks...");
 }

@@ -17,6 +17,7 @@ class Progress : public RunObserver {
   void started() override;
   void settled(const Row& row) override;
   void tick() override;
+  void note(const std::string& text) override { terminal_.print_line(terminal_.styled(text)); }
 
   // Since the workers began.
   double seconds() const;

@@ -13,6 +13,7 @@
 #include "case/printer.h"
 #include "case/scanner.h"
 #include "check/footprint.h"
+#include "run/duration.h"
 
 namespace opdiff {
 namespace {
@@ -23,7 +24,8 @@ constexpr size_t kKeptOfOverlong = 1000;
 
 }  // namespace
 
-CaseList::CaseList(const std::filesystem::path& folder) : folder_(folder) {
+CaseList::CaseList(const std::filesystem::path& folder, Shard shard)
+    : folder_(folder), shard_(shard) {
   std::string name = folder / "cases.XXXXXX";
   file_ = Fd(mkostemp(name.data(), O_CLOEXEC));
   if (!file_) throw_errno("cannot write in " + folder.string());
@@ -39,6 +41,7 @@ void CaseList::add(const SourceLine& line) {
     Case call = parse_case(line.text);
     entry.identity = hash_bytes(print_case(call));
     entry.bytes = static_cast<float>(std::min(predict_bytes(call), 1e30));
+    entry.seconds = static_cast<float>(std::min(guess_seconds(call), 1e30));
     api = std::move(call.api);
   } catch (const ParseError& error) {
     complaint = line.complaint.empty() ? describe(error, line.text, line.file, line.number)
@@ -47,6 +50,9 @@ void CaseList::add(const SourceLine& line) {
     api = shorten(Scanner(text).word(), 200);
     if (text.size() > kLongestLine) text = shorten(text, kKeptOfOverlong);
   }
+  ++lines_;
+  fingerprint_ += entry.identity;
+  if (!shard_.holds(entry.identity)) return;
   text = valid_utf8(text);
   const auto [known, is_new] = api_numbers_.try_emplace(api, apis_.size());
   if (is_new) apis_.push_back(api);

@@ -2,12 +2,12 @@
 
 #include <filesystem>
 #include <map>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "base/file.h"
 #include "case/line_reader.h"
+#include "run/shard.h"
 
 namespace opdiff {
 
@@ -22,16 +22,20 @@ class CaseList {
     uint32_t complaint_size;  // 0 for a line that parses
     uint32_t api;
     float bytes;  // predicted from the line alone
+    float seconds;
   };
 
-  // The unnamed file is made in `folder`.
-  explicit CaseList(const std::filesystem::path& folder);
+  // The unnamed file is made in `folder`. Only the shard's cases are kept.
+  CaseList(const std::filesystem::path& folder, Shard shard);
 
   void add(const SourceLine& line);
   // Call once, after the last add: drops repeats and keeps the order.
   void finish();
 
   const std::vector<Entry>& entries() const { return entries_; }
+  // These two count the other shards' lines too. The fingerprint does not depend on their order.
+  int64_t lines() const { return lines_; }
+  uint64_t fingerprint() const { return fingerprint_; }
   int64_t repeats() const { return repeats_; }
   std::string text(const Entry& entry) const;
   // Why the line does not parse, with its place and a caret.
@@ -43,6 +47,9 @@ class CaseList {
   std::string read(uint64_t offset, size_t size) const;
 
   std::filesystem::path folder_;
+  Shard shard_;
+  int64_t lines_ = 0;
+  uint64_t fingerprint_ = 0;
   Fd file_;
   std::string unwritten_;
   uint64_t size_ = 0;

@@ -37,7 +37,7 @@ class Channel {
   size_t consumed_ = 0;
 };
 
-// Both ends are the same build on the same machine, so plain values travel as their bytes. A
+// Both ends are the same release of opdiff, so plain values travel as their bytes. A
 // struct lists its members once, in `void fields(Archive&, Struct&)`, for both directions.
 class Encoder {
  public:

@@ -29,6 +29,8 @@ Result obituary(const WorkerProcess& worker, int wait_status,
   // A stray write can reach the status page too.
   outcome.stage = std::min(*outcome.stage, Stage::backward);
   outcome.side = std::min(*outcome.side, Side::both);
+  result.spent[outcome.side == Side::reference ? Activity::reference : Activity::subject] =
+      result.seconds;
   if (WIFSIGNALED(wait_status)) outcome.message = describe_exit(wait_status);
   if (sentence) {
     outcome.verdict = sentence->verdict;

@@ -8,6 +8,7 @@
 
 #include <atomic>
 
+#include "base/activity.h"
 #include "check/outcome.h"
 #include "run/channel.h"
 
@@ -29,6 +30,7 @@ struct Result {
   Outcome outcome;
   std::string operator_name;
   double seconds = 0;
+  Spent spent;
 };
 
 // From a worker. If it wants memory, it waits for a Grant.
@@ -36,7 +38,7 @@ struct Report {
   std::vector<Result> results;
   uint32_t position = 0;
   double wanted_bytes = 0;
-  bool idle = false;  // the batch is done, and the worker will take another
+  bool idle = false;  // the worker gives back what is left of the batch, and will take another
 };
 
 struct Grant {
@@ -79,8 +81,8 @@ void fields(Archive& archive, TensorErrors& tensor) {
 template <class Archive>
 void fields(Archive& archive, Result& result) {
   Outcome& outcome = result.outcome;
-  archive(result.position, result.operator_name, result.seconds, outcome.verdict, outcome.kind,
-          outcome.stage, outcome.side, outcome.message, outcome.outputs_compared,
+  archive(result.position, result.operator_name, result.seconds, result.spent, outcome.verdict,
+          outcome.kind, outcome.stage, outcome.side, outcome.message, outcome.outputs_compared,
           outcome.gradients_compared, outcome.details, outcome.tensors);
 }
 

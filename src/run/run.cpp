@@ -1,59 +1,76 @@
 #include "run/run.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/text.h"
+#include "cluster/cluster_crew.h"
 #include "run/case_list.h"
+#include "run/duration.h"
 #include "run/interrupt.h"
-#include "run/machine.h"
-#include "run/provenance.h"
-#include "run/stations.h"
+#include "run/local_crew.h"
 
 namespace opdiff {
 namespace {
 
 constexpr double kCommitSeconds = 0.25;
-// The rest is for the system, and for the moment before the supervisor sees a case overgrow.
-constexpr double kUsableMemory = 0.9;
+// Shorter cases keep the order of their lines, in which similar calls follow each other.
+constexpr double kLongSeconds = 0.005;
 
 class Run {
  public:
   Run(RunOptions options, Store& store, RunObserver& observer)
-      : options_(std::move(options)), store_(store), observer_(observer), cases_(store.folder()) {
+      : options_(std::move(options)),
+        store_(store),
+        observer_(observer),
+        cases_(store.folder(), options_.shard.value_or(Shard())) {
     if (!options_.dump.empty()) {
       options_.settings.local.dump_folder = std::filesystem::absolute(store.folder() / "dumps");
       options_.settings.local.dump_all = options_.dump == "all";
     }
   }
 
-  void execute(const CaseSources& sources) {
+  Spent execute(const CaseSources& sources) {
     read_lines(sources, [&](const SourceLine& line) { cases_.add(line); });
     cases_.finish();
-    if (cases_.entries().empty()) throw UserError("there are no cases in the input");
+    if (cases_.lines() == 0) throw UserError("there are no cases in the input");
     catch_interrupts();
 
     RunPlan plan = plan_tasks();
-    const Placement placement = choose_devices(options_, frameworks_);
-    record_settings(store_, options_.settings);
-    std::vector<Station> stations = plan_stations(options_, frameworks_, tasks_.size(), placement);
-    for (const Station& station : stations) plan.workers += static_cast<int>(station.workers);
+    const std::unique_ptr<Crew> crew = hire(plan);
+    record_provenance(store_, provenance_for(options_.settings));
     observer_.planned(plan);
-
     // Even with nothing left to run, the frameworks must be those that gave the stored verdicts.
-    std::optional<Supervisor> supervisor;
-    if (!frameworks_.empty()) {
-      supervisor.emplace(std::move(stations));
-      record_environment(store_, supervisor->greeting());
-    }
+    if (!frameworks_.empty()) record_provenance(store_, crew->start());
+    record_progress(/*finished=*/false);
     observer_.started();
     for (const Task& task : unrun_) settle_unrun(task);
-    if (supervisor) supervise(*supervisor);
+    if (!frameworks_.empty()) supervise(*crew);
+    record_progress(/*finished=*/true);
+    return spent_;
   }
 
  private:
   using Entry = CaseList::Entry;
+
+  std::unique_ptr<Crew> hire(RunPlan& plan) {
+    if (!options_.ray_address.empty() && !frameworks_.empty()) {
+      return std::make_unique<ClusterCrew>(options_, frameworks_, promised_by(store_), observer_);
+    }
+    auto crew = std::make_unique<LocalCrew>(options_, frameworks_, tasks_.size());
+    plan.workers = static_cast<int>(crew->workers());
+    return crew;
+  }
+
+  void record_progress(bool finished) {
+    if (!options_.shard) return;
+    uint64_t whole = cases_.fingerprint();
+    for (const std::string& check : options_.checks) whole += hash_bytes(check);
+    record_shard(store_, {*options_.shard, id_text(whole), finished});
+  }
 
   RunPlan plan_tasks() {
     const std::vector<StoredVerdict> stored = store_.verdicts();
@@ -75,14 +92,24 @@ class Run {
         }
       }
     }
-    // Long cases start early, so that no worker is left alone with one at the end.
-    const auto small = std::stable_partition(tasks_.begin(), tasks_.end(), [&](const Task& task) {
-      return weight(task) > kFreeMemory / 8;
-    });
-    std::stable_sort(tasks_.begin(), small,
-                     [&](const Task& a, const Task& b) { return weight(a) > weight(b); });
+    start_long_tasks_first();
     plan.to_do = std::ssize(tasks_) + std::ssize(unrun_);
     return plan;
+  }
+
+  // So that no worker is left alone with one at the end.
+  void start_long_tasks_first() {
+    std::vector<double> fixed;
+    fixed.reserve(options_.checks.size());
+    for (const std::string& check : options_.checks) fixed.push_back(fixed_seconds(check));
+    const auto seconds = [&](const Task& task) {
+      return entry(task).seconds + fixed[task.check_index];
+    };
+    const auto quick = std::stable_partition(tasks_.begin(), tasks_.end(), [&](const Task& task) {
+      return seconds(task) > kLongSeconds;
+    });
+    std::stable_sort(tasks_.begin(), quick,
+                     [&](const Task& a, const Task& b) { return seconds(a) > seconds(b); });
   }
 
   bool is_excluded(const Entry& entry) const {
@@ -96,16 +123,7 @@ class Run {
     return (!options_.only.empty() && !any_matches(options_.only)) || any_matches(options_.skip);
   }
 
-  void supervise(Supervisor& supervisor) {
-    const double budget =
-        options_.memory_bytes > 0
-            ? options_.memory_bytes
-            : std::max(kFreeMemory, kUsableMemory * available_memory() -
-                                        kFreeMemory * double(supervisor.workers()));
-    Scheduler scheduler(
-        std::move(tasks_), supervisor.workers(), budget,
-        [&](const Task& task) { return weight(task); },
-        [&](const Task& task, Result result) { settle(task, std::move(result)); });
+  void supervise(Crew& crew) {
     const auto order = [&](const Task& task) {
       return Order{cases_.text(entry(task)), options_.checks[task.check_index]};
     };
@@ -116,7 +134,13 @@ class Run {
       }
       observer_.tick();
     };
-    supervisor.run(scheduler, {options_.timeout_seconds, budget, usable_cores()}, {order, tick});
+    const double offered =
+        crew.run({std::move(tasks_), order, [&](const Task& task) { return entry(task).bytes; },
+                  [&](const Task& task, Result result) { settle(task, std::move(result)); }, tick});
+    // A worker cannot count the time in which it does not exist.
+    spent_[Activity::waiting] = 0;
+    const double busy = std::accumulate(spent_.seconds.begin(), spent_.seconds.end(), 0.0);
+    spent_[Activity::waiting] = std::max(0.0, offered - busy);
   }
 
   void settle_unrun(const Task& task) {
@@ -143,12 +167,12 @@ class Run {
                   std::move(result.outcome),
                   result.seconds,
                   excluded};
+    spent_ += result.spent;
     store_.add(row, task.replaces);
     observer_.settled(row);
   }
 
   const Entry& entry(const Task& task) const { return cases_.entries()[task.case_index]; }
-  double weight(const Task& task) const { return entry(task).bytes; }
 
   RunOptions options_;
   Store& store_;
@@ -157,20 +181,22 @@ class Run {
   std::vector<Task> tasks_;
   std::vector<Task> unrun_;  // bad lines and excluded cases
   std::set<std::string> frameworks_;
+  Spent spent_;
 };
 
 }  // namespace
 
-void run_cases(const CaseSources& sources, const RunOptions& options, Store& store,
-               RunObserver& observer) {
+Spent run_cases(const CaseSources& sources, const RunOptions& options, Store& store,
+                RunObserver& observer) {
   try {
-    Run(options, store, observer).execute(sources);
+    const Spent spent = Run(options, store, observer).execute(sources);
+    store.commit();
+    return spent;
   } catch (...) {
     // Settings that were refused are not worth keeping, but verdicts always are.
     if (store.has_rows()) store.commit();
     throw;
   }
-  store.commit();
 }
 
 }  // namespace opdiff

@@ -3,9 +3,11 @@
 
 #include <set>
 
+#include "base/activity.h"
 #include "case/line_reader.h"
 #include "check/settings.h"
 #include "devices/options.h"
+#include "run/shard.h"
 #include "store/store.h"
 
 namespace opdiff {
@@ -22,6 +24,9 @@ struct RunOptions {
   std::vector<std::string> skip;
   std::set<Verdict> rerun;
   std::string dump;  // "failing" or "all": sets the dump folder to one inside the store's
+  std::optional<Shard> shard;
+  std::string ray_address;  // if not empty, the workers are on that cluster's nodes
+  int cores = 0;            // that the run may use; 0: all
 };
 
 struct RunPlan {
@@ -29,7 +34,7 @@ struct RunPlan {
   int64_t repeats = 0;  // lines that were dropped as duplicates
   int64_t stored = 0;   // rows that an earlier run left
   int64_t to_do = 0;
-  int workers = 0;
+  int workers = 0;  // 0 on a cluster, where they come and go
 };
 
 class RunObserver {
@@ -42,10 +47,13 @@ class RunObserver {
   virtual void settled(const Row& row) = 0;
   // Several times a second.
   virtual void tick() = 0;
+  // News of a cluster's nodes.
+  virtual void note(const std::string& /*text*/) {}
 };
 
-// Everything settled is committed before this returns or throws. Throws UserError or Interrupted.
-void run_cases(const CaseSources& sources, const RunOptions& options, Store& store,
-               RunObserver& observer);
+// Returns where the workers' time went. Everything settled is committed before this returns or
+// throws. Throws UserError or Interrupted.
+Spent run_cases(const CaseSources& sources, const RunOptions& options, Store& store,
+                RunObserver& observer);
 
 }  // namespace opdiff

@@ -45,6 +45,11 @@ Scheduler::Scheduler(std::vector<Task> tasks, size_t workers, double memory_budg
       weigh_(std::move(weigh)),
       settle_(std::move(settle)) {}
 
+void Scheduler::add(const Task& task) {
+  queue_.push_back(task);
+  ++unsettled_;
+}
+
 void Scheduler::place(size_t worker, size_t device, double device_bytes) {
   workers_[worker].device = device;
   workers_[worker].device_bytes = device_bytes;
@@ -57,8 +62,9 @@ std::vector<Job> Scheduler::assign(size_t worker) {
   const auto is_busy = [](const Worker& other) {
     return std::any_of(other.batch.begin(), other.batch.end(), [](auto& job) { return bool(job); });
   };
-  if (any_neighbour(worker, holds_device)) return {};
   Worker& state = workers_[worker];
+  take_back_batch(state);
+  if (any_neighbour(worker, holds_device)) return {};
   std::vector<Job> jobs;
   if (!state.next) state.next = next_waiting(worker);
   if (state.next) {
@@ -125,6 +131,7 @@ void Scheduler::finish(size_t worker, Result result) {
                               : pace + (result.seconds - pace) / (result.position + 1);
 
   Outcome& outcome = result.outcome;
+  result.spent = job.spent += result.spent;
   if (!job.earlier && deserves_second_attempt(outcome)) {
     const bool out_of_memory = outcome.verdict == Verdict::oom;
     job.reference_first = out_of_memory || outcome.side == Side::reference;
@@ -139,6 +146,7 @@ void Scheduler::finish(size_t worker, Result result) {
 
 void Scheduler::killed(size_t worker, Result result) {
   Job job = take(worker, result.position);
+  result.spent = job.spent += result.spent;
   const bool for_memory = result.outcome.verdict == Verdict::oom;
   if (for_memory ? ++job.kills >= kMostKills : ++job.outside_kills >= kMostOutsideKills) {
     --unsettled_;
@@ -173,8 +181,7 @@ Grant Scheduler::request_memory(size_t worker, uint32_t position, double bytes) 
   return {bytes <= budget_ ? Grant::granted : Grant::never, budget_};
 }
 
-void Scheduler::release(size_t worker) {
-  Worker& state = workers_[worker];
+void Scheduler::take_back_batch(Worker& state) {
   for (auto job = state.batch.rbegin(); job != state.batch.rend(); ++job) {
     if (!*job) continue;
     if ((*job)->needs_fresh_worker) {
@@ -183,8 +190,13 @@ void Scheduler::release(size_t worker) {
       queue_.push_front((*job)->task);
     }
   }
-  if (state.next) waiting_.push_front(*std::exchange(state.next, std::nullopt));
   state.batch.clear();
+}
+
+void Scheduler::release(size_t worker) {
+  Worker& state = workers_[worker];
+  take_back_batch(state);
+  if (state.next) waiting_.push_front(*std::exchange(state.next, std::nullopt));
   state.reserved = 0;
 }
 

@@ -28,6 +28,7 @@ struct Job {
   int kills = 0;       // by the kernel, for memory
   int outside_kills = 0;
   std::shared_ptr<const Outcome> earlier;  // the failure that this attempt is to confirm
+  Spent spent;                             // by earlier attempts
 };
 
 class Scheduler {
@@ -40,6 +41,8 @@ class Scheduler {
   Scheduler(std::vector<Task> tasks, size_t workers, double memory_budget, Weigh weigh,
             Settle settle);
 
+  // One more, after the others.
+  void add(const Task& task);
   // Says that a worker runs on an accelerator, with so much memory (0: unknown). The workers on one
   // device reserve no more than that between them.
   void place(size_t worker, size_t device, double device_bytes);
@@ -49,7 +52,7 @@ class Scheduler {
   bool done() const { return unsettled_ == 0; }
 
   // Gives an idle worker its next batch: empty if there is nothing for it now. A job that needs a
-  // fresh worker comes alone.
+  // fresh worker comes alone. What is left of its last batch goes back first.
   std::vector<Job> assign(size_t worker);
   // These throw Garbled for a position that the worker does not hold.
   void finish(size_t worker, Result result);
@@ -72,6 +75,7 @@ class Scheduler {
     std::optional<Job> next;  // one that is to run alone, until the device's other workers are idle
   };
 
+  void take_back_batch(Worker& state);
   Job take(size_t worker, uint32_t position);
   std::optional<Job> next_waiting(size_t worker);
   bool fits(size_t worker, double bytes) const;

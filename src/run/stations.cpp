@@ -18,8 +18,9 @@ constexpr double kWorkerBytes = 1 << 30;
 constexpr std::array kThreadVariables = {"OMP_NUM_THREADS", "MKL_NUM_THREADS",
                                          "OPENBLAS_NUM_THREADS"};
 
-size_t workers_for_host() {
-  const double by_machine = std::min<double>(usable_cores(), available_memory() / kWorkerBytes - 1);
+size_t workers_for_host(const RunOptions& options) {
+  const double by_machine =
+      std::min<double>(cores_for(options), available_memory() / kWorkerBytes - 1);
   return size_t(std::max(by_machine, 1.0));
 }
 
@@ -68,7 +69,7 @@ Station host_station(const RunOptions& options, const std::set<std::string>& fra
   Station station = make_station(options, frameworks, {}, 0, 0);
   station.command.environment["CUDA_VISIBLE_DEVICES"] = "";
   const int asked = options.workers > 0 ? options.workers : options.devices.workers_per_device;
-  const size_t wanted = asked > 0 ? asked : workers_for_host();
+  const size_t wanted = asked > 0 ? asked : workers_for_host(options);
   station.workers = needs_device_alone(options) ? 1 : std::clamp<size_t>(tasks, 1, wanted);
   return station;
 }
@@ -77,7 +78,7 @@ std::vector<size_t> workers_by_device(const RunOptions& options, const std::vect
                                       size_t tasks) {
   const int asked = options.devices.workers_per_device;
   size_t most = asked > 0 ? asked : std::max(options.workers, 1);
-  if (asked < 0) most = std::max<size_t>(workers_for_host() / devices.size(), 1);
+  if (asked < 0) most = std::max<size_t>(workers_for_host(options) / devices.size(), 1);
   if (needs_device_alone(options) || options.devices.screen == DeviceOptions::second) most = 1;
   const size_t total = options.workers > 0 ? options.workers : most * devices.size();
   return share_workers(devices, std::clamp<size_t>(tasks, 1, total), most,
@@ -85,6 +86,10 @@ std::vector<size_t> workers_by_device(const RunOptions& options, const std::vect
 }
 
 }  // namespace
+
+int cores_for(const RunOptions& options) {
+  return options.cores > 0 ? std::min(options.cores, usable_cores()) : usable_cores();
+}
 
 std::string framework_of(std::string_view api) { return std::string(api.substr(0, api.find('.'))); }
 
@@ -116,12 +121,6 @@ std::vector<Station> plan_stations(const RunOptions& options,
     station.device_bytes = device.total_bytes;
   }
   return stations;
-}
-
-std::vector<Station> plan_stations(RunOptions options, const std::set<std::string>& frameworks,
-                                   size_t tasks) {
-  const Placement placement = choose_devices(options, frameworks);
-  return plan_stations(options, frameworks, tasks, placement);
 }
 
 }  // namespace opdiff

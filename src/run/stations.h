@@ -5,6 +5,8 @@
 
 namespace opdiff {
 
+int cores_for(const RunOptions& options);
+
 // "paddle" for "paddle.abs".
 std::string framework_of(std::string_view api);
 
@@ -12,8 +14,5 @@ std::string framework_of(std::string_view api);
 std::vector<Station> plan_stations(const RunOptions& options,
                                    const std::set<std::string>& frameworks, size_t tasks,
                                    const Placement& placement);
-// The same, on the devices that choose_devices() gives.
-std::vector<Station> plan_stations(RunOptions options, const std::set<std::string>& frameworks,
-                                   size_t tasks);
 
 }  // namespace opdiff

@@ -17,6 +17,8 @@ namespace opdiff {
 namespace {
 
 constexpr double kReportEvery = 0.02;
+// A batch that takes this long was misjudged, and other workers may be idle.
+constexpr double kLongestBatch = 0.25;
 constexpr int kIdleMilliseconds = 100;
 constexpr size_t kLongestMessage = 16 << 10;
 
@@ -40,16 +42,17 @@ class Worker : public Host {
       pollfd order{channel_.fd(), POLLIN, 0};
       if (heap_.holds_memory() && poll(&order, 1, kIdleMilliseconds) == 0) heap_.release();
       const auto orders = decode_message<std::vector<Order>>(wait_for_message());
-      last_report_ = now();
+      const double began = last_report_ = now();
       for (report_.position = 0; report_.position < orders.size(); ++report_.position) {
         const bool trusted = run(orders[report_.position]);
         page_->position = -1;
-        const bool last = report_.position + 1 == orders.size();
+        const bool last = report_.position + 1 == orders.size() || now() - began > kLongestBatch;
         report_.idle = last && trusted;
         if (last || !trusted || granted_ > kFreeMemory || now() - last_report_ > kReportEvery) {
           send_report();
         }
         if (!trusted) return;
+        if (last) break;
       }
     }
   }
@@ -72,6 +75,7 @@ class Worker : public Host {
  private:
   void wait_for_device(double bytes) {
     if (bytes <= kFreeMemory && hooks_.device->required_bytes == 0) return;
+    const Doing waiting(Activity::waiting);
     const auto complaint = wait_for_room(*hooks_.device, bytes, [&](double seconds) {
       // The wait is no part of the case's time limit.
       page_->started = now() + seconds;
@@ -82,6 +86,7 @@ class Worker : public Host {
   }
 
   void ask_supervisor(double bytes) {
+    const Doing waiting(Activity::waiting);
     report_.wanted_bytes = bytes;
     send_report();
     const auto grant = decode_message<Grant>(wait_for_message());
@@ -116,8 +121,8 @@ class Worker : public Host {
       if (outcome.message.size() > kLongestMessage) {
         outcome.message = shorten(outcome.message, kLongestMessage);
       }
-      report_.results.push_back(
-          {report_.position, std::move(outcome), std::move(checked.operator_name), now() - start});
+      report_.results.push_back({report_.position, std::move(outcome),
+                                 std::move(checked.operator_name), now() - start, take_spent()});
     } catch (const Deferred&) {
       // The supervisor will hand the case out again.
       used_ = 0;

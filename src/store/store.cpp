@@ -110,9 +110,13 @@ Store::Store(std::filesystem::path folder, Fd lock, Database::Mode mode)
   insert_tensor_ = database_.prepare("INSERT INTO tensors VALUES (?,?,?,?,?,?,?,?,?,?)");
 }
 
-Store Store::open(const std::filesystem::path& folder) {
+bool Store::exists(const std::filesystem::path& folder) {
   std::error_code ignored;
-  if (!std::filesystem::exists(folder / kFileName, ignored)) {
+  return std::filesystem::exists(folder / kFileName, ignored);
+}
+
+Store Store::open(const std::filesystem::path& folder) {
+  if (!exists(folder)) {
     throw UserError(fmt::format("{} holds no run: it has no {}", folder.string(), kFileName));
   }
   return {folder, Fd(), Database::read};
@@ -145,7 +149,7 @@ void Store::set_meta(std::string_view key, std::string_view value) {
   database_.prepare("INSERT OR REPLACE INTO meta VALUES (?, ?)").with(key, value).step();
 }
 
-void Store::add(const Row& row, int64_t replaces) {
+int64_t Store::add(const Row& row, int64_t replaces) {
   begin();
   if (replaces != 0) {
     database_.prepare("DELETE FROM tensors WHERE result = ?").with(replaces).step();
@@ -168,6 +172,7 @@ void Store::add(const Row& row, int64_t replaces) {
                text_or_null(tensor.details))
         .step();
   }
+  return place;
 }
 
 void Store::begin() {
@@ -189,22 +194,6 @@ std::vector<StoredVerdict> Store::verdicts() const {
                    query.integer(3) != 0});
   }
   std::sort(all.begin(), all.end(), [](const auto& a, const auto& b) { return a.id < b.id; });
-  return all;
-}
-
-std::vector<Tally> Store::tallies() const {
-  // Counted here, because GROUP BY would sort every row.
-  std::map<std::tuple<std::string, Verdict, std::optional<Side>>, int64_t> counts;
-  for (Statement query = database_.prepare("SELECT api, verdict, side FROM results");
-       query.step();) {
-    ++counts[{std::string(query.text(0)), required<Verdict>(query.text(1)),
-              from_name<Side>(query.text(2))}];
-  }
-  std::vector<Tally> all;
-  all.reserve(counts.size());
-  for (const auto& [key, count] : counts) {
-    all.push_back({std::get<0>(key), std::get<1>(key), std::get<2>(key), count});
-  }
   return all;
 }
 

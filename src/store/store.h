@@ -31,15 +31,9 @@ struct StoredVerdict {
   bool excluded;
 };
 
-struct Tally {
-  std::string api;
-  Verdict verdict;
-  std::optional<Side> side;
-  int64_t count;
-};
-
 class Store {
  public:
+  static bool exists(const std::filesystem::path& folder);
   // Throws UserError if the folder holds no store, or one from a later release.
   static Store open(const std::filesystem::path& folder);
   // Creates what is missing and takes the folder's lock. Throws UserError if a run holds it.
@@ -50,15 +44,14 @@ class Store {
   std::optional<std::string> meta(std::string_view key) const;
   void set_meta(std::string_view key, std::string_view value);
 
-  // `replaces` is the place of an earlier row with the same id, or 0.
-  void add(const Row& row, int64_t replaces = 0);
+  // `replaces` is the place of an earlier row with the same id, or 0. Returns the new row's.
+  int64_t add(const Row& row, int64_t replaces = 0);
   // Makes everything so far survive a kill.
   void commit();
 
   bool has_rows() const;
   // Sorted by id.
   std::vector<StoredVerdict> verdicts() const;
-  std::vector<Tally> tallies() const;
   // In the order they were stored. `where` is SQL over the table `results`, with no user's text.
   void for_each_row(const std::function<void(const Row&)>& visit,
                     std::string_view where = "1") const;

@@ -56,6 +56,18 @@ TEST(Scheduler, OnlyAFailureIsTriedAgain) {
   }
 }
 
+TEST(Scheduler, WhatAWorkerGivesBackOfABatchGoesToTheNextIdleOne) {
+  Bench bench(100, 2);
+  bench.only_job(0);
+  bench.scheduler.finish(0, ending_in(Verdict::pass));
+  ASSERT_GT(bench.scheduler.assign(0).size(), 3U);
+  Result slow = ending_in(Verdict::pass);
+  slow.seconds = 5;
+  bench.scheduler.finish(0, slow);
+  EXPECT_EQ(bench.only_job(0).task.case_index, 2U);
+  EXPECT_EQ(bench.only_job(1).task.case_index, 3U);
+}
+
 Outcome after_two_attempts(const Result& first, const Result& second) {
   Bench bench(1, 1);
   bench.only_job(0);

@@ -53,7 +53,6 @@ TEST(Store, CommittedRowsComeBackWhole) {
   EXPECT_EQ(store.meta("seed"), "7");
   EXPECT_FALSE(store.meta("other"));
   EXPECT_EQ(store.verdicts().front().id, 1U);
-  EXPECT_EQ(store.tallies().size(), 2U);
 }
 
 TEST(Store, AReplacedRowTakesItsTensorsWithIt) {

@@ -1,0 +1,1 @@
+"""Glue between a run and Ray. It places runners and carries their bytes; src/cluster decides."""

@@ -1,0 +1,126 @@
+#include "cluster/cluster_crew.h"
+
+#include <fmt/format.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "run/local_crew.h"
+
+namespace opdiff {
+namespace {
+
+// Empty if this machine cannot import the frameworks, as a login node may not.
+std::string own_environment(const std::set<std::string>& frameworks) {
+  RunOptions plain{.workers = 1};
+  try {
+    return LocalCrew(plain, frameworks, 1).start().environment;
+  } catch (const UserError&) {
+    return "";
+  }
+}
+
+void take_devices(Settings& settings, const Provenance& from) {
+  const Settings chosen = settings_from_json(from.settings);
+  if (settings.device == kAnyDevice) settings.device = chosen.device;
+  if (settings.reference_device == kAnyDevice) settings.reference_device = chosen.reference_device;
+}
+
+}  // namespace
+
+ClusterCrew::ClusterCrew(RunOptions& options, const std::set<std::string>& frameworks,
+                         const Provenance& promised, RunObserver& observer)
+    : options_(options), frameworks_(frameworks), observer_(observer), standard_(promised) {
+  if (!options.devices.ids.empty()) {
+    throw UserError("--device takes no ids with --ray: Ray chooses the devices");
+  }
+  if (!promised.settings.empty()) take_devices(options.settings, promised);
+}
+
+Provenance ClusterCrew::start() {
+  link_.emplace(options_.ray_address, request_text({options_, frameworks_}));
+  if (standard_.environment.empty()) standard_.environment = own_environment(frameworks_);
+  while (!admitted_any_) hear();
+  take_devices(options_.settings, standard_);
+  // The nodes may have copies of the plugins, at other paths.
+  Provenance provenance = provenance_for(options_.settings);
+  provenance.environment = standard_.environment;
+  return provenance;
+}
+
+double ClusterCrew::run(Work work) {
+  work_ = std::move(work);
+  dealer_ = Dealer(work_.tasks.size());
+  for (const auto& [number, runner] : runners_) {
+    if (runner.workers > 0) dealer_.join(number, runner.workers);
+  }
+  double worker_seconds = 0;
+  while (!dealer_.done()) {
+    const double began = now();
+    for (const auto& [number, runner] : runners_) {
+      if (runner.workers == 0) continue;
+      std::vector<Assignment> batch;
+      for (const uint64_t task : dealer_.deal(number, began)) {
+        batch.push_back({task, work_.order(work_.tasks[task]), work_.weigh(work_.tasks[task])});
+      }
+      if (!batch.empty()) link_->send(RayLink::message, number, encode_message(batch));
+    }
+    hear();
+    work_.tick();
+    worker_seconds += (now() - began) * double(dealer_.workers());
+  }
+  return worker_seconds;
+}
+
+void ClusterCrew::hear() {
+  for (const auto& [kind, number, body] : link_->receive()) {
+    if (kind == RayLink::failed) throw UserError(body);
+    if (kind == RayLink::placed) runners_[number] = {body};
+    const auto runner = runners_.find(number);
+    if (runner == runners_.end()) continue;
+    const bool admitted = runner->second.workers > 0;
+    if (kind == RayLink::lost) drop(number, admitted ? "lost" : "refused", body);
+    if (kind == RayLink::message) admitted ? take_answers(number, body) : admit(number, body);
+  }
+}
+
+void ClusterCrew::admit(uint32_t runner, std::string_view hello) {
+  try {
+    const auto [provenance, workers] = parse_hello(hello);
+    if (const auto found = differences(standard_, provenance); !found.empty()) {
+      throw UserError(contrast(found, "in this run", "there"));
+    }
+    standard_ = provenance;
+    admitted_any_ = true;
+    runners_[runner].workers = workers;
+    dealer_.join(runner, workers);
+    observer_.note(fmt::format("Node {} joins with {}", runners_[runner].node,
+                               counted(int64_t(workers), "worker")));
+  } catch (const UserError& error) {
+    link_->send(RayLink::dismiss, runner);
+    drop(runner, "refused", error.what());
+  }
+}
+
+void ClusterCrew::take_answers(uint32_t runner, std::string_view message) {
+  try {
+    for (Answer& answer : decode_message<std::vector<Answer>>(message)) {
+      if (!dealer_.answer(runner, answer.number, now())) throw Garbled();
+      work_.settle(work_.tasks[answer.number], std::move(answer.result));
+    }
+  } catch (const Garbled& garbled) {
+    link_->send(RayLink::dismiss, runner);
+    drop(runner, "lost", garbled.what());
+  }
+}
+
+void ClusterCrew::drop(uint32_t runner, const std::string& what, const std::string& why) {
+  const auto returned = static_cast<int64_t>(dealer_.leave(runner));
+  observer_.note(fmt::format(
+      "Node {} is {}{}: {}", runners_[runner].node, what,
+      returned > 0 ? fmt::format(", and its {} will run elsewhere", counted(returned, "case")) : "",
+      why));
+  runners_.erase(runner);
+}
+
+}  // namespace opdiff

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "run/crew.h"
+#include "run/stations.h"
+
+namespace opdiff {
+
+class LocalCrew : public Crew {
+ public:
+  // Chooses the devices, and puts their kinds into the settings. Throws UserError.
+  LocalCrew(RunOptions& options, const std::set<std::string>& frameworks, size_t tasks);
+
+  LocalCrew(const LocalCrew&) = delete;
+
+  size_t workers() const;
+  Provenance start() override;
+  double run(Work work) override;
+  // While run() calls `tick`: one more task.
+  void add(const Task& task) { scheduler_->add(task); }
+
+ private:
+  const RunOptions& options_;
+  std::vector<Station> stations_;
+  std::optional<Supervisor> supervisor_;
+  std::optional<Scheduler> scheduler_;
+  double budget_ = 0;
+};
+
+}  // namespace opdiff

@@ -1,0 +1,153 @@
+"""--ray. The tests on the cluster run in order: the last one kills a node."""
+
+import os
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from processes import is_alive, wait_until
+from ray_cluster import Cluster, descendants
+from runner import OPDIFF, PLUGINS, export, line, opdiff, run
+
+from opdiff._cluster.driver import resources_to_take
+from opdiff._cluster.runner import Runner, RunnerError, sources_digest
+
+PLUGIN = ("--plugin", PLUGINS / "nodes.py")
+LINES = [line("torch.logged", f"f32[{size}]") for size in range(1, 301)] + ["torch.broken("]
+
+
+@pytest.fixture(scope="module")
+def nodes():
+    # Short, since Ray's sockets live there.
+    with tempfile.TemporaryDirectory() as folder:
+        cluster = Cluster(Path(folder), "head", "second")
+        yield cluster
+        cluster.close()
+
+
+@pytest.fixture
+def cluster(nodes):
+    for pattern in ("*.log", "*.is-another-build", "hold"):
+        for file in nodes.folder.glob(pattern):
+            file.unlink()
+    return nodes
+
+
+def start_on(cluster, folder):
+    (folder / "cases.txt").write_text("\n".join(LINES))
+    command = [OPDIFF, "run", folder / "cases.txt", "--out", folder / "run", *PLUGIN]
+    with open(folder / "output", "w") as output:
+        return subprocess.Popen(
+            [*command, "--ray", cluster.address],
+            env={**os.environ, **cluster.environment},
+            stdout=output,
+            stderr=output,
+        )
+
+
+def verdicts(rows):
+    return sorted(({**row, "seconds": None} for row in rows), key=lambda row: row["id"])
+
+
+def runners(cluster):
+    """With their templates and workers."""
+    found = []
+    for pid in descendants(cluster.process.pid):
+        with suppress(OSError):
+            if b"\0--node\0" in Path(f"/proc/{pid}/cmdline").read_bytes():
+                found += descendants(pid)
+    return found
+
+
+@pytest.mark.slow
+def test_a_node_with_another_version_is_refused(cluster, tmp_path):
+    (cluster.folder / "second.is-another-build").touch()
+    (cluster.folder / "hold").touch()
+    process = start_on(cluster, tmp_path)
+    wait_until(lambda: "refused" in (tmp_path / "output").read_text() or process.poll())
+    (cluster.folder / "hold").unlink()
+    assert process.wait() == 1
+    assert 'in this run and "0.0.1" there' in (tmp_path / "output").read_text()
+    assert not (cluster.folder / "second.log").exists()
+    assert len(export(tmp_path / "run")) == len(LINES)
+
+
+@pytest.mark.slow
+def test_with_every_node_refused_the_run_says_so(cluster, tmp_path):
+    for name in cluster.nodes:
+        (cluster.folder / f"{name}.is-another-build").touch()
+    assert start_on(cluster, tmp_path).wait() == 2
+    assert "no node of the Ray cluster is left" in (tmp_path / "output").read_text()
+    assert export(tmp_path / "run") == []
+
+
+@pytest.mark.slow
+def test_a_killed_run_leaves_no_runner(cluster, tmp_path):
+    (cluster.folder / "hold").touch()
+    process = start_on(cluster, tmp_path)
+    wait_until(lambda: list(cluster.folder.glob("*.log")))
+    started = runners(cluster)
+    assert len(started) >= 3
+    process.kill()
+    process.wait()
+    wait_until(lambda: not any(map(is_alive, started)))
+
+
+@pytest.mark.slow
+def test_a_lost_nodes_cases_run_elsewhere(cluster, tmp_path):
+    (cluster.folder / "hold").touch()
+    (cluster.folder / "second.hangs").touch()
+    process = start_on(cluster, tmp_path)
+    wait_until(lambda: (cluster.folder / "second.hung").exists() or process.poll())
+    cluster.kill_node("second")
+    (cluster.folder / "hold").unlink()
+    assert process.wait() == 1
+    output = (tmp_path / "output").read_text()
+    assert output.count("joins with 1 worker") == 2
+    assert "is lost, and its 1 case will run elsewhere" in output
+    unfinished = (cluster.folder / "second.hung").read_text()
+    assert unfinished in (cluster.folder / "head.log").read_text().split()
+
+    alone = run(tmp_path, LINES, *PLUGIN, env=cluster.environment)
+    assert "0 to do" in alone.output
+    on_cluster = alone.rows
+    os.rename(tmp_path / "run", tmp_path / "on-cluster")
+    alone = run(tmp_path, LINES, *PLUGIN, env=cluster.environment)
+    assert verdicts(on_cluster) == verdicts(alone.rows)
+    assert sum(row["verdict"] == "mismatch" for row in on_cluster) == 12
+
+
+def test_without_ray_the_message_names_the_extra(tmp_path):
+    (tmp_path / "ray.py").write_text("raise ImportError")
+    arguments = ("run", "--case", LINES[0], "--ray", "auto", "--out", tmp_path / "run")
+    done = opdiff(*arguments, env={"PYTHONPATH": str(tmp_path)})
+    assert done.returncode == 2
+    assert "opdiff[ray]" in done.stderr
+
+
+def test_a_node_with_other_sources_is_refused():
+    with pytest.raises(RunnerError, match="another build of opdiff"):
+        Runner().start({}, [], sources_digest()[::-1])
+
+
+@pytest.mark.parametrize(
+    ("device", "reference", "workers", "free", "cluster_gpus", "taken"),
+    [
+        ("auto", "auto", 0, {"CPU": 8}, 0, {"CPU": 8}),
+        ("auto", "auto", 3, {"CPU": 8}, 0, {"CPU": 3}),
+        ("auto", "auto", 0, {"CPU": 0.5}, 0, None),
+        ("auto", "auto", 0, {"CPU": 8, "GPU": 2}, 4, {"CPU": 8, "GPU": 2}),
+        ("auto", "auto", 0, {"CPU": 8}, 4, None),
+        ("auto", "cpu", 1, {"CPU": 8, "GPU": 2}, 4, {"CPU": 1, "GPU": 1}),
+        ("cpu", "auto", 0, {"CPU": 8, "GPU": 2}, 4, {"CPU": 8}),
+        ("cpu", "gpu", 0, {"CPU": 8, "GPU": 2}, 4, {"CPU": 8, "GPU": 2}),
+        ("gpu", "auto", 0, {"CPU": 8}, 0, None),
+        ("npu", "auto", 0, {"CPU": 8, "NPU": 1}, 0, {"CPU": 8, "NPU": 1}),
+        ("xpu", "auto", 0, {"CPU": 8}, 0, {"CPU": 8}),
+    ],
+)
+def test_what_a_runner_takes(device, reference, workers, free, cluster_gpus, taken):
+    request = {"settings": {"device": device, "reference_device": reference}, "workers": workers}
+    assert resources_to_take(request, free, {"GPU": cluster_gpus}) == taken
