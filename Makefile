@@ -57,7 +57,7 @@ sanitize: system
 sanitize-threads: system
 	cmake --preset tsan
 	cmake --build build/tsan --target opdiff_thread_tests
-	build/tsan/opdiff_thread_tests --gtest_brief=1
+	TSAN_OPTIONS=halt_on_error=1 build/tsan/opdiff_thread_tests --gtest_brief=1
 
 soak: all
 	SOAK_KILLS=200 $(BIN)/pytest -q -s tests/python/test_soak.py

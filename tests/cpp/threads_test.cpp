@@ -13,9 +13,7 @@
 namespace opdiff {
 namespace {
 
-Tensor noise(DType dtype, Key key = 1) {
-  return random_tensor(dtype, {kThreaded}, default_recipe(dtype), key);
-}
+Tensor noise(DType dtype) { return random_tensor(dtype, {kThreaded}, default_recipe(dtype), 1); }
 
 // The threads go first, so that it is they who meet whatever is set up on first use.
 template <class Make>
@@ -91,9 +89,10 @@ TEST(Threads, ComparisonsFindTheOneWrongElement) {
   EXPECT_EQ(with_threads(4, agreements), (std::array{false, false, false, false}));
 }
 
-TEST(Threads, StatisticsOfTensorsThatDifferEverywhere) {
-  const Tensor actual = noise(DType::float32, 1);
-  const Tensor golden = noise(DType::float32, 2);
+TEST(Threads, StatisticsOfTensorsThatDifferInEveryChunk) {
+  const Tensor actual = noise(DType::float32);
+  const Tensor golden = noise(DType::float32);
+  for (int64_t at = 0; at < kThreaded; at += kChunk) set_number(actual, at, 1e6);
   const auto statistics = [&] {
     const Grade graded = grade(Standard::cosine, {}, actual, golden);
     return std::tuple(graded.metrics, graded.errors.bad, graded.errors.absolute.index,
@@ -101,7 +100,7 @@ TEST(Threads, StatisticsOfTensorsThatDifferEverywhere) {
   };
   const auto threaded = with_threads(4, statistics);
   EXPECT_EQ(threaded, statistics());
-  EXPECT_GT(std::get<1>(threaded), kThreaded / 2);
+  EXPECT_EQ(std::get<1>(threaded), chunk_count(kThreaded));
 }
 
 }  // namespace

@@ -27,8 +27,7 @@ def write_cases(file, rng):
         names = f"{FAULTY} {OTHERS}".split()
         lines += [line(f"paddle.planted.{name}", f"f32[{size}]") for name in names]
         lines.append(f"paddle.tanh(Tensor([{size}")
-    # These have to ask for their memory.
-    lines += [line("paddle.planted.clean", f"f32[{rows},1000000]") for rows in (3, 4)]
+    lines.append(line("paddle.planted.clean", "f32[3000000]"))  # has to ask for its memory
     rng.shuffle(lines)
     file.write_text("\n".join(lines))
     return len(lines)
@@ -64,6 +63,7 @@ class Soak:
         self.cases = folder / "cases.txt"
         self.total = write_cases(self.cases, self.rng)
         self.hits = Counter()
+        self.moments = set()  # how many verdicts were stored at a kill
         self.seen = set()
         self.start_up = 0
 
@@ -91,8 +91,13 @@ class Soak:
         """Only a kill of a live process, with verdicts still to come, counts as a hit."""
         # Drawn first, so that the sequence does not depend on the machine's speed.
         pause, choice = self.rng.random(), self.rng.random()
+        gain = 0 if early else max(self.rng.randint(-20, 15), 0)
         if not early:
             self.wait_for(run, "worker")
+        if gain:
+            # On a slow machine, pauses alone would put every kill among the first cases.
+            goal = len(stored(out)) + gain
+            wait_until(lambda: len(stored(out)) >= goal or run.poll() is not None)
         time.sleep(pause**2 * (self.start_up if early else 0.3))
         self.wait_for(run, role)
         if run.poll() is not None or not (victims := self.find(run, role)):
@@ -103,13 +108,14 @@ class Soak:
             if b"_backends.survey" in Path(f"/proc/{victim}/cmdline").read_bytes():
                 role = "device survey"
             os.kill(victim, signal.SIGKILL)
-            unfinished = len(stored(out)) < self.total
+            done = len(stored(out))
             wait_until(lambda: not is_alive(victim))
-            self.hits[role] += unfinished
+            self.hits[role] += done < self.total
+            self.moments.add(done)
 
     def disturb(self, out):
         """One start of the run. Returns whether it got to its end."""
-        roles = ["worker"] * self.rng.randint(0, MOST_WORKER_KILLS)
+        roles = ["worker"] * self.rng.randint(3, MOST_WORKER_KILLS)
         if not self.hits["template"] or self.rng.random() < 0.5:
             roles.insert(self.rng.randint(0, len(roles)), "template")
         roles = [*roles[: max(KILLS - self.hits.total() - 1, 0)], "supervisor"]
@@ -138,8 +144,10 @@ def test_random_kills_change_no_verdict(tmp_path):
         ended = False
         while not ended and soak.hits.total() < KILLS:
             ended = soak.disturb(out)
+            print(f"run {runs}: {len(stored(out))} verdicts, {soak.hits.total()} kills so far")
         assert (verdicts(out) if ended else soak.finish(out)) == expected
 
     print(f"seed {SEED}: {dict(soak.hits)} in {runs} runs of {soak.total} cases")
     assert set(+soak.hits) >= {"supervisor", "template", "worker"}
+    assert len(soak.moments) > 3
     wait_until(lambda: not any(map(is_alive, soak.seen)))
