@@ -97,6 +97,8 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   module.def("serve_by_exec", &serve_by_exec);
   module.def("serve_alone", &serve_alone);
   module.def("count_in_frameworks", &count_in_frameworks);
+  module.def("count_as_comparison",
+             [](double seconds) { count_as(Activity::comparison, seconds); });
   module.def("agree", &agree);
   module.def("draw", &draw);
   module.def("derive_key", &derive_key);

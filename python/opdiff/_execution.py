@@ -9,7 +9,7 @@ import torch
 
 from opdiff._backends.framework import Framework, Operand
 from opdiff._binding import Caller, Values
-from opdiff._native import Call, count_in_frameworks
+from opdiff._native import Call, count_as_comparison, count_in_frameworks
 from opdiff._refusal import Reason, Refusal
 from opdiff._results import Kind
 from opdiff._run import Run
@@ -108,8 +108,10 @@ class Runner:
         for name, get in procedure.updated.items():
             run.add_changed(name, get(values))
         if procedure.views:
+            began = perf_counter()
             tensors = [framework.to_torch(tensor) for tensor in inputs]
             self._derive(run, call.values(tensors, procedure.convert_for_views))
+            count_as_comparison(perf_counter() - began)
         return run
 
     def _derive(self, run: Run, arguments: Values) -> None:

@@ -59,6 +59,9 @@ def serve_alone(
 def count_in_frameworks(seconds: float) -> None:
     """For the profile: this much time was spent inside a framework's call."""
 
+def count_as_comparison(seconds: float) -> None:
+    """For the profile: this much of a side's time went into judging its result."""
+
 def agree(actual: object, expected: object, rule: int, atol: float, rtol: float) -> bool:
     """Whether the comparator accepts two capsules of the same shape and dtype."""
 

@@ -1,6 +1,7 @@
 """A forward pass that has run: `Execution` in src/check/backend.h."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -113,11 +114,18 @@ class Run:
         count_in_frameworks(perf_counter() - began)
         return [None if found is None else self._framework.export(found) for found in gradients]
 
-    def prepare_backward(self, operands: list[Operand]) -> Callable[[bool], list[Any]]:
+    def prepare_backward(self, operands: list[Operand]) -> Callable[[bool], Sequence[Any]]:
         """A function that gives the inputs' gradients, and keeps the graph if asked to."""
         framework, inputs = self._framework, self._inputs
         if self._copies:
             operands = self._pull_back(operands)
+        # An argument that the call wrote to has joined the graph, but is no input of it.
+        wanted = [i for i, x in enumerate(inputs) if framework.is_differentiable(x) and x.is_leaf]
+        # The usual call needs none of the care below.
+        usual = self.structure == "_" and operands[0] is not None and 0 < len(wanted) == len(inputs)
+        if usual and id(self._leaves[0]) not in map(id, inputs):
+            return partial(framework.gradients, self._leaves, inputs, [framework.wrap(operands[0])])
+
         # Paddle refuses an output that is listed twice, and overlooks one that is an input.
         pairs: dict[int, tuple[Any, Any]] = {}
         for leaf, operand in zip(self._leaves, operands, strict=False):
@@ -125,8 +133,6 @@ class Run:
                 gradient = framework.wrap(operand)
                 earlier = pairs.get(id(leaf))
                 pairs[id(leaf)] = (leaf, gradient if earlier is None else earlier[1] + gradient)
-        # An argument that the call wrote to has joined the graph, but is no input of it.
-        wanted = [i for i, x in enumerate(inputs) if framework.is_differentiable(x) and x.is_leaf]
         direct = [
             pairs.pop(id(x), _NO_PAIR)[1] if i in wanted else None for i, x in enumerate(inputs)
         ]

@@ -30,6 +30,11 @@ Doing::Doing(Activity activity) : outer_(switch_to(activity)) {}
 
 Doing::~Doing() { switch_to(outer_); }
 
+void count_as(Activity activity, double seconds) {
+  spent[current] -= seconds;
+  spent[activity] += seconds;
+}
+
 void count_in_frameworks(double seconds) { spent.in_frameworks += seconds; }
 
 Spent take_spent() {

@@ -31,6 +31,8 @@ class Doing {
   Activity outer_;
 };
 
+// Moves time that has just passed from the current activity to another.
+void count_as(Activity activity, double seconds);
 void count_in_frameworks(double seconds);
 // Since the last call. Time outside any Doing is `waiting`.
 Spent take_spent();

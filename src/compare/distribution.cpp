@@ -1,8 +1,11 @@
 #include "compare/distribution.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "tensor/access.h"
 
@@ -10,6 +13,27 @@ namespace opdiff {
 namespace {
 
 constexpr double kFalseAlarms = 1e-7;
+
+// By radix, several times faster than by comparisons at a sample's size. There is no NaN.
+void sort_numbers(std::vector<double>& numbers) {
+  constexpr int kBits = 11;
+  constexpr size_t kDigits = size_t{1} << kBits;
+  if (numbers.size() < kDigits) return std::sort(numbers.begin(), numbers.end());
+  std::vector<double> sorted(numbers.size());
+  for (int shift = 0; shift < 64; shift += kBits) {
+    const auto digit = [shift](double number) {
+      // As unsigned numbers, these rise as the doubles do.
+      const auto bits = std::bit_cast<uint64_t>(number);
+      return (bits >> 63 != 0 ? ~bits : bits | uint64_t{1} << 63) >> shift & (kDigits - 1);
+    };
+    std::array<size_t, kDigits> places = {};
+    for (const double number : numbers) ++places[digit(number)];
+    if (places[digit(numbers[0])] == numbers.size()) continue;
+    std::exclusive_scan(places.begin(), places.end(), places.begin(), size_t{0});
+    for (const double number : numbers) sorted[places[digit(number)]++] = number;
+    numbers.swap(sorted);
+  }
+}
 
 }  // namespace
 
@@ -26,8 +50,8 @@ void Sample::add(const Tensor& draws) {
 }
 
 Sample::Gap Sample::gap_to(Sample& other) {
-  std::sort(values_.begin(), values_.end());
-  std::sort(other.values_.begin(), other.values_.end());
+  sort_numbers(values_);
+  sort_numbers(other.values_);
   const auto n = double(size());
   const auto m = double(other.size());
   // The Dvoretzky-Kiefer-Wolfowitz bound, with the factor e that lets each element have a

@@ -37,6 +37,26 @@ TEST(Distribution, SeesATenthMoreScale) {
   }
 }
 
+TEST(Distribution, TheGapOfLargeSamplesIsExact) {
+  // Both signs, the last bits and an infinity, in a scrambled order.
+  constexpr int kCount = 5003;
+  for (const double centre : {0.0, 1.0, -1e300}) {
+    const double step = centre == 0 ? 0.37 : std::fabs(centre) * 0x1p-52;
+    std::vector<double> low = {INFINITY};
+    std::vector<double> high = {INFINITY};
+    for (int i = 0; i < kCount; ++i) {
+      const int place = i * 1999 % kCount - kCount / 2;
+      low.push_back(centre + place * step);
+      high.push_back(centre + (place + 7) * step);
+    }
+    Sample one;
+    Sample other;
+    one.add(vector_of(DType::float64, low));
+    other.add(vector_of(DType::float64, high));
+    EXPECT_NEAR(one.gap_to(other).distance, 7.0 / (kCount + 1), 1e-12) << centre;
+  }
+}
+
 TEST(Distribution, EqualDistributionsRaiseNoAlarm) {
   for (const DType dtype : {DType::boolean, DType::int8, DType::bfloat16, DType::complex64}) {
     for (int64_t count = 1; count < 10'000; count *= 3) {

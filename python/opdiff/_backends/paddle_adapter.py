@@ -13,6 +13,9 @@ from opdiff._native import Call
 from opdiff._refusal import Reason, Refusal, Signs
 
 _NAN_CHECK = "FLAGS_check_nan_inf"
+# Some releases wrap the constructor in Python, which takes longer than a small operator.
+_new_tensor = paddle.Tensor.__new__
+_init_tensor = getattr(paddle, "original_init", paddle.Tensor.__init__)
 _VAR_TYPES = {
     "float16": "FP16",
     "bfloat16": "BF16",
@@ -60,8 +63,9 @@ class Paddle(Framework):
                 tensor, shape, strides, offset * tensor.element_size()
             )
         else:
+            tensor = _new_tensor(self.tensor_type)
             try:
-                tensor = paddle.Tensor(core.from_dlpack(operand), self._place)
+                _init_tensor(tensor, core.from_dlpack(operand), self._place)
             except (NotImplementedError, ValueError) as error:
                 message = f"Paddle cannot hold this input: {error}"
                 raise Refusal(Reason.UNSUPPORTED, message) from error

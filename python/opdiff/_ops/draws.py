@@ -27,7 +27,9 @@ def adopted(observed: Any, shape: Sequence[int]) -> Tensor:
 
 def precise(x: Any) -> Any:
     """Numbers stay as they are."""
-    return x.to(torch.promote_types(x.dtype, torch.float64)) if torch.is_tensor(x) else x
+    if not torch.is_tensor(x):
+        return x
+    return x.cdouble() if x.is_complex() else x.double()
 
 
 def unit_uniform(shape: Any, dtype: Any = None) -> Tensor:
@@ -92,5 +94,6 @@ def require_distribution(result: Tensor, cumulative: Callable[[Tensor], Tensor])
 
 def require_whole(result: Tensor, low: Any, high: Any = math.inf) -> None:
     values = precise(result)
-    require(values.isfinite() & (values == values.round()), "a draw is not a whole number")
+    if result.is_floating_point():
+        require(values.isfinite() & (values == values.round()), "a draw is not a whole number")
     require((values >= low) & (values <= high), "a draw is outside the support")
