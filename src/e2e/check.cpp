@@ -64,6 +64,7 @@ class Procedure {
                Step step) {
     turn_.show(what);
     host_.enter(stage, side);
+    const Doing running(activity_of(side));
     const auto failure = [&](const Refusal& refusal) {
       Outcome outcome = refused(refusal, stage, side);
       outcome.message = what + ": " + outcome.message;

@@ -1,5 +1,9 @@
 #include "run/local_crew.h"
 
+#include <sys/resource.h>
+
+#include <algorithm>
+
 #include "base/clock.h"
 #include "run/machine.h"
 
@@ -8,6 +12,14 @@ namespace {
 
 // The rest is for the system, and for the moment before the supervisor sees a case overgrow.
 constexpr double kUsableMemory = 0.9;
+
+// The usual soft limit would stop a run at about 300 workers.
+void allow_descriptors_for(size_t workers) {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = std::clamp<rlim_t>(4 * workers + 256, limit.rlim_cur, limit.rlim_max);
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
 
 }  // namespace
 
@@ -24,6 +36,7 @@ size_t LocalCrew::workers() const {
 }
 
 Provenance LocalCrew::start() {
+  allow_descriptors_for(workers());
   supervisor_.emplace(stations_);
   const double usable = kUsableMemory * available_memory() - kFreeMemory * double(workers());
   budget_ = options_.memory_bytes > 0 ? options_.memory_bytes : std::max(kFreeMemory, usable);
