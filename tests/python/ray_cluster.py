@@ -1,4 +1,7 @@
-"""A real Ray cluster on loopback, with one CPU for each node. As a script, it is the cluster."""
+"""A real Ray cluster on loopback. As a script, it is the cluster.
+
+Each node has one CPU, and the last tells Ray that it has a GPU.
+"""
 
 import json
 import os
@@ -64,7 +67,10 @@ def serve(names):
     for name in names:
         os.environ["NODE_NAME"] = name
         node = cluster.add_node(
-            node_ip_address="127.0.0.1", include_dashboard=False, dashboard_agent_listen_port=0
+            num_gpus=int(name == names[-1]),
+            node_ip_address="127.0.0.1",
+            include_dashboard=False,
+            dashboard_agent_listen_port=0,
         )
         pids[name] = [process.pid for _, process in node.live_processes()]
     print(json.dumps([cluster.address, pids]), flush=True)

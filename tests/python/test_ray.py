@@ -35,12 +35,12 @@ def cluster(nodes):
     return nodes
 
 
-def start_on(cluster, folder):
+def start_on(cluster, folder, device="cpu"):
     (folder / "cases.txt").write_text("\n".join(LINES))
     command = [OPDIFF, "run", folder / "cases.txt", "--out", folder / "run", *PLUGIN]
     with open(folder / "output", "w") as output:
         return subprocess.Popen(
-            [*command, "--ray", cluster.address],
+            [*command, "--ray", cluster.address, "--device", device],
             env={**os.environ, **cluster.environment},
             stdout=output,
             stderr=output,
@@ -59,6 +59,13 @@ def runners(cluster):
             if b"\0--node\0" in Path(f"/proc/{pid}/cmdline").read_bytes():
                 found += descendants(pid)
     return found
+
+
+@pytest.mark.slow
+def test_unless_told_otherwise_a_run_goes_where_the_gpus_are(cluster, tmp_path):
+    assert start_on(cluster, tmp_path, "auto").wait() == 1
+    assert [file.name for file in cluster.folder.glob("*.log")] == ["second.log"]
+    assert len(export(tmp_path / "run")) == len(LINES)
 
 
 @pytest.mark.slow
@@ -110,11 +117,11 @@ def test_a_lost_nodes_cases_run_elsewhere(cluster, tmp_path):
     unfinished = (cluster.folder / "second.hung").read_text()
     assert unfinished in (cluster.folder / "head.log").read_text().split()
 
-    alone = run(tmp_path, LINES, *PLUGIN, env=cluster.environment)
+    alone = run(tmp_path, LINES, *PLUGIN, "--device", "cpu", env=cluster.environment)
     assert "0 to do" in alone.output
     on_cluster = alone.rows
     os.rename(tmp_path / "run", tmp_path / "on-cluster")
-    alone = run(tmp_path, LINES, *PLUGIN, env=cluster.environment)
+    alone = run(tmp_path, LINES, *PLUGIN, "--device", "cpu", env=cluster.environment)
     assert verdicts(on_cluster) == verdicts(alone.rows)
     assert sum(row["verdict"] == "mismatch" for row in on_cluster) == 12
 
@@ -125,6 +132,21 @@ def test_without_ray_the_message_names_the_extra(tmp_path):
     done = opdiff(*arguments, env={"PYTHONPATH": str(tmp_path)})
     assert done.returncode == 2
     assert "opdiff[ray]" in done.stderr
+
+
+def test_a_node_that_lacks_a_plugin_gets_a_copy(tmp_path):
+    missing = tmp_path / "elsewhere" / "mine.py"
+    runner = Runner()
+    request = {"settings": {"plugins": [str(PLUGINS / "nodes.py"), str(missing)]}}
+    runner.start(request, [(PLUGINS / "nodes.py").read_bytes(), b"# mine"], sources_digest())
+    shared, copy = map(Path, request["settings"]["plugins"])
+    assert shared == PLUGINS / "nodes.py"
+    assert (copy.name, copy.read_text()) == ("mine.py", "# mine")
+    # The request is not whole, so the runner ends, and says why.
+    with pytest.raises(RunnerError, match="frameworks"):
+        wait_until(lambda: runner.exchange([]))
+    runner.stop()
+    assert not copy.exists()
 
 
 def test_a_node_with_other_sources_is_refused():
