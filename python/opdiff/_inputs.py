@@ -1,5 +1,6 @@
 """Chooses the values of tensors whose domains depend on the call's other arguments."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,6 +15,7 @@ from opdiff._records import Record
 
 # What a domain raises on arguments that do not fit together.
 _MISFITS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+_MOST_UNRESERVED = 1 << 24
 
 
 class SlotArguments:
@@ -30,6 +32,7 @@ class SlotArguments:
             slot.position = seen[slot.parameter]
             seen[slot.parameter] += 1
         self._choosing: list[str] = []
+        self._most_elements = math.inf
 
     def __getitem__(self, name: str) -> Any:
         """Simplified by its domain. "*name" gives its items as they stand, in a list."""
@@ -58,7 +61,14 @@ class SlotArguments:
         }
         return function(**arguments)
 
+    def estimate(self, function: Callable[..., Any]) -> Any:
+        """`apply`, before memory is reserved: it raises rather than fill a large tensor."""
+        self._most_elements = _MOST_UNRESERVED
+        return self.apply(function, None)
+
     def _choose(self, slot: Slot) -> Any:
+        if slot.size > self._most_elements:
+            raise ValueError(f"{slot.parameter} is too large to look at")
         domain = self._record.domain(slot.parameter)
         if domain is None:
             return None

@@ -226,7 +226,7 @@ class Plan:
         assert self.record.output_elements is not None
         try:
             arguments = self.arguments(call, [0] * len(call.tensors))
-            return abs(float(arguments.apply(self.record.output_elements, None)))
+            return abs(float(arguments.estimate(self.record.output_elements)))
         except Exception:
             # A hint only, and the frameworks explain a bad call better.
             return None
