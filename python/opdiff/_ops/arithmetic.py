@@ -1,14 +1,13 @@
 """Element-wise arithmetic, and the Python operators whose rules differ from their functions'."""
 
 import functools
-import operator
 from typing import Any
 
 import torch
 
 from opdiff._domains import Domain, Magnitude, Range, Scalar, Slot, Whole
 from opdiff._ops.common import NONZERO, POSITIVE, WIDE, Tensor, floating, single
-from opdiff._ops.promotion import like, promoted
+from opdiff._ops.promotion import beside, like, promoted
 from opdiff._records import Function, op
 
 _STEPS = "the result is a step function of it"
@@ -20,7 +19,13 @@ def _python_operator(name: str, reference: Function, **fields: Any) -> None:
     op(f"Tensor.__r{name}__", reference, signature=lambda y, x: None, **fields)
 
 
+def _add(x: Any, y: Any, alpha: float = 1) -> Tensor:
+    x, y = beside(x, y), beside(y, x)
+    return x + y if alpha == 1 else x + alpha * y
+
+
 def _subtract(x: Any, y: Any, alpha: float = 1) -> Tensor:
+    x, y = beside(x, y), beside(y, x)
     # PyTorch refuses to subtract booleans, even from numbers.
     if getattr(x, "dtype", None) is torch.bool or getattr(y, "dtype", None) is torch.bool:
         dtype = torch.result_type(x, y)
@@ -33,7 +38,7 @@ def _subtract(x: Any, y: Any, alpha: float = 1) -> Tensor:
 def _divide(x: Any, y: Any, rounding_mode: str | None = None) -> Tensor:
     if rounding_mode is not None:
         return torch.div(*promoted(x, y), rounding_mode=rounding_mode).detach()
-    quotient = torch.true_divide(x, y)
+    quotient = torch.true_divide(beside(x, y), beside(y, x))
     # Paddle's division promotes integers, but not a pair of booleans.
     is_logical = getattr(x, "dtype", None) is torch.bool and torch.result_type(x, y) is torch.bool
     return quotient.bool() if is_logical else quotient
@@ -58,9 +63,9 @@ def _add_n(inputs: Any) -> Tensor:
     return functools.reduce(torch.add, terms)
 
 
-op("add", lambda x, y, alpha=1: x + y if alpha == 1 else x + alpha * y)
+op("add", _add)
 op("subtract", _subtract)
-op("multiply", operator.mul)
+op("multiply", lambda x, y: beside(x, y) * beside(y, x))
 op("divide", _divide, y=NONZERO)
 op("true_divide", torch.true_divide, other=NONZERO)
 op("add_n", _add_n, example="[f32[3], f32[3]]")

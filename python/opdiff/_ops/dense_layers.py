@@ -47,7 +47,9 @@ def embedding(
 
 
 def one_hot(x: Tensor, num_classes: int) -> Tensor:
-    return functional.one_hot(x.long(), num_classes).to(torch.get_default_dtype())
+    # PyTorch's own goes through int64, which takes three times the result's memory in all.
+    count = int(x.max()) + 1 if num_classes == -1 else int(num_classes)
+    return torch.zeros((*x.shape, count), device=x.device).scatter_(-1, x.long()[..., None], 1)
 
 
 def sequence_mask(x: Tensor, maxlen: int | None, dtype: Any) -> Tensor:

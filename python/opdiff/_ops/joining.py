@@ -8,6 +8,7 @@ import torch
 from opdiff._domains import Axis, Index, Size, Slot, slots_in
 from opdiff._ops.common import Tensor, demand
 from opdiff._ops.positions import Depending, axis_in, extents, places, positions
+from opdiff._ops.promotion import unpromoted
 from opdiff._records import op
 
 _THREE = "[f32[2,3], f32[2,3], f32[2,3]]"
@@ -17,18 +18,23 @@ _COPIED = "parameters are copied outside the graph"
 def concat(x: Any, axis: int) -> Tensor:
     # PyTorch would skip an empty vector.
     demand(len({tensor.ndim for tensor in x}) == 1, "the ranks differ")
-    return torch.cat(x, axis)
+    return torch.cat(unpromoted(x), axis)
 
 
 op("concat", concat, example="[f32[3,2], f32[3,4]], -1")
-op("stack", lambda x, axis: torch.stack(x, axis), axis=Axis(extra=1), example=f"{_THREE}, -1")
-op("hstack", torch.hstack, example=_THREE)
-op("vstack row_stack", torch.vstack, example=_THREE)
-op("dstack", torch.dstack, example=_THREE)
-op("column_stack", torch.column_stack, example="[f32[3], f32[3,2]]")
+op(
+    "stack",
+    lambda x, axis: torch.stack(unpromoted(x), axis),
+    axis=Axis(extra=1),
+    example=f"{_THREE}, -1",
+)
+op("hstack", lambda x: torch.hstack(unpromoted(x)), example=_THREE)
+op("vstack row_stack", lambda x: torch.vstack(unpromoted(x)), example=_THREE)
+op("dstack", lambda x: torch.dstack(unpromoted(x)), example=_THREE)
+op("column_stack", lambda x: torch.column_stack(unpromoted(x)), example="[f32[3], f32[3,2]]")
 op(
     "block_diag",
-    lambda inputs: torch.block_diag(*inputs),
+    lambda inputs: torch.block_diag(*unpromoted(inputs)),
     output_elements=lambda inputs: math.prod(
         sum((1, 1, *x.shape)[axis] for x in inputs) for axis in (-2, -1)
     ),

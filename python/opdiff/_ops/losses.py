@@ -17,6 +17,7 @@ from opdiff._ops.loss_common import (
     reduced,
     same_shape,
 )
+from opdiff._ops.promotion import unpromoted
 from opdiff._records import op
 
 _SIGN = Magnitude(1, 1)
@@ -75,11 +76,16 @@ def _logistic_loss(logit: Tensor, label: Tensor, pos_weight: Tensor = None) -> T
     return -positive - (1 - label) * F.logsigmoid(-logit)
 
 
+def _cross_entropy_with_logits(
+    logit: Tensor, label: Tensor, weight: Tensor, reduction: str, pos_weight: Tensor
+) -> Tensor:
+    logit, label = unpromoted([logit, label])
+    return reduced(_weighted(_logistic_loss(logit, label, pos_weight), weight), reduction)
+
+
 op(
     "F.binary_cross_entropy_with_logits",
-    lambda logit, label, weight, reduction, pos_weight: reduced(
-        _weighted(_logistic_loss(logit, label, pos_weight), weight), reduction
-    ),
+    _cross_entropy_with_logits,
     logit=LOGITS,
     label=TARGET,
     weight=WEIGHT,
@@ -103,7 +109,7 @@ def _sigmoid_focal_loss(
 ) -> Tensor:
     miss = label * (-logit).sigmoid() + (1 - label) * logit.sigmoid()
     balance = alpha * label + (1 - alpha) * (1 - label)
-    loss = balance * miss**gamma * _logistic_loss(logit, label)
+    loss = balance * miss**gamma * _logistic_loss(*unpromoted([logit, label]))
     return reduced(loss if normalizer is None else loss / normalizer, reduction)
 
 

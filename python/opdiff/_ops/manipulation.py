@@ -160,11 +160,16 @@ op(
     ),
     example="[f32[3,1], f32[2,1,4], f32[4]]",
 )
-op(
-    "broadcast_shape",
-    lambda x_shape, y_shape: list(torch.broadcast_shapes(x_shape, y_shape)),
-    example="[2,1,3], [4,1]",
-)
+
+
+def _broadcast_shape(x_shape: Any, y_shape: Any) -> list[int]:
+    """An unknown extent, -1, yields to any but 1."""
+    known = torch.broadcast_shapes(*([1 if n == -1 else n for n in s] for s in (x_shape, y_shape)))
+    unknown = {i - len(s) for s in (x_shape, y_shape) for i, n in enumerate(s) if n == -1}
+    return [-1 if n == 1 and i in unknown else n for i, n in enumerate(known, -len(known))]
+
+
+op("broadcast_shape", _broadcast_shape, example="[2,1,3], [4,1]; [-1,-1,3], [4,-1]")
 op(
     "tile",
     tile,

@@ -7,7 +7,7 @@ import torch
 
 from opdiff._domains import Scalar, Size, Whole, is_tensor_like
 from opdiff._ops.common import Tensor, demand, listed
-from opdiff._ops.windows import channels_first, extents_of, padded
+from opdiff._ops.windows import channels_first, extents_of, is_channel_last, padded
 from opdiff._records import op
 
 # The element that a position outside [0, extent) repeats.
@@ -68,14 +68,19 @@ def _amounts(x: Tensor, mode: str, data_format: str | None) -> Whole:
     return Whole(0, min(3, min(extents_of(x, data_format)) - 1) if mode == "reflect" else 3)
 
 
-def _most_elements(x: Tensor, pad: Any, pad_from_left_axis: bool = True) -> int:
-    """In whichever layout gives more."""
+def _elements(
+    x: Tensor,
+    pad: Any,
+    data_format: str | None,
+    pad_from_left_axis: bool = True,
+) -> int:
     growth = [sum(pair) for pair in _pairs(listed(pad))]
     if len(growth) == x.ndim and pad_from_left_axis:
         growth.reverse()
-    return max(
-        math.prod(n + more for n, more in zip(x.shape[::-1], order + [0] * x.ndim, strict=False))
-        for order in (growth, [0, *growth][: x.ndim] if len(growth) == x.ndim - 2 else growth)
+    elif len(growth) == x.ndim - 2 and is_channel_last(data_format):
+        growth.insert(0, 0)
+    return math.prod(
+        n + more for n, more in zip(x.shape[::-1], growth + [0] * x.ndim, strict=False)
     )
 
 
@@ -84,13 +89,13 @@ op(
     pad,
     pad=_Amounts(_amounts),
     value=Scalar(-2, 2),
-    output_elements=_most_elements,
+    output_elements=_elements,
     example='f32[3,5], [1,2,0,3], value=0.5; f32[2,4,5,3], i32[4], "reflect", data_format="NHWC"',
 )
 op(
     "F.zeropad2d",
     lambda x, padding, data_format: pad(x, padding, data_format=data_format),
     padding=Size(0, 3),
-    output_elements=lambda x, padding: _most_elements(x, padding),
+    output_elements=lambda x, padding, data_format: _elements(x, padding, data_format),
     example="f32[2,3,4,5], [1,2,0,3]",
 )

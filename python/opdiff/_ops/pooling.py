@@ -97,6 +97,9 @@ def _maxima(x: Tensor, index: Tensor, bounds: Bounds, return_mask: bool, observe
     if not return_mask:
         return _at(x, index)
     theirs: Tensor = observed[1] if isinstance(observed, list) and len(observed) == 2 else None
+    if not x.numel() and torch.is_tensor(theirs) and observed[0].isnan().all():
+        # A window of nothing but padding has no maximum. Paddle marks it with 0, or here with NaN.
+        return _at(x, index) + math.nan, index.int()
     if x.numel() and torch.is_tensor(theirs) and theirs.shape == index.shape:
         theirs = theirs.to(index).clamp(0, math.prod(x.shape[2:]) - 1)
         mine, other = _at(x, index), _at(x, theirs)

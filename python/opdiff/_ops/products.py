@@ -1,13 +1,16 @@
 """Matrix products and other contractions."""
 
 import math
+import string
+from collections.abc import Sequence
 from functools import reduce
+from itertools import product
 from typing import Any
 
 import numpy as np
 import torch
 
-from opdiff._domains import Axis, Scalar, Size, Slot, is_tensor_like
+from opdiff._domains import Axis, Scalar, Size, Slot, is_tensor_like, slots_in
 from opdiff._ops.common import Tensor, listed, plain
 from opdiff._records import op
 
@@ -111,16 +114,37 @@ op(
 op("linalg.matrix_transpose matrix_transpose", lambda x: x.transpose(-2, -1))
 
 
+def einsum(equation: str, operands: list[Tensor]) -> Tensor:
+    """Paddle also takes a label twice in the result, and fills that diagonal."""
+    operands = _promoted(*operands)
+    terms, arrow, result = equation.replace(" ", "").partition("->")
+    unused = (label for label in string.ascii_letters if label not in equation)
+    for place, label in enumerate(result):
+        if label.isalpha() and label in result[:place]:
+            (extent,) = _contract(f"{terms}->{label}", [x.detach() for x in operands]).shape
+            twin = next(unused)
+            terms, result = f"{terms},{label}{twin}", result[:place] + twin + result[place + 1 :]
+            operands.append(torch.eye(extent, dtype=operands[0].dtype, device=operands[0].device))
+    return _contract(terms + arrow + result, operands)
+
+
+def _contract(equation: str, operands: list[Tensor]) -> Tensor:
+    if all(operand.numel() for operand in operands):
+        return torch.einsum(equation, *operands)
+    # The search for the best order divides by the cost, which is zero.
+    with torch.backends.opt_einsum.flags(enabled=False):
+        return torch.einsum(equation, *operands)
+
+
 def _einsum_elements(equation: str, operands: list[Slot]) -> int:
-    shapes = (torch.empty(operand.shape, device="meta") for operand in operands)
-    return int(torch.einsum(equation, *shapes).numel())
+    return int(einsum(equation, [torch.empty(x.shape, device="meta") for x in operands]).numel())
 
 
 op(
     "einsum",
-    lambda equation, operands: torch.einsum(equation, *_promoted(*operands)),
+    einsum,
     output_elements=_einsum_elements,
-    example='"bij,bkj->bik", f32[2,3,5], f32[2,4,5]',
+    example='"bij,bkj->bik", f32[2,3,5], f32[2,4,5]; "ij->iji", f32[3,2]',
 )
 
 
@@ -136,11 +160,25 @@ def _contracted(axes: Any, rank: int) -> tuple[list[int], list[int]]:
     return first + second[len(first) :], second + first[len(second) :]
 
 
+def _matching(first: Sequence[int], second: Sequence[int]) -> list[tuple[int, int]]:
+    """Pairs of axes that can be contracted, each axis once: equal extents first, then 1s."""
+    pairs: dict[int, int] = {}
+    for fits in (lambda a, b: a == b, lambda a, b: 1 in (a, b)):
+        for (i, a), (j, b) in product(enumerate(first), enumerate(second)):
+            if i not in pairs and j not in pairs.values() and fits(a, b):
+                pairs[i] = j
+    return list(pairs.items())
+
+
 class _ContractedAxes(Axis):
     """In tensors: axes along which x and y have the same extent, or one of them has 1."""
 
     def choose(self, slot: Slot, arguments: Any) -> Any:
         x, y = arguments["x"], arguments["y"]
+        if slot.shape[:-1] == (2,) or len(list(slots_in(arguments["axes"]))) == 2:
+            # Each tensor has a list of its own.
+            sides = np.array(_matching(x.shape, y.shape)[: slot.shape[-1]]).T
+            return sides if slot.ndim == 2 else sides[slot.position]
         pairs = enumerate(zip(x.shape, y.shape, strict=False))
         fitting = [axis for axis, (a, b) in pairs if a == b or 1 in (a, b)]
         return np.broadcast_to(fitting[: slot.shape[-1]], slot.shape) if slot.ndim else 0
@@ -168,5 +206,5 @@ op(
     axes=_ContractedAxes(),
     output_elements=_tensordot_elements,
     example="f32[3,4,5], f32[4,5,2]; f32[3,4,5], f32[4,3,5], [[0,1], [1,0,2]]; "
-    "f32[3,4,5], f32[3,4,2], i64[2]",
+    "f32[3,4,5], f32[3,4,2], i64[2]; f32[2,3,5], f32[5,3,4], [i64[2], i64[2]]",
 )

@@ -1,10 +1,11 @@
 """Paddle's rules for operands of different types, where they are not PyTorch's."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from opdiff._ops.common import Tensor
+from opdiff._ops.common import Tensor, at_least_single, demand
 
 
 def promoted(x: Any, y: Any) -> tuple[Tensor, Tensor]:
@@ -14,6 +15,17 @@ def promoted(x: Any, y: Any) -> tuple[Tensor, Tensor]:
         return x, y
     dtype = torch.promote_types(x.dtype, y.dtype)
     return x.to(dtype), y.to(dtype)
+
+
+def beside(x: Any, other: Any) -> Any:
+    """Paddle has no 16-bit complex type: with a complex number, a 16-bit float gives complex64."""
+    return at_least_single(x) if type(other) is complex and x.is_floating_point() else x
+
+
+def unpromoted(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """For an operator that promotes nothing. Under autocast the reference sees only float64."""
+    demand(len({tensor.dtype for tensor in tensors}) <= 1, "the dtypes differ")
+    return list(tensors)
 
 
 def like(x: Tensor, y: Any) -> Tensor:
