@@ -25,6 +25,7 @@ VERDICTS = {
     line("paddle.einsum", '"ij,jk,kl", f32[0,2], f32[2,3], f32[3,5]'): "pass",
     line("paddle.tensordot", "f32[2,3,5], f32[5,3,4], i64[2,2]"): "pass",
     line("paddle.nn.functional.max_pool2d", "f32[2,3,0,6], 2, 2, 1, True"): "pass",
+    **{line("paddle.split", f"f32[{n},3,4,5,7], 2, i64[]"): "pass" for n in (1, 3, 5, 9)},
     line("paddle.broadcast_shape", "[-1,-1,3], [0,-1]"): "pass",
     # Reading these settings, to learn the result's size, would itself use up the memory.
     line("paddle.nn.functional.interpolate", "f32[1,1,4,4], i64[900000000000]"): "skipped",

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from opdiff._domains import Axis, Index, Size, Slot, slots_in
+from opdiff._domains import Arguments, Axis, Index, Size, Slot, slots_in
 from opdiff._ops.common import Tensor, demand
 from opdiff._ops.positions import Depending, axis_in, extents, places, positions
 from opdiff._ops.promotion import unpromoted
@@ -62,6 +62,18 @@ def section_sizes(slot: Slot, x: Slot, num_or_sections: Any, axis: int) -> list[
     return [share] * (slot.size - 1) + [left - share * (slot.size - 1) if last else share]
 
 
+class _SplitAxis(Axis):
+    """In a tensor: an axis that divides into the given number of parts, if there is one."""
+
+    def choose(self, slot: Slot, arguments: Arguments) -> Any:
+        parts, shape = arguments["num_or_sections"], arguments["x"].shape
+        axes = slot.permutation(len(shape)) if isinstance(parts, int) else []
+        fitting = [axis for axis in axes if shape[axis] % parts == 0]
+        if not fitting:
+            return super().choose(slot, arguments)
+        return fitting[0] - len(shape) * slot.integers(0, 2)
+
+
 def unstack(x: Tensor, axis: int, num: int | None) -> Any:
     demand(num in (None, x.shape[axis]), "num is not the length of the axis")
     return x.unbind(axis)
@@ -71,6 +83,7 @@ op(
     "split",
     split,
     num_or_sections=Depending("size", lambda: Size(section_sizes)),
+    axis=_SplitAxis(),
     example="f32[3,6], 3, 1; f32[7,2], [2,-1,1]; f32[7,2], [i64[1],2,i64[1]]",
 )
 op("chunk", lambda x, chunks, axis: split(x, chunks, axis), chunks=Size(), example="f32[3,6], 3, 1")
