@@ -42,8 +42,8 @@ class Runner:
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         with theirs:
             self._process = subprocess.Popen(
-                [_PACKAGE / "_bin" / "opdiff", "--node", json.dumps(request)],
-                stdin=theirs,
+                [str(_PACKAGE / "_bin" / "opdiff"), "--node", json.dumps(request)],
+                stdin=theirs.fileno(),
                 stdout=self._output,
                 stderr=self._output,
                 env={**os.environ, "OPDIFF_PYTHON": sys.executable},
