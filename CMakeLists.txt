@@ -29,6 +29,7 @@ endif()
 add_link_options(LINKER:--as-needed)
 
 include(cmake/dependencies.cmake)
+include(cmake/unity.cmake)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "/src/cli/[^/]*$")
@@ -44,12 +45,14 @@ target_link_libraries(opdiff_core PUBLIC opdiff_dependencies)
 file(GLOB_RECURSE kernel_sources src/*_kernels.cpp)
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS -O3)
 
-include(cmake/assets.cmake OPTIONAL)
+compile_in_groups(opdiff_core)
+include(cmake/assets.cmake)
 
 # Commands register themselves, so they cannot sit in an archive.
 file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(opdiff ${command_sources})
 target_link_libraries(opdiff PRIVATE opdiff_core)
+compile_in_groups(opdiff)
 
 if(OPDIFF_PYTHON)
   include(cmake/python.cmake)

@@ -5,6 +5,7 @@ add_executable(opdiff_tests ${test_sources})
 target_link_libraries(opdiff_tests PRIVATE opdiff_core GTest::gmock_main)
 # Optimising the tests would double the build's time and gain nothing.
 target_compile_options(opdiff_tests PRIVATE -O0)
+compile_in_groups(opdiff_tests)
 add_test(NAME core COMMAND opdiff_tests)
 
 # Only the code that starts threads, so that `make sanitize-threads` need not build the rest.

@@ -24,7 +24,7 @@ bool is_known_class(std::string_view name) {
   return name.starts_with("numpy.") && dtype_named(name.substr(6)).has_value();
 }
 
-std::string in_quotes(std::string_view text) { return '"' + printable(shorten(text, 60)) + '"'; }
+std::string excerpt(std::string_view text) { return '"' + printable(shorten(text, 60)) + '"'; }
 
 class Parser {
  public:
@@ -78,7 +78,7 @@ class Parser {
         throw ParseError(start, "a positional argument follows a keyword argument");
       }
     } else if (!keywords_.insert(keyword).second) {
-      throw ParseError(start, fmt::format("the keyword {} is repeated", in_quotes(keyword)));
+      throw ParseError(start, fmt::format("the keyword {} is repeated", excerpt(keyword)));
     }
     Value content = value(0);
     call_.arguments.push_back({std::string(keyword), std::move(content)});
@@ -104,7 +104,7 @@ class Parser {
     if (word == "type") return type_name(TypeName::python_class);
     if (word == "Place") return {Place{place()}};
     if (word.empty()) in_.fail_expected("a value");
-    throw ParseError(start, "unknown word " + in_quotes(word));
+    throw ParseError(start, "unknown word " + excerpt(word));
   }
 
   Value sequence(Sequence::Kind kind, size_t start, int depth) {
@@ -142,7 +142,7 @@ class Parser {
     const std::string_view name = in_.word();
     const bool is_class = kind == TypeName::python_class;
     if (is_class ? !is_known_class(name) : !dtype_named(name)) {
-      throw ParseError(start, (is_class ? "unknown class " : "unknown dtype ") + in_quotes(name));
+      throw ParseError(start, (is_class ? "unknown class " : "unknown dtype ") + excerpt(name));
     }
     in_.expect(')');
     return {TypeName{kind, std::string(name)}};
@@ -204,7 +204,7 @@ class Parser {
     const size_t name_start = in_.position();
     const std::string name = in_.string();
     const auto dtype = dtype_named(name);
-    if (!dtype) throw ParseError(name_start, "unknown dtype " + in_quotes(name));
+    if (!dtype) throw ParseError(name_start, "unknown dtype " + excerpt(name));
     spec.dtype = *dtype;
 
     bool contiguous = false;
@@ -227,7 +227,7 @@ class Parser {
     const std::string_view field = in_.word();
     if (field.empty()) in_.fail_expected("a tensor field or ')'");
     if (std::find(seen.begin(), seen.end(), field) != seen.end()) {
-      throw ParseError(start, fmt::format("the field {} is repeated", in_quotes(field)));
+      throw ParseError(start, fmt::format("the field {} is repeated", excerpt(field)));
     }
     seen.push_back(field);
     in_.expect('=');
@@ -245,7 +245,7 @@ class Parser {
       spec.strides = extents("a stride");
       check_strides(spec, start);
     } else {
-      throw ParseError(start, "unknown tensor field " + in_quotes(field));
+      throw ParseError(start, "unknown tensor field " + excerpt(field));
     }
   }
 

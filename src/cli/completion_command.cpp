@@ -48,8 +48,8 @@ int completion_command(CommandLine& line) {
   return kExitClean;
 }
 
-const Registration kCommand({Topic::set_up, "completion", "Write a shell's completion script",
-                             completion_command});
+const Registration kCompletion({Topic::set_up, "completion", "Write a shell's completion script",
+                                completion_command});
 
 }  // namespace
 }  // namespace opdiff

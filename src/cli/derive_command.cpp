@@ -99,9 +99,9 @@ int derive_command(CommandLine& line) {
   return bad > 0 ? kExitFindings : kExitClean;
 }
 
-const Registration kCommand({Topic::cases, "derive",
-                             "Write empty, huge, retyped or resized cases, or a slim subset",
-                             derive_command});
+const Registration kDerive({Topic::cases, "derive",
+                            "Write empty, huge, retyped or resized cases, or a slim subset",
+                            derive_command});
 
 }  // namespace
 }  // namespace opdiff

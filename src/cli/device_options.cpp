@@ -5,7 +5,6 @@
 namespace opdiff {
 namespace {
 
-constexpr double kGibibyte = 1 << 30;
 constexpr int kLargestExitStatus = 255;
 
 void declare_choice(CommandLine& line, RunOptions& options) {

@@ -5,6 +5,9 @@
 
 namespace opdiff {
 
+// Flags give memory in this unit.
+inline constexpr double kGibibyte = 1 << 30;
+
 // Declares --device and the options that go with it, and makes the accelerator the default.
 void declare_devices(CommandLine& line, RunOptions& options);
 

@@ -43,8 +43,8 @@ int diff_command(CommandLine& line) {
   return kExitClean;
 }
 
-const Registration kCommand({Topic::reading, "diff", "Show what changed between two runs",
-                             diff_command});
+const Registration kDiff({Topic::reading, "diff", "Show what changed between two runs",
+                          diff_command});
 
 }  // namespace
 }  // namespace opdiff

@@ -24,8 +24,8 @@ int doctor_command(CommandLine& line) {
   exec_command(python_command("_doctor"));
 }
 
-const Registration kCommand({Topic::set_up, "doctor",
-                             "Show the frameworks, devices and SIMD target", doctor_command});
+const Registration kDoctor({Topic::set_up, "doctor", "Show the frameworks, devices and SIMD target",
+                            doctor_command});
 
 }  // namespace
 }  // namespace opdiff

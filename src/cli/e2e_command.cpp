@@ -257,8 +257,8 @@ int e2e_command(CommandLine& line) {
   return run_table(Flags(line).parse()) ? kExitClean : kExitFindings;
 }
 
-const Registration kCommand({Topic::stand_ins, "e2e", "Run a case table as TTK's e2e command does",
-                             e2e_command});
+const Registration kE2e({Topic::stand_ins, "e2e", "Run a case table as TTK's e2e command does",
+                         e2e_command});
 
 }  // namespace
 }  // namespace opdiff

@@ -238,8 +238,8 @@ int engine_command(CommandLine& line) {
   return run_engine(request) ? kExitClean : kExitFindings;
 }
 
-const Registration kCommand({Topic::stand_ins, "engine",
-                             "Stand in for PaddleAPITest's engine scripts", engine_command});
+const Registration kEngine({Topic::stand_ins, "engine",
+                            "Stand in for PaddleAPITest's engine scripts", engine_command});
 
 }  // namespace
 }  // namespace opdiff::engine

@@ -22,8 +22,8 @@ int export_command(CommandLine& line) {
   return kExitClean;
 }
 
-const Registration kCommand({Topic::reading, "export", "Write a run's verdicts to standard output",
-                             export_command});
+const Registration kExport({Topic::reading, "export", "Write a run's verdicts to standard output",
+                            export_command});
 
 }  // namespace
 }  // namespace opdiff

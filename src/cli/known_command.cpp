@@ -23,9 +23,9 @@ int known_command(CommandLine& line) {
   return kExitClean;
 }
 
-const Registration kCommand({Topic::reading, "known",
-                             "Write a file for --known that accepts a run's findings",
-                             known_command});
+const Registration kKnown({Topic::reading, "known",
+                           "Write a file for --known that accepts a run's findings",
+                           known_command});
 
 }  // namespace
 }  // namespace opdiff

@@ -35,8 +35,8 @@ int lint_command(CommandLine& line) {
   return bad > 0 ? kExitFindings : kExitClean;
 }
 
-const Registration kCommand({Topic::cases, "lint",
-                             "Check that case files parse, without any framework", lint_command});
+const Registration kLint({Topic::cases, "lint",
+                          "Check that case files parse, without any framework", lint_command});
 
 }  // namespace
 }  // namespace opdiff

@@ -39,8 +39,8 @@ int merge_command(CommandLine& line) {
   return exit_status(store, summary);
 }
 
-const Registration kCommand({Topic::reading, "merge", "Join the shards of a run in one store",
-                             merge_command});
+const Registration kMerge({Topic::reading, "merge", "Join the shards of a run in one store",
+                           merge_command});
 
 }  // namespace
 }  // namespace opdiff

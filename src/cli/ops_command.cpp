@@ -27,8 +27,8 @@ int ops_command(CommandLine& line) {
   exec_command(python_command("_ops_command", arguments));
 }
 
-const Registration kCommand({Topic::set_up, "ops", "List the operator records, or show one",
-                             ops_command});
+const Registration kOps({Topic::set_up, "ops", "List the operator records, or show one",
+                         ops_command});
 
 }  // namespace
 }  // namespace opdiff

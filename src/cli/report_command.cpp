@@ -22,8 +22,8 @@ int report_command(CommandLine& line) {
   return kExitClean;
 }
 
-const Registration kCommand({Topic::reading, "report", "Write a run's report as one HTML file",
-                             report_command});
+const Registration kReport({Topic::reading, "report", "Write a run's report as one HTML file",
+                            report_command});
 
 }  // namespace
 }  // namespace opdiff

@@ -47,8 +47,8 @@ int repro_command(CommandLine& line) {
   return missing == 0 ? kExitClean : kExitUsage;
 }
 
-const Registration kCommand({Topic::reading, "repro",
-                             "Write a standalone script that shows a finding", repro_command});
+const Registration kRepro({Topic::reading, "repro",
+                           "Write a standalone script that shows a finding", repro_command});
 
 }  // namespace
 }  // namespace opdiff

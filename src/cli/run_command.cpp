@@ -77,7 +77,7 @@ namespace {
 
 int run_command(CommandLine& line) { return run_and_report(parse_run_request(line)); }
 
-const Registration kCommand({Topic::running, "run", "Run cases and check them", run_command});
+const Registration kRun({Topic::running, "run", "Run cases and check them", run_command});
 
 }  // namespace
 }  // namespace opdiff

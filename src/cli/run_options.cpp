@@ -14,8 +14,6 @@
 namespace opdiff {
 namespace {
 
-constexpr double kGibibyte = 1 << 30;
-
 CommandLine::Setter verdicts_into(std::set<Verdict>& target) {
   return each_of({kVerdictNames.begin(), kVerdictNames.end()},
                  [&target](const std::string& name) { target.insert(*from_name<Verdict>(name)); });

@@ -22,9 +22,9 @@ int show_command(CommandLine& line) {
   return kExitClean;
 }
 
-const Registration kCommand({Topic::reading, "show",
-                             "Show a run's findings by cause, or one API or case in full",
-                             show_command});
+const Registration kShow({Topic::reading, "show",
+                          "Show a run's findings by cause, or one API or case in full",
+                          show_command});
 
 }  // namespace
 }  // namespace opdiff

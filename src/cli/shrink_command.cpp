@@ -16,9 +16,9 @@ int shrink_command(CommandLine& line) {
   return smallest.size() == rows.size() ? kExitClean : kExitUsage;
 }
 
-const Registration kCommand({Topic::reading, "shrink",
-                             "Cut a finding to the smallest line that fails in the same way",
-                             shrink_command});
+const Registration kShrink({Topic::reading, "shrink",
+                            "Cut a finding to the smallest line that fails in the same way",
+                            shrink_command});
 
 }  // namespace
 }  // namespace opdiff

@@ -68,8 +68,8 @@ int trace_command(CommandLine& line) {
   return end_like(trace(command, output));
 }
 
-const Registration kCommand({Topic::cases, "trace",
-                             "Write a program's operator calls as a case file", trace_command});
+const Registration kTrace({Topic::cases, "trace", "Write a program's operator calls as a case file",
+                           trace_command});
 
 }  // namespace
 }  // namespace opdiff

@@ -16,7 +16,7 @@ namespace {
 // Far more than the kernels' own rounding, so that they never accept what the exact scan refuses.
 constexpr double kCaution = 0.999;
 
-struct Totals {
+struct ScreenTotals {
   double excess = 0;
   double squares = 0;
 };
@@ -35,12 +35,13 @@ BlockScreen screen_slowly(const double* a, const double* b, int64_t count, doubl
   return block;
 }
 
-Totals screen_range(const Tensor& a, const Tensor& b, int64_t begin, int64_t end, double relative) {
+ScreenTotals screen_range(const Tensor& a, const Tensor& b, int64_t begin, int64_t end,
+                          double relative) {
   const DType part = info(a.dtype).part;
   const int parts = parts_of(a.dtype);
   BlockAccess actual(a);
   BlockAccess expected(b);
-  Totals totals;
+  ScreenTotals totals;
   for (int64_t at = begin; at < end; at += kBlock) {
     const int64_t count = std::min(kBlock, end - at);
     BlockScreen block{0, 0, false};
@@ -73,17 +74,17 @@ void order_by_stride(Tensor& a, Tensor& b) {
   }
 }
 
-Totals screen_all(const Tensor& a, const Tensor& b, double relative) {
+ScreenTotals screen_all(const Tensor& a, const Tensor& b, double relative) {
   if (a.size() <= kChunk) return screen_range(a, b, 0, a.size(), relative);
   Tensor actual = a;
   Tensor expected = b;
   order_by_stride(actual, expected);
-  std::vector<Totals> chunks(chunk_count(a.size()));
+  std::vector<ScreenTotals> chunks(chunk_count(a.size()));
   for_each_chunk(a.size(), [&](int64_t chunk, int64_t begin, int64_t end) {
     chunks[chunk] = screen_range(actual, expected, begin, end, relative);
   });
-  Totals totals;
-  for (const Totals& chunk : chunks) {
+  ScreenTotals totals;
+  for (const ScreenTotals& chunk : chunks) {
     totals.excess = std::max(totals.excess, chunk.excess);
     totals.squares += chunk.squares;
   }
@@ -97,7 +98,7 @@ bool surely_within(const Tensor& a, const Tensor& b, const Bound& bound) {
   // Complex parts are screened as reals. If each is within the bound, with the parts' own rms
   // and the absolute term shared between the two, then the modulus is.
   const int parts = parts_of(a.dtype);
-  const Totals totals = screen_all(a, b, kCaution * bound.relative);
+  const ScreenTotals totals = screen_all(a, b, kCaution * bound.relative);
   // Dividing by all elements, finite or not, can only make the rms smaller.
   const double rms = std::sqrt(totals.squares / double(a.size() * parts));
   const double scaled = std::isfinite(rms) ? bound.of_rms * rms : 0;

@@ -13,7 +13,7 @@
 namespace opdiff {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
+constexpr size_t kNowhere = std::string_view::npos;
 constexpr size_t kLongestPattern = 240;
 
 std::string_view before(std::string_view text, std::string_view mark) {
@@ -22,7 +22,7 @@ std::string_view before(std::string_view text, std::string_view mark) {
 
 // "gradient of x: 3 of 100 elements differ; ..." gives "gradient of x:".
 std::string_view without_figures(std::string_view line) {
-  for (size_t at = line.find(": "); at != kNone; at = line.find(": ", at + 1)) {
+  for (size_t at = line.find(": "); at != kNowhere; at = line.find(": ", at + 1)) {
     if (line.find_first_of("0123456789", at) == at + 2) return line.substr(0, at + 1);
   }
   return line;
@@ -61,14 +61,14 @@ const std::string& operator_of(const Row& row) {
 std::string_view headline(std::string_view message) {
   message = before(before(message, "\nLast output:"), "\nThe reference refuses too");
   constexpr std::string_view kCause = "\nCaused by ";
-  if (const size_t at = message.rfind(kCause); at != kNone) {
+  if (const size_t at = message.rfind(kCause); at != kNowhere) {
     message.remove_prefix(at + kCause.size());
   }
   // Paddle may put a C++ traceback first.
   constexpr std::string_view kSummary = "Error Message Summary:";
-  if (const size_t at = message.find(kSummary); at != kNone) {
+  if (const size_t at = message.find(kSummary); at != kNowhere) {
     const size_t start = message.find_first_not_of("-\n ", at + kSummary.size());
-    if (start != kNone) message.remove_prefix(start);
+    if (start != kNowhere) message.remove_prefix(start);
   }
   return trim(first_line(message));
 }

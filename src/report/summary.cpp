@@ -10,7 +10,7 @@
 namespace opdiff {
 namespace {
 
-constexpr size_t kLongestShown = 240;
+constexpr size_t kLongestDetail = 240;
 
 }  // namespace
 
@@ -92,7 +92,7 @@ void Summary::print(Terminal& terminal, size_t most_groups) const {
 void print_group(Terminal& terminal, const Group& group, std::string_view label_heading) {
   const auto detail = [&](const std::string& text, Style style) {
     if (text.empty()) return;
-    terminal.print_line("    " + terminal.styled(shorten(first_line(text), kLongestShown), style));
+    terminal.print_line("    " + terminal.styled(shorten(first_line(text), kLongestDetail), style));
   };
   const bool accepted = label_heading == "known" && !group.label.empty();
   terminal.print_line(fmt::format(

@@ -11,7 +11,7 @@
 namespace opdiff {
 namespace {
 
-constexpr size_t kLongestText = 300;
+constexpr size_t kLongestSample = 300;
 constexpr size_t kLongestName = 100;
 
 struct Span {
@@ -112,8 +112,8 @@ void Survey::add_missing(const Row& row, std::string_view dtype) {
   auto& [missing, by_check] = missing_[key];
   if (missing.cases == 0 || row.text.size() < missing.example.text.size()) {
     std::tie(missing.kernel, missing.dtype) = key;
-    missing.example = {row.id, shorten(row.text, kLongestText)};
-    missing.message = shorten(headline(row.outcome.message), kLongestText);
+    missing.example = {row.id, shorten(row.text, kLongestSample)};
+    missing.message = shorten(headline(row.outcome.message), kLongestSample);
   }
   // A case has a row for each check, and counts once.
   missing.cases = std::max(missing.cases, ++by_check[row.check]);

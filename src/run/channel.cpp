@@ -8,7 +8,7 @@
 namespace opdiff {
 namespace {
 
-constexpr uint32_t kLongestMessage = 1U << 28;
+constexpr uint32_t kLongestFrame = 1U << 28;
 
 }  // namespace
 
@@ -42,7 +42,7 @@ std::optional<std::string_view> Channel::next() {
   uint32_t size = 0;
   if (rest.size() < sizeof size) return std::nullopt;
   std::memcpy(&size, rest.data(), sizeof size);
-  if (size > kLongestMessage) throw Garbled();
+  if (size > kLongestFrame) throw Garbled();
   if (rest.size() < sizeof size + size) return std::nullopt;
   consumed_ += sizeof size + size;
   return rest.substr(sizeof size, size);

@@ -11,7 +11,7 @@ namespace opdiff {
 namespace {
 
 constexpr size_t kPreamble = 10;
-constexpr size_t kAlignment = 64;
+constexpr size_t kHeaderAlignment = 64;
 
 bool numpy_lacks(DType dtype) {
   return is_inexact(dtype) && size_of(dtype) < 4 && dtype != DType::float16;
@@ -39,7 +39,8 @@ std::string npy_header(DType dtype, Shape shape) {
   std::string text =
       fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}", npy_code(dtype),
                   fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
-  text.append(kAlignment - 1 - (kPreamble + text.size()) % kAlignment, ' ').append("\n");
+  text.append(kHeaderAlignment - 1 - (kPreamble + text.size()) % kHeaderAlignment, ' ')
+      .append("\n");
   return std::string(kNpyMagic) + '\1' + '\0' + char(text.size() & 0xff) + char(text.size() >> 8) +
          text;
 }

@@ -26,7 +26,7 @@ constexpr std::string_view kFirstHeader =
 std::string first_data() { return "\x00\x3c\x00\xc0\x00\x00\x40\x40"s; }
 std::string first_file() { return sealed(kFirstHeader, first_data()); }
 
-std::string complaint(std::string_view bytes) {
+std::string why_unreadable(std::string_view bytes) {
   return refusal([&] { recording_from(bytes); });
 }
 
@@ -85,26 +85,27 @@ TEST(RecordingFormat, StreamsInBoundedPieces) {
 TEST(RecordingFormat, NoticesEveryCutAndEveryFlippedBit) {
   const std::string whole = first_file();
   for (size_t at = 0; at < whole.size(); ++at) {
-    ASSERT_EQ(complaint(whole.substr(0, at)), "is damaged: it is cut short") << at;
+    ASSERT_EQ(why_unreadable(whole.substr(0, at)), "is damaged: it is cut short") << at;
     for (int bit = 0; bit < 8; ++bit) {
       std::string flipped = whole;
       flipped[at] = static_cast<char>(flipped[at] ^ (1 << bit));
-      ASSERT_THAT(complaint(flipped), HasSubstr(at < 8 ? "not in opdiff's format" : "is damaged"))
+      ASSERT_THAT(why_unreadable(flipped),
+                  HasSubstr(at < 8 ? "not in opdiff's format" : "is damaged"))
           << at;
     }
   }
-  EXPECT_EQ(complaint(whole + '\0'), "is damaged: it goes on after its end");
+  EXPECT_EQ(why_unreadable(whole + '\0'), "is damaged: it goes on after its end");
 }
 
 TEST(RecordingFormat, SkipsNewKeysAndRefusesNewVersions) {
   const std::string deep = std::string(100'000, '[') + std::string(100'000, ']');
   EXPECT_EQ(bytes_from(recording_from(with_edit("{", "{\"new\":" + deep + ","))), first_file());
-  EXPECT_EQ(complaint(sealed("anything", "", 2)),
+  EXPECT_EQ(why_unreadable(sealed("anything", "", 2)),
             "has format 2, and this release reads format 1: upgrade opdiff");
 }
 
 TEST(RecordingFormat, DistrustsAHeaderWithARightChecksum) {
-  EXPECT_THAT(complaint(with_edit("[2]", "[1000000000000]")), HasSubstr("cut short"));
+  EXPECT_THAT(why_unreadable(with_edit("[2]", "[1000000000000]")), HasSubstr("cut short"));
   for (const auto& [from, to] :
        std::vector<std::pair<std::string, std::string>>{{"[2]", "[-2]"},
                                                         {"[2]", "[2.0]"},
@@ -119,7 +120,7 @@ TEST(RecordingFormat, DistrustsAHeaderWithARightChecksum) {
                                                         {"00ab", "00ax"},
                                                         {"\"amp\":true,", ""},
                                                         {"{", "["}}) {
-    EXPECT_THAT(complaint(with_edit(from, to)), HasSubstr("malformed header")) << to;
+    EXPECT_THAT(why_unreadable(with_edit(from, to)), HasSubstr("malformed header")) << to;
   }
 }
 

@@ -21,7 +21,7 @@ Row row_of(const std::string& arguments, Outcome outcome = {}) {
   return {hash_bytes(text), text, "paddle.f", "paddle.f", "accuracy", "cpu", std::move(outcome)};
 }
 
-std::string tensor(std::string_view shape, std::string_view dtype = "float32") {
+std::string tensor_text(std::string_view shape, std::string_view dtype = "float32") {
   return fmt::format("Tensor([{}],\"{}\")", shape, dtype);
 }
 
@@ -113,10 +113,11 @@ TEST(Cause, TheSiteIsNeitherALibraryHelperNorAReturnType) {
 }
 
 TEST(Groups, AliasesShareOneAndTheWorstComeFirst) {
-  Row alias = row_of(tensor("2"), wrong());
+  Row alias = row_of(tensor_text("2"), wrong());
   alias.api = "paddle.Tensor.f";
-  const auto groups = groups_of({row_of("1", wrong(Kind::precision)), row_of("2", raised("no")),
-                                 row_of(tensor("9"), wrong()), alias, row_of("3", crashed(""))});
+  const auto groups =
+      groups_of({row_of("1", wrong(Kind::precision)), row_of("2", raised("no")),
+                 row_of(tensor_text("9"), wrong()), alias, row_of("3", crashed(""))});
   std::vector<std::string> titles(groups.size());
   std::transform(groups.begin(), groups.end(), titles.begin(), title_of);
   ASSERT_THAT(titles, ElementsAre(HasSubstr("crash"), HasSubstr("value"), HasSubstr("error"),
@@ -142,30 +143,30 @@ TEST(Contrast, NamesWhatThePassingCasesLack) {
     for (const std::string& arguments : passing) rows.push_back(row_of(arguments));
     return groups_of(rows).at(0).contrast;
   };
-  const std::string single = tensor("2");
-  const std::string wide = tensor("2", "float64");
-  EXPECT_EQ(contrast({tensor("0"), tensor("3,0")}, {single}),
+  const std::string single = tensor_text("2");
+  const std::string wide = tensor_text("2", "float64");
+  EXPECT_EQ(contrast({tensor_text("0"), tensor_text("3,0")}, {single}),
             "a zero dimension (none of 1 passing case)");
   EXPECT_EQ(contrast({wide + ",p=1"}, {wide + ",p=2", single + ",p=1"}),
             "float64 and p=1 (none of 2 passing cases)");
   EXPECT_EQ(contrast({single + ",axis=-1", single + ",axis=-2"}, {single + ",axis=0"}),
             "axis negative (none of 1 passing case)");
-  EXPECT_EQ(contrast({tensor("500"), tensor("900")}, {single}),
+  EXPECT_EQ(contrast({tensor_text("500"), tensor_text("900")}, {single}),
             "500 input elements or more (none of 1 passing case)");
-  EXPECT_EQ(contrast({single}, {tensor("3")}), "");
+  EXPECT_EQ(contrast({single}, {tensor_text("3")}), "");
   EXPECT_EQ(contrast({single}, {}), "");
 }
 
 TEST(Known, AStartingFileAcceptsItsGroupsAndNoOtherDtypeOrCause) {
-  const std::vector<Row> rows = {row_of(tensor("2"), raised("bad [2] \"x\": \\ \xc3\xa9")),
-                                 row_of(tensor("3"), wrong()),
-                                 row_of(tensor("4"), crashed("a.so: phi::A()\n"))};
+  const std::vector<Row> rows = {row_of(tensor_text("2"), raised("bad [2] \"x\": \\ \xc3\xa9")),
+                                 row_of(tensor_text("3"), wrong()),
+                                 row_of(tensor_text("4"), crashed("a.so: phi::A()\n"))};
   Known known("known.yaml", known_file_for(groups_of(rows), "why"));
   for (const Row& row : rows) EXPECT_EQ(known.match(row), "why");
-  EXPECT_EQ(known.match(row_of(tensor("70"), wrong())), "why");
-  EXPECT_EQ(known.match(row_of(tensor("3", "float64"), wrong())), "");
-  EXPECT_EQ(known.match(row_of(tensor("2"), raised("other"))), "");
-  EXPECT_EQ(known.match(row_of(tensor("4"), crashed("a.so: phi::B()\n"))), "");
+  EXPECT_EQ(known.match(row_of(tensor_text("70"), wrong())), "why");
+  EXPECT_EQ(known.match(row_of(tensor_text("3", "float64"), wrong())), "");
+  EXPECT_EQ(known.match(row_of(tensor_text("2"), raised("other"))), "");
+  EXPECT_EQ(known.match(row_of(tensor_text("4"), crashed("a.so: phi::B()\n"))), "");
 }
 
 TEST(Known, OtherVerdictsAreAcceptedOnlyByName) {
