@@ -6,6 +6,7 @@ Reads case lines, and prints each one's peak resident bytes, each from a process
 import os
 import signal
 import sys
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -16,7 +17,7 @@ from opdiff._frameworks import load_subjects
 from opdiff._native import Call, TensorSpec
 from opdiff._plan import Plan
 
-MOST_SECONDS = 120
+MOST_SECONDS = 60
 
 
 def make_input(spec: TensorSpec, choice: Any) -> object:
@@ -50,6 +51,8 @@ def peak_bytes(catalogue: Catalogue, line: str) -> int:
         signal.alarm(MOST_SECONDS)
         try:
             plan = catalogue.bind(call := Call(line))
+            # What a record derives from a result is part of comparing it.
+            plan.procedure = replace(plan.procedure, views=[])
             subject = run_side(plan, call, "subject", None)
             run_side(plan, call, "reference", subject[0])
         finally:

@@ -73,7 +73,7 @@ def worker() -> None:
 def large() -> None:
     if not (lines := corpus_lines("large.txt")):
         return
-    ours = run(lines, "--timeout", 120).peak_bytes / MEGABYTE
+    ours = run(lines, "--timeout", 60).peak_bytes / MEGABYTE
     bare = max(script_figures("bare_memory.py", "\n".join(lines))) / MEGABYTE
     report(
         "peak memory of large.txt / bare calls",

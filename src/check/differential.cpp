@@ -37,18 +37,8 @@ void note_omissions(Outcome& outcome, const Context& context, const Trial& subje
   }
 }
 
-}  // namespace
-
-Outcome unchecked(const Context& context, Trial& subject, const Refusal& reason, Stage stage) {
-  subject.backward();
-  if (!subject.ok()) return both_refuse(subject, reason);
-  if (auto changed = find_changed_input(context, subject)) return *changed;
-  const bool absent = reason.reason == Refusal::no_reference;
-  return {Verdict::unchecked, std::nullopt, stage, Side::reference,
-          fmt::format("{}{}", absent ? "" : kReferenceRefuses, reason.what())};
-}
-
-Outcome differential(const Context& context, const Pairing& pairing) {
+// Sets `draws_left` for a pass whose random draws have yet to be judged.
+Outcome compare_one_run(const Context& context, const Pairing& pairing, bool& draws_left) {
   // Comparison knows tensors that are still on a device; a witness or a referee does not.
   const auto start = [&](bool widened) {
     Launch launch = widened ? widened_launch(context) : standard_launch(context);
@@ -101,8 +91,32 @@ Outcome differential(const Context& context, const Pairing& pairing) {
     return {Verdict::unchecked, std::nullopt, Stage::forward, Side::both,
             "the call gives nothing to compare"};
   }
-  if (random) outcome = comparison.counted(check_randomness(context, pairing));
-  if (outcome.verdict == Verdict::pass) note_omissions(outcome, context, subject);
+  draws_left = random;
+  note_omissions(outcome, context, subject);
+  return outcome;
+}
+
+}  // namespace
+
+Outcome unchecked(const Context& context, Trial& subject, const Refusal& reason, Stage stage) {
+  subject.backward();
+  if (!subject.ok()) return both_refuse(subject, reason);
+  if (auto changed = find_changed_input(context, subject)) return *changed;
+  const bool absent = reason.reason == Refusal::no_reference;
+  return {Verdict::unchecked, std::nullopt, stage, Side::reference,
+          fmt::format("{}{}", absent ? "" : kReferenceRefuses, reason.what())};
+}
+
+Outcome differential(const Context& context, const Pairing& pairing) {
+  bool draws_left = false;
+  Outcome first = compare_one_run(context, pairing, draws_left);
+  if (!draws_left) return first;
+  // Only now, when that run's tensors are gone: these rounds need as much memory again.
+  Outcome outcome = check_randomness(context, pairing);
+  outcome.outputs_compared = first.outputs_compared;
+  outcome.gradients_compared = first.gradients_compared;
+  outcome.tensors = std::move(first.tensors);
+  if (outcome.verdict == Verdict::pass) add_note(outcome, first.message);
   return outcome;
 }
 

@@ -67,7 +67,7 @@ class _SplitAxis(Axis):
 
     def choose(self, slot: Slot, arguments: Arguments) -> Any:
         parts, shape = arguments["num_or_sections"], arguments["x"].shape
-        axes = slot.permutation(len(shape)) if isinstance(parts, int) else []
+        axes: Any = slot.permutation(len(shape)) if isinstance(parts, int) else []
         fitting = [axis for axis in axes if shape[axis] % parts == 0]
         if not fitting:
             return super().choose(slot, arguments)
