@@ -46,11 +46,12 @@ def small() -> None:
 def traced() -> None:
     if not (lines := corpus_lines("small.txt")):
         return
-    best = min((run(lines) for _ in range(ROUNDS)), key=lambda done: done.seconds)
-    parts = ", ".join(f"{name} {seconds:.1f}" for name, seconds in best.profile.items())
-    ratio = best.seconds / best.profile["frameworks"]
+    # Once is enough: both times come from the same seconds of the same run.
+    done = run(lines)
+    parts = ", ".join(f"{name} {seconds:.1f}" for name, seconds in done.profile.items())
+    ratio = done.seconds / done.profile["frameworks"]
     report(
-        "small.txt / time in the frameworks", ratio, "at most 1.5", f"{best.seconds:.1f} s: {parts}"
+        "small.txt / time in the frameworks", ratio, "at most 1.5", f"{done.seconds:.1f} s: {parts}"
     )
 
 

@@ -15,6 +15,9 @@ namespace HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr size_t kMostLanes = 64;
+constexpr size_t kCacheLine = 64;
+// Keeps memory busy during the arithmetic, and between blocks. A prefetch cannot fault.
+constexpr size_t kPrefetchBytes = 2048;
 
 template <class T>
 struct Native {
@@ -92,6 +95,10 @@ BlockScreen screen_as(const std::byte* a_bytes, const std::byte* b_bytes, int64_
   Accumulator<Format> odd = even;
   int64_t i = 0;
   for (; i + 2 * lanes <= count; i += 2 * lanes) {
+    for (size_t line = 0; line < 2 * lanes * sizeof(Stored); line += kCacheLine) {
+      __builtin_prefetch(a_bytes + i * sizeof(Stored) + line + kPrefetchBytes);
+      __builtin_prefetch(b_bytes + i * sizeof(Stored) + line + kPrefetchBytes);
+    }
     even.add(a + i, b + i, factor);
     odd.add(a + i + lanes, b + i + lanes, factor);
   }
