@@ -1,5 +1,6 @@
 """Measures how opdiff bears millions of cases and billions of elements. Needs 16 GiB of memory."""
 
+import mmap
 import tempfile
 from pathlib import Path
 
@@ -58,14 +59,18 @@ def supervisor() -> None:
 
 
 def worker() -> None:
-    # The same shapes in both runs, so that only the number of cases differs.
-    def peak(count: int) -> float:
-        lines = (distinct_line(n % 4000, 25).replace("None", f'"n{n}"') for n in range(count))
-        done = run(lines)
-        assert [row.verdict for row in done.rows] == ["pass"] * count
-        return done.peak_bytes / MEGABYTE
-
-    few, many = peak(20_000), peak(200_000)
+    # The shapes repeat, so that only the number of cases grows.
+    lines = [distinct_line(n % 4000, 25).replace("None", f'"n{n}"') for n in range(200_000)]
+    with tempfile.NamedTemporaryFile("r") as log:
+        for place in (len(lines), 20_000):
+            lines.insert(
+                place, f'paddle.resident(Tensor([{place // 1000}],"float32"), "{log.name}")'
+            )
+        done = run(lines, "--plugin", HERE / "resident.py")
+        assert {row.verdict for row in done.rows} == {"pass"}
+        (first, early), (last, late) = (map(int, text.split()) for text in log)
+    assert first == last, "the worker was replaced"
+    few, many = (pages * mmap.PAGESIZE / MEGABYTE for pages in (early, late))
     figures = f"{many:.1f} MB, {few:.1f} MB"
     report("a worker's memory after 200,000 cases / 20,000", many / few, "about 1", figures)
 
