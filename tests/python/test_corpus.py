@@ -24,7 +24,8 @@ def is_finding(row):
 
 def test_coverage_of_the_small_cases_does_not_fall(tmp_path):
     lines = [text.strip() for text in read("paddle/small.txt")]
-    rows = run(tmp_path, lines).rows
+    # A heap that `nll_loss` has damaged can hang a worker.
+    rows = run(tmp_path, lines, "--timeout", 60).rows
     supported = [row for row in rows if row["verdict"] != "unsupported"]
     judged = [row for row in rows if row["verdict"] == "pass" or is_finding(row)]
     assert len(judged) >= 0.995 * len(supported)
