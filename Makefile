@@ -36,7 +36,7 @@ test-all: test
 	@PYTHON=$(PYTHON) scripts/system-packages.sh ci
 	$(PYTEST) -m slow
 
-lint: build/dev/build.ninja
+lint: .venv/installed
 	@PYTHON=$(PYTHON) scripts/system-packages.sh ci
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check

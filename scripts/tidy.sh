@@ -21,7 +21,7 @@ tidy() {
   local others=() file
   for file in "${@:2}"; do others+=("--extra-arg=-include$PWD/$file"); done
   # Every instruction set's copy of a kernel has the same source, so one is enough.
-  clang-tidy -p build/dev --quiet --extra-arg=-DHWY_COMPILE_ONLY_STATIC --extra-arg=-w \
+  clang-tidy -p build/tidy --quiet --extra-arg=-DHWY_COMPILE_ONLY_STATIC --extra-arg=-w \
     --extra-arg=-ferror-limit=0 "${others[@]}" "$1" 2>&1
 }
 
@@ -60,11 +60,15 @@ batches() {
     END { for (batch in files) print files[batch] }'
 }
 
-if [[ ! -f build/dev/compile_commands.json ]]; then
-  echo "build/dev is not configured; run make first" >&2
-  exit 2
-fi
 (($#)) || set -- src bindings tests/cpp fuzz benchmarks
+cmake --preset tidy --log-level=WARNING >/dev/null
+# For a file that is not listed, clang-tidy would borrow another's flags, and which depends on paths.
+for file in $(find "$@" -name '*.cpp'); do
+  if ! grep -qF "/$file\"" build/tidy/compile_commands.json; then
+    echo "$file belongs to no CMake target" >&2
+    exit 1
+  fi
+done
 export -f tidy check_batch
 find "$@" -name '*.cpp' | batches | xargs -r -L 1 -P "$(nproc)" bash -c 'check_batch "$@"' tidy ||
   exit 1
