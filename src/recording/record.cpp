@@ -94,7 +94,7 @@ Outcome check_record(const Context& context) {
   context.host.enter(subject.stage(), Side::reference);
   std::string failure;
   try {
-    save_recording(settings, recording);
+    if (!settings.place.empty()) save_recording(settings, recording);
   } catch (const UserError& error) {
     failure = std::string("the recording was not stored: ") + error.what();
   }

@@ -22,6 +22,8 @@ RunOptions options_for(std::span<const Row> rows, const Settings& settings) {
     if (std::count(options.checks.begin(), options.checks.end(), row.check) == 0) {
       options.checks.push_back(row.check);
     }
+    // Other machines replay what is there, so a trial must not add to it or replace it.
+    if (row.check == "record") options.settings.place.clear();
   }
   return options;
 }

@@ -127,6 +127,20 @@ def test_the_documented_reader_gives_the_results(recorded):
     assert ((given >= 0.25) & (given <= 1)).all()
 
 
+def test_shrinking_a_finding_of_record_writes_no_recording(recorded):
+    run, place, _ = recorded
+
+    def listing():
+        return {path: path.stat().st_mtime_ns for path in place.rglob("*")}
+
+    before = listing()
+    finding = run[machine("refused_there")]
+    done = opdiff("shrink", run.folder, finding["id"], env={"MACHINE": "recording"})
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.strip() != finding["case"]
+    assert listing() == before
+
+
 def test_uninitialised_memory_is_not_recorded(recorded):
     _, (output,) = documented_reader()(recorded[2]["paddle.empty"])
     assert output.tolist() == [0] * 5
