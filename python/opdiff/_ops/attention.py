@@ -7,14 +7,13 @@ import torch
 
 from opdiff._arrays import Array
 from opdiff._domains import Range, Size, Slot, Whole
-from opdiff._ops.common import Tensor, demand, spread
+from opdiff._ops.common import Tensor, demand, no_backward, spread
 from opdiff._ops.fusion import (
     FUSED,
     affine,
     attend,
     causal_view,
     hidden_dropout,
-    inference_only,
     layer_norm,
     wide,
 )
@@ -222,7 +221,7 @@ op(
     query=_SCORES,
     seq_lens=Size(lambda query: Whole((query.shape[2] + 1) // 2, query.shape[2])),
     kv_seq_lens=Size(lambda key: Whole((key.shape[2] + 1) // 2, key.shape[2])),
-    no_gradient=inference_only("query key value mask"),
+    no_gradient=no_backward("query key value mask"),
     output_elements=lambda query, key: query.size / max(query.shape[3], 1) * key.shape[2],
     example="f32[2,4,6,8], f32[2,2,6,8], f32[2,2,6,8], i32[2,1], i32[2,1], f32[2,1,6,6]",
 )

@@ -53,7 +53,3 @@ def grid(height: int, width: int, like: Tensor) -> Tensor:
     """[height, width, 2]: each cell's (x, y)."""
     cells = torch.meshgrid(torch.arange(width), torch.arange(height), indexing="xy")
     return torch.stack(cells, -1).to(like.dtype)
-
-
-def without_backward(*parameters: str) -> dict[str, str]:
-    return dict.fromkeys(parameters, "Paddle defines no backward for this operator")

@@ -16,9 +16,8 @@ from opdiff._ops.box_common import (
     random_boxes,
     random_counts,
     sides,
-    without_backward,
 )
-from opdiff._ops.common import Tensor, listed
+from opdiff._ops.common import Tensor, listed, no_backward
 from opdiff._records import op
 from opdiff._results import require
 
@@ -118,7 +117,7 @@ op(
     prior_box_var=Range(0.1, 1),
     target_box=lambda slot, code_type: _boxes(slot) if code_type.startswith("encode") else None,
     axis=Index(lambda: 2),
-    no_gradient=without_backward("prior_box", "prior_box_var", "target_box"),
+    no_gradient=no_backward("prior_box prior_box_var target_box"),
     output_elements=lambda prior_box, target_box: (
         prior_box.size * target_box.shape[0] if target_box.ndim == 2 else target_box.size
     ),
@@ -240,7 +239,7 @@ op(
     compare=_detections,
     bboxes=lambda slot, normalized: _boxes(slot) / (64 if normalized else 1),
     scores=_distinct_scores,
-    no_gradient=without_backward("bboxes", "scores"),
+    no_gradient=no_backward("bboxes scores"),
     example="f32[2,12,4], f32[2,3,12], 0.2, 0.15, 8, 10, return_index=True;"
     "f32[2,12,4], f32[2,3,12], 0.2, 0.15, -1, -1, True, 2.0, -1, False",
 )
@@ -295,7 +294,7 @@ op(
     img_size=lambda slot: slot.integers(48, 64),
     anchors=_boxes,
     variances=lambda: Range(0.1, 1),
-    no_gradient=without_backward("scores", "bbox_deltas", "img_size", "anchors", "variances"),
+    no_gradient=no_backward("scores bbox_deltas img_size anchors variances"),
     example="f32[2,3,4,5], f32[2,12,4,5], f32[2,2], f32[4,5,3,4], f32[4,5,3,4], 40, 30, 0.7, 6.0,"
     " 0.9, True, True",
 )
@@ -336,6 +335,6 @@ op(
     _distribute_fpn_proposals,
     fpn_rois=_boxes_of_every_level,
     rois_num=Size(lambda slot, fpn_rois: random_counts(slot, fpn_rois.shape[0])),
-    no_gradient=without_backward("fpn_rois"),
+    no_gradient=no_backward("fpn_rois"),
     example="f32[20,4], 2, 5, 4, 224, rois_num=i32[2]",
 )

@@ -7,9 +7,11 @@ from torch.nn import functional
 
 from opdiff._domains import Index, Magnitude, Range, Scalar, Size
 from opdiff._ops.common import POSITIVE, Tensor, demand, elements
+from opdiff._ops.convolution import convolution
 from opdiff._ops.fused_layers import swiglu
 from opdiff._ops.fusion import wide
 from opdiff._ops.normalisation import batch_norm
+from opdiff._ops.products import matmul
 from opdiff._records import op
 from opdiff._results import UNSPECIFIED
 
@@ -71,12 +73,7 @@ def _gradients(forward: Callable[..., Tensor], inputs: list[Tensor], seed: Tenso
 def _matmul_grad(
     x: Tensor, y: Tensor, out_grad: Tensor, transpose_x: bool, transpose_y: bool
 ) -> list[Tensor]:
-    def product(a: Tensor, b: Tensor) -> Tensor:
-        return (a.mT if transpose_x and a.ndim > 1 else a) @ (
-            b.mT if transpose_y and b.ndim > 1 else b
-        )
-
-    return _gradients(product, [x, y], out_grad)
+    return _gradients(lambda a, b: matmul(a, b, transpose_x, transpose_y), [x, y], out_grad)
 
 
 _BACKWARD_KERNEL = "the operator is itself a backward kernel"
@@ -168,19 +165,9 @@ def _conv2d(
     data_format: str,
 ) -> Tensor:
     demand(padding_algorithm in ("EXPLICIT", "SAME", "VALID"), "there is no such padding")
-    x = input.movedim(-1, 1) if data_format == "NHWC" else input
-    edges = list(paddings) if len(paddings) == 4 else [p for p in paddings for _ in range(2)]
-    if padding_algorithm != "EXPLICIT":
-        edges = [0] * 4
-    if padding_algorithm == "SAME":
-        # Paddle sets the dilations to 1 with this padding.
-        dilations = [1, 1]
-        for axis, stride in enumerate(strides):
-            total = max(-x.shape[2 + axis] % stride + filter.shape[2 + axis] - stride, 0)
-            edges[2 * axis : 2 * axis + 2] = total // 2, total - total // 2
-    x = functional.pad(x, [*edges[2:], *edges[:2]])
-    out = functional.conv2d(x, filter, None, strides, 0, dilations, groups)
-    return out.movedim(1, -1) if data_format == "NHWC" else out
+    padding = paddings if padding_algorithm == "EXPLICIT" else padding_algorithm
+    layout = "NHWC" if data_format == "NHWC" else "NCHW"
+    return convolution(input, filter, None, strides, padding, dilations, groups, layout)
 
 
 op(

@@ -7,7 +7,7 @@ import torch
 
 from opdiff._arrays import Array
 from opdiff._domains import Range, Slot
-from opdiff._ops.common import Tensor, demand
+from opdiff._ops.common import Tensor, demand, no_backward
 from opdiff._ops.fusion import (
     FUSED,
     affine,
@@ -16,7 +16,6 @@ from opdiff._ops.fusion import (
     compute_type,
     finished,
     first_of,
-    inference_only,
     no_reference,
     rotated,
     shifted_and_smoothed,
@@ -111,7 +110,7 @@ op(
     beam_cache_offset=lambda: 0,
     qkv_out_scale=_DEQUANT_SCALE,
     mutates=["cache_kv"],
-    no_gradient=inference_only(
+    no_gradient=no_backward(
         "x cache_kv bias src_mask rotary_tensor qkv_out_scale out_shift out_smooth"
     ),
     example="f16[2,192], f16[2,2,2,9,32], f16[3,2,32], f16[2,1,1,9], sequence_lengths=i32[2,1],"
@@ -259,7 +258,7 @@ op(
     _block_multihead,
     # Dynamic quantisation writes the scales.
     mutates=["qkv", "key_cache", "value_cache", *_CACHE_SCALES],
-    no_gradient=inference_only(
+    no_gradient=no_backward(
         "qkv key_cache value_cache pre_key_cache pre_value_cache qkv_out_scale qkv_bias out_shift"
         f" out_smooth rope_emb mask tgt_mask {' '.join(_CACHE_SCALES)}"
     ),

@@ -26,6 +26,15 @@ def demand(holds: Any, complaint: str) -> None:
         raise ValueError(complaint)
 
 
+def no_backward(parameters: str) -> dict[str, str]:
+    """A record's `no_gradient`, for an operator that is never differentiated."""
+    return dict.fromkeys(parameters.split(), "the operator has no backward")
+
+
+def same(a: Tensor, b: Tensor) -> Tensor:
+    return (a == b) | (a.isnan() & b.isnan())
+
+
 def listed(value: Any) -> list[Any]:
     """A list, of one item if `value` is no sequence."""
     value = plain(value)

@@ -7,7 +7,7 @@ import torch
 from opdiff._arrays import Array
 from opdiff._domains import Size, Slot
 from opdiff._ops import matrices
-from opdiff._ops.common import Tensor
+from opdiff._ops.common import Tensor, no_backward
 from opdiff._ops.matrices import full_rank
 from opdiff._records import op
 from opdiff._results import UNSPECIFIED, require
@@ -31,7 +31,7 @@ op(
 )
 
 
-def _eigh_view(result: list[Tensor]) -> View:
+def eigh_view(result: list[Tensor]) -> View:
     values, vectors = result
     rebuilt = vectors * values[..., None, :] @ vectors.mH
     return {"eigenvalues": values, "V diag(w) V^H": rebuilt, "V^H V": _gram(vectors)}
@@ -45,7 +45,7 @@ op(
     "linalg.eigh",
     lambda x, UPLO: torch.linalg.eigh(x, UPLO),
     x=_in_triangle,
-    compare=_eigh_view,
+    compare=eigh_view,
     example=f'{_SQUARE}; c128[4,4], "U"',
 )
 op(
@@ -89,12 +89,12 @@ op(
     torch.linalg.eigvals,
     x=matrices.with_distinct_eigenvalues,
     compare=lambda result: _as_set(result),
-    no_gradient={"x": "the operator has no backward pass"},
+    no_gradient=no_backward("x"),
     example=_SQUARE,
 )
 
 
-def _svd_view(result: list[Tensor]) -> View:
+def svd_view(result: list[Tensor]) -> View:
     left, values, right = result
     count = values.shape[-1]
     rebuilt = left[..., :count] * values[..., None, :] @ right[..., :count, :]
@@ -114,7 +114,7 @@ op(
     "linalg.svd",
     lambda x, full_matrices: torch.linalg.svd(x, full_matrices),
     x=full_rank,
-    compare=_svd_view,
+    compare=svd_view,
     output_elements=lambda x, full_matrices: _square_factors(x) if full_matrices else x.size,
     example="f32[2,3,5]; f64[5,3], True",
 )
@@ -146,7 +146,7 @@ def pca_lowrank(x: Tensor, q: int | None, center: bool, niter: int) -> list[Tens
 
 def low_rank_view(result: list[Tensor], x: Tensor, niter: int, center: bool = False) -> View:
     left, values, right = result
-    view = _svd_view([left, values, right.mH])
+    view = svd_view([left, values, right.mH])
     if center and values.shape[-1] == x.shape[-2]:
         # Centring makes the last singular value zero, where it has no derivative.
         return {label: tensor.detach() for label, tensor in view.items()}

@@ -7,8 +7,8 @@ import torch
 
 from opdiff._arrays import Array
 from opdiff._domains import Slot
-from opdiff._ops.common import POSITIVE, PROBABILITY, Tensor, demand
-from opdiff._ops.fusion import inference_only, wide
+from opdiff._ops.common import POSITIVE, PROBABILITY, Tensor, demand, no_backward
+from opdiff._ops.fusion import wide
 from opdiff._records import op
 from opdiff._results import UNSPECIFIED
 
@@ -66,7 +66,7 @@ op(
     scale=POSITIVE,
     expert_routemap_topk=_routes_with_counts,
     expert_prob_topk=PROBABILITY,
-    no_gradient=inference_only("hidden_states scale expert_prob_topk"),
+    no_gradient=no_backward("hidden_states scale expert_prob_topk"),
     output_elements=lambda hidden_states, tokens_per_expert, padding_alignment: (
         sum(_padded(tokens_per_expert, padding_alignment)) * hidden_states.shape[1]
     ),
@@ -119,6 +119,6 @@ op(
     zipped_expertwise_rowmap=_row_map,
     expert_routemap_topk=_routes,
     token_prob_unzipped=PROBABILITY,
-    no_gradient=inference_only("hidden_states_unzipped token_prob_unzipped"),
+    no_gradient=no_backward("hidden_states_unzipped token_prob_unzipped"),
     example="bf16[16,128], i32[6,4], i32[6,2], f32[16], 6, 4",
 )

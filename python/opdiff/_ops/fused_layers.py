@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional
 
 from opdiff._domains import Axis, Index, Magnitude, Range, Size, Whole
-from opdiff._ops.common import Tensor, demand, listed
+from opdiff._ops.common import Tensor, demand, listed, no_backward
 from opdiff._ops.fusion import (
     FUSED,
     affine,
@@ -16,7 +16,6 @@ from opdiff._ops.fusion import (
     finished,
     first_of,
     hidden_dropout,
-    inference_only,
     layer_norm,
     rotated,
     shifted_and_smoothed,
@@ -120,7 +119,7 @@ op(
     f"{FUSED}.fused_bias_act",
     _bias_act,
     dequant_scales=Range(0.005, 0.03),
-    no_gradient=inference_only("x bias dequant_scales shift smooth"),
+    no_gradient=no_backward("x bias dequant_scales shift smooth"),
     example='f32[3,8], f32[8], act_method="swiglu";'
     'i32[3,8], f16[8], f32[8], f16[8], f16[8], "gelu", "fp16", 0.5, 1, 127.0, -127.0',
 )
@@ -256,7 +255,7 @@ op(
     f"{FUSED}.fused_layer_norm",
     _fused_layer_norm,
     begin_norm_axis=Axis(),
-    no_gradient=inference_only("x norm_weight norm_bias bias residual"),
+    no_gradient=no_backward("x norm_weight norm_bias bias residual"),
     example="f32[3,32], f32[32], f32[32], 1e-5, bias=f32[32], residual=f32[3,32]",
 )
 

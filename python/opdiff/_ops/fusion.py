@@ -13,10 +13,6 @@ FUSED = "incubate.nn.functional"
 _COMPUTE_DTYPES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32"}
 
 
-def inference_only(parameters: str) -> dict[str, str]:
-    return dict.fromkeys(parameters.split(), "the operator has no backward")
-
-
 def no_reference(feature: str) -> NoReturn:
     raise Refusal(Reason.NO_REFERENCE, f"there is no reference for {feature}")
 

@@ -89,7 +89,7 @@ def _similar(slot: Slot, matrix: Array) -> Array:
     return _rotate(_adjoint(_rotate(_adjoint(matrix), rotations)), rotations)
 
 
-def _symmetrised(matrix: Array) -> Array:
+def symmetrised(matrix: Array) -> Array:
     return np.asarray((matrix + _adjoint(matrix)) / 2)
 
 
@@ -106,11 +106,11 @@ def full_rank(slot: Slot) -> Array:
 def hermitian(slot: Slot) -> Array:
     """Indefinite, and far from singular."""
     values = _spectrum(slot, slot.shape[-1])
-    return _symmetrised(_similar(slot, _diagonal(slot, values * _signs(slot, values.shape))))
+    return symmetrised(_similar(slot, _diagonal(slot, values * _signs(slot, values.shape))))
 
 
 def positive_definite(slot: Slot) -> Array:
-    return _symmetrised(_similar(slot, _diagonal(slot, _spectrum(slot, slot.shape[-1]))))
+    return symmetrised(_similar(slot, _diagonal(slot, _spectrum(slot, slot.shape[-1]))))
 
 
 def hermitian_in_triangle(slot: Slot, upper: bool) -> Array:
@@ -140,7 +140,7 @@ def with_rank_below(slot: Slot, threshold: float, is_hermitian: bool) -> Array:
     small = np.arange(count) < slot.integers(count > 1, max(count, 1), (*slot.shape[:-2], 1))
     values = values * np.where(small, min(threshold, 1) / 8, 1) * _signs(slot, values.shape)
     matrix = _diagonal(slot, values)
-    return _symmetrised(_similar(slot, matrix)) if is_hermitian else _mixed(slot, matrix)
+    return symmetrised(_similar(slot, matrix)) if is_hermitian else _mixed(slot, matrix)
 
 
 def triangular(slot: Slot, positive: bool = False) -> Array:

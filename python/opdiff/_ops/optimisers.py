@@ -6,8 +6,8 @@ from typing import Any
 import torch
 
 from opdiff._domains import Range, Scalar
-from opdiff._ops.common import Tensor
-from opdiff._ops.fusion import inference_only, wide
+from opdiff._ops.common import Tensor, no_backward
+from opdiff._ops.fusion import wide
 from opdiff._records import op
 from opdiff._refusal import Reason, Refusal
 from opdiff._results import UNSPECIFIED
@@ -115,7 +115,7 @@ def _optimiser(name: str, reference: Callable[..., Any], state: str, **fields: A
         # Large, so that an error in the step shows beside the parameter.
         learning_rate=Range(0.1, 0.5),
         mutates=state.split(),
-        no_gradient=inference_only(f"grad learning_rate {state}"),
+        no_gradient=no_backward(f"grad learning_rate {state}"),
         **fields,
     )
 

@@ -11,7 +11,7 @@ import torch
 from torch.nn import functional
 
 from opdiff._domains import Index, Magnitude, Range, Scalar, Size
-from opdiff._ops.common import Tensor, at_least_single, demand, listed
+from opdiff._ops.common import Tensor, at_least_single, demand, listed, same
 from opdiff._ops.windows import (
     Slide,
     channels_first,
@@ -102,8 +102,7 @@ def _maxima(x: Tensor, index: Tensor, bounds: Bounds, return_mask: bool, observe
         return _at(x, index) + math.nan, index.int()
     if x.numel() and torch.is_tensor(theirs) and theirs.shape == index.shape:
         theirs = theirs.to(index).clamp(0, math.prod(x.shape[2:]) - 1)
-        mine, other = _at(x, index), _at(x, theirs)
-        legal = (mine == other) | (mine.isnan() & other.isnan())
+        legal = same(_at(x, index), _at(x, theirs))
         for axis, place in enumerate(torch.unravel_index(theirs, x.shape[2:])):
             starts, ends = (_along(side, axis, len(bounds)) for side in bounds[axis])
             legal &= (starts <= place) & (place < ends)

@@ -9,7 +9,7 @@ import torch
 
 from opdiff._arrays import Array
 from opdiff._domains import Arguments, Domain, Slot, slots_in
-from opdiff._ops.common import Tensor, demand, listed, plain, single
+from opdiff._ops.common import Tensor, demand, listed, plain, same, single
 
 
 def whole(value: Any) -> int:
@@ -63,8 +63,7 @@ def contested(
     claim = torch.arange(len(targets))
     if torch.is_tensor(observed) and observed.shape == x.shape:
         landed = observed.flatten()[targets].to(x.dtype)
-        same = (landed == values) | (landed.isnan() & values.isnan())
-        claim = claim + len(claim) * same
+        claim = claim + len(claim) * same(landed, values)
     best = claim.new_zeros(x.numel()).scatter_reduce(0, targets, claim, "amax")
     if all_count:
         values.detach().copy_(values.detach()[best[targets] % len(targets)])

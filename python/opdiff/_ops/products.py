@@ -25,7 +25,7 @@ def _promoted(*tensors: Tensor) -> list[Tensor]:
     return [tensor.to(dtype) for tensor in tensors]
 
 
-def _matmul(x: Tensor, y: Tensor, transpose_x: bool = False, transpose_y: bool = False) -> Tensor:
+def matmul(x: Tensor, y: Tensor, transpose_x: bool = False, transpose_y: bool = False) -> Tensor:
     x, y = _promoted(x, y)
     return (x.mT if transpose_x and x.ndim > 1 else x) @ (y.mT if transpose_y and y.ndim > 1 else y)
 
@@ -42,13 +42,13 @@ def _all_pairs(x: Slot, y: Slot) -> int:
 
 op(
     "matmul linalg.matmul",
-    _matmul,
+    matmul,
     output_elements=_matmul_elements,
     example="f32[2,3,5], f32[5,4]; f32[5,3], f32[4,5], True, True",
 )
 op(
     "mm",
-    lambda input, mat2: _matmul(input, mat2),
+    lambda input, mat2: matmul(input, mat2),
     output_elements=lambda input, mat2: _matmul_elements(input, mat2),
     example="f32[3,5], f32[5,4]",
 )

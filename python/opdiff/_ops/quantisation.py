@@ -6,8 +6,8 @@ import torch
 from torch.nn import functional
 
 from opdiff._domains import Range, Slot
-from opdiff._ops.common import POSITIVE, Tensor, as_dtype, demand, only_finite
-from opdiff._ops.fusion import FUSED, affine, inference_only, no_reference, rounded, wide
+from opdiff._ops.common import POSITIVE, Tensor, as_dtype, demand, no_backward, only_finite
+from opdiff._ops.fusion import FUSED, affine, no_reference, rounded, wide
 from opdiff._records import op
 
 _BITS = {"weight_only_int8": 8, "weight_only_int4": 4}
@@ -87,7 +87,7 @@ def _weight_quantize(
 op(
     "nn.quant.weight_quantize",
     _weight_quantize,
-    no_gradient=inference_only("x"),
+    no_gradient=no_backward("x"),
     example='f16[128,32], arch=80; f16[64,32], arch=70; f16[128,32], "weight_only_int8", 80, 64',
 )
 
@@ -176,7 +176,7 @@ op(
     _quant_blockwise,
     # Rows of different magnitudes, so that the blocks have different scales.
     x=lambda slot: slot.uniform(-1, 1) * 2.0 ** slot.integers(-4, 4, (slot.shape[0], 1)),
-    no_gradient=inference_only("x"),
+    no_gradient=no_backward("x"),
     example='bf16[4,256]; bf16[128,256], input_transpose=True, quant_method="128x128"',
 )
 
@@ -198,6 +198,6 @@ op(
     f"{FUSED}.fused_act_dequant",
     _act_dequant,
     x_scale=_block_scales,
-    no_gradient=inference_only("x x_scale"),
+    no_gradient=no_backward("x x_scale"),
     example="f8[4,256], f32[4,2]; f8[4,512], i32[4,1]",
 )

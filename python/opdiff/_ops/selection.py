@@ -5,11 +5,7 @@ from typing import Any
 
 import torch
 
-from opdiff._ops.common import Tensor, reduced_axes
-
-
-def same(a: Tensor, b: Tensor) -> Tensor:
-    return (a == b) | (a.isnan() & b.isnan())
+from opdiff._ops.common import Tensor, reduced_axes, same
 
 
 def as_rows(x: Tensor, axis: Any, keepdim: bool) -> tuple[Tensor, list[int]]:

@@ -8,7 +8,7 @@ import torch
 from opdiff._arrays import Array
 from opdiff._domains import Range, Scalar, Size, Slot
 from opdiff._ops import matrices
-from opdiff._ops.common import Tensor, only_finite
+from opdiff._ops.common import Tensor, no_backward, only_finite
 from opdiff._ops.matrices import full_rank
 from opdiff._ops.norms import matrix_norm
 from opdiff._records import op
@@ -107,13 +107,12 @@ def _lstsq(x: Tensor, y: Tensor, rcond: float | None, driver: str | None) -> lis
     return [solution, residuals, rank if driver == "gels" else rank.int(), values]
 
 
-_FORWARD_ONLY = "the operator has no backward pass"
 op(
     "linalg.lstsq",
     _lstsq,
     x=full_rank,
     rcond=Scalar(1e-6, 1e-3),
-    no_gradient={"x": _FORWARD_ONLY, "y": _FORWARD_ONLY},
+    no_gradient=no_backward("x y"),
     example='f32[6,3], f32[6,2], None, "gelsd"; f32[2,3,5], f32[2,3,2]',
 )
 

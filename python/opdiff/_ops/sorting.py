@@ -7,8 +7,8 @@ import torch
 
 from opdiff._arrays import Array
 from opdiff._domains import Index, Size, Slot, Whole, single
-from opdiff._ops.common import Tensor
-from opdiff._ops.selection import as_rows, claimed_indices, pick, row_length, same, settle_ties
+from opdiff._ops.common import Tensor, same
+from opdiff._ops.selection import as_rows, claimed_indices, pick, row_length, settle_ties
 from opdiff._records import Function, op
 
 # Few enough values that repeats are common.

@@ -9,7 +9,7 @@ import torch
 from opdiff._arrays import Array
 from opdiff._domains import Axis, Scalar, Size, Slot
 from opdiff._ops import decompositions
-from opdiff._ops.common import Tensor, as_dtype, floating, reduced_axes
+from opdiff._ops.common import Tensor, as_dtype, floating, no_backward, reduced_axes
 from opdiff._ops.sparsity import as_coo, in_both_layouts, on_coo, on_csr, stored, with_zeros
 from opdiff._records import op
 
@@ -168,7 +168,7 @@ op(
     _coalesced,
     x=_SPARSE,
     invoke=_coalesce,
-    no_gradient={"x": "the operator has no backward pass"},
+    no_gradient=no_backward("x"),
 )
 op(
     "Tensor.is_coalesced",

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from opdiff._domains import Range, Scalar, Size, Slot, Whole
-from opdiff._ops.common import POSITIVE, Tensor, elements, listed, only_finite
-from opdiff._ops.selection import as_rows, pick, same, settle_ties
+from opdiff._ops.common import POSITIVE, Tensor, elements, listed, only_finite, same
+from opdiff._ops.selection import as_rows, pick, settle_ties
 from opdiff._records import Function, op
 
 

@@ -7,25 +7,23 @@ import torch
 
 from opdiff._arrays import Array
 from opdiff._domains import Axis, Slot
-from opdiff._ops.common import POSITIVE, PROBABILITY, Tensor
+from opdiff._ops.common import POSITIVE, PROBABILITY, Tensor, same
+from opdiff._ops.decompositions import eigh_view, svd_view
+from opdiff._ops.matrices import noise, symmetrised
 from opdiff._ops.torch_domains import each
 from opdiff._results import require
 
 
-def _noise(slot: Slot) -> Array:
-    return slot.uniform(-1, 1) + (1j * slot.uniform(-1, 1) if slot.is_complex else 0)
-
-
-def _dominant(slot: Slot, noise: Array | None = None) -> Array:
+def _dominant(slot: Slot, off_diagonal: Array | None = None) -> Array:
     """A graded, dominant diagonal: well conditioned, with distinct eigenvalues."""
     rows, columns = slot.shape[-2:]
     diagonal = np.eye(rows, columns) * (1 + 2 * np.arange(columns) / columns)
-    return diagonal + (_noise(slot) if noise is None else noise) / (2 * max(rows, columns))
+    rest = noise(slot) if off_diagonal is None else off_diagonal
+    return diagonal + rest / (2 * max(rows, columns))
 
 
 def _positive_definite(slot: Slot) -> Array:
-    noise = _noise(slot)
-    return _dominant(slot, (noise + noise.swapaxes(-1, -2).conj()) / 2)
+    return _dominant(slot, symmetrised(noise(slot)))
 
 
 _SQUARE = "f32[2,4,4]"
@@ -56,17 +54,8 @@ each(
 
 
 def _eigh_view(result: Any) -> dict[str, Tensor]:
-    values, vectors = result
-    rebuilt = vectors * values[..., None, :] @ vectors.mH
-    return {"eigenvalues": values, "V diag(w) V^H": rebuilt, "V^H V": vectors.mH @ vectors}
-
-
-def _svd_view(result: Any) -> dict[str, Tensor]:
-    u, values, vh = result
-    rebuilt = u[..., : values.shape[-1]] * values[..., None, :] @ vh[..., : values.shape[-1], :]
-    # The columns that complete a basis have no gradient.
-    bases = {"U^H U": (u.mH @ u).detach(), "V^H V": (vh @ vh.mH).detach()}
-    return {"singular values": values, "U diag(S) V^H": rebuilt, **bases}
+    """A gradient goes through V^H V too, where it must come to nothing."""
+    return eigh_view(result) | {"V^H V": result[1].mH @ result[1]}
 
 
 def _qr_view(result: Any) -> dict[str, Tensor]:
@@ -76,17 +65,14 @@ def _qr_view(result: Any) -> dict[str, Tensor]:
 
 
 each("linalg.eigh", _SQUARE, compare=_eigh_view, **_HERMITIAN)
-each("linalg.svd", "f32[2,5,3]", compare=_svd_view, **_MATRIX)
+each("linalg.svd", "f32[2,5,3]", compare=svd_view, **_MATRIX)
 each("linalg.qr", "f32[2,5,3]", compare=_qr_view, **_MATRIX)
 
 
 def _require_pointing(input: Tensor, dim: int, values: Tensor, indices: Tensor) -> None:
     if values.ndim < input.ndim:
         values, indices = values.unsqueeze(dim), indices.unsqueeze(dim)
-    found = input.gather(dim, indices)
-    require(
-        (found == values) | (found.isnan() & values.isnan()), "an index points at another value"
-    )
+    require(same(input.gather(dim, indices), values), "an index points at another value")
     ordered = indices.sort(dim).values
     require(ordered.ndim == 0 or ordered.diff(dim=dim) != 0, "an index is repeated")
 

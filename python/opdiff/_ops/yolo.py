@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 
 from opdiff._domains import Index, Range, Size, Slot
-from opdiff._ops.box_common import cornered, grid, overlap, without_backward
-from opdiff._ops.common import Tensor
+from opdiff._ops.box_common import cornered, grid, overlap
+from opdiff._ops.common import Tensor, no_backward
 from opdiff._records import op
 
 
@@ -59,7 +59,7 @@ op(
     _yolo_box,
     x=Range(-5, 3),
     img_size=Size(32, 128),
-    no_gradient=without_backward("x"),
+    no_gradient=no_backward("x"),
     example="f32[2,14,4,4], i32[2,2], [10,13,16,30], 2, 0.2, 8;"
     "f32[2,16,4,4], i32[2,2], [10,13,16,30], 2, 0.2, 8, False, None, 1.2, True, 0.3",
 )
