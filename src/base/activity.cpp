@@ -1,5 +1,6 @@
 #include "base/activity.h"
 
+#include <numeric>
 #include <utility>
 
 #include "base/clock.h"
@@ -19,6 +20,8 @@ Activity switch_to(Activity next) {
 }
 
 }  // namespace
+
+double Spent::total() const { return std::accumulate(seconds.begin(), seconds.end(), 0.0); }
 
 Spent& Spent::operator+=(const Spent& other) {
   for (size_t i = 0; i < kActivities; ++i) seconds[i] += other.seconds[i];

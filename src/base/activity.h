@@ -17,6 +17,7 @@ struct Spent {
 
   double& operator[](Activity activity) { return seconds[static_cast<size_t>(activity)]; }
   double operator[](Activity activity) const { return seconds[static_cast<size_t>(activity)]; }
+  double total() const;
   Spent& operator+=(const Spent& other);
 };
 

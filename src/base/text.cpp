@@ -110,6 +110,15 @@ std::string shorten(std::string_view text, size_t limit) {
   return std::string(text.substr(0, end)) + "...";
 }
 
+std::string last_words(std::string_view text, size_t limit) {
+  text = trim(text);
+  if (text.size() > limit) {
+    text.remove_prefix(text.size() - limit);
+    while (!text.empty() && is_continuation(text.front())) text.remove_prefix(1);
+  }
+  return valid_utf8(trim(text));
+}
+
 size_t count_characters(std::string_view text) {
   return text.size() - std::count_if(text.begin(), text.end(), is_continuation);
 }

@@ -25,6 +25,8 @@ std::string valid_utf8(std::string_view text);
 std::string printable(std::string_view text);
 // At most `limit` bytes, cut between characters and ending in "..." if cut.
 std::string shorten(std::string_view text, size_t limit);
+// The end of what a program said: at most `limit` of its bytes, trimmed, as valid UTF-8.
+std::string last_words(std::string_view text, size_t limit);
 size_t count_characters(std::string_view text);
 
 // Shell-style matching with * ? and [set].

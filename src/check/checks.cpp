@@ -20,10 +20,10 @@ namespace {
 constexpr std::array kChecks = {
     Check{"accuracy", "against the reference, forward and backward", check_accuracy},
     Check{"smoke", "the subject alone, forward and backward", check_smoke},
-    Check{"compiled", "compiled against eager", check_compiled},
+    Check{"compiled", "compiled against eager", check_compiled, true, false, false, 2},
     Check{"stable", "two runs must give the same bits", check_stable},
     Check{"device", "an accelerator against the same framework's CPU", check_device},
-    Check{"perf", "forward and backward time", check_perf, false, true},
+    Check{"perf", "forward and backward time", check_perf, false, true, false, 0.8},
     Check{"frozen", "backward with some inputs frozen or outputs unused", check_frozen},
     Check{"layout", "strided, offset and broadcast views", check_layout, false},
     Check{"bounds", "indices and axes just out of range must be refused", check_bounds, false},

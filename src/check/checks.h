@@ -14,6 +14,7 @@ struct Check {
   bool takes_edge_values = true;
   bool needs_device_alone = false;
   bool has_own_command = false;  // so --check does not offer it
+  double fixed_seconds = 0;      // roughly what it adds to a case of any size
 };
 
 std::span<const Check> all_checks();

@@ -1,10 +1,8 @@
 // The Python process that talks to Ray for a run: python/opdiff/_cluster/driver.py.
 #pragma once
 
-#include <sys/types.h>
-
 #include "run/channel.h"
-#include "run/processes.h"
+#include "run/child.h"
 
 namespace opdiff {
 
@@ -34,9 +32,10 @@ class RayLink {
   std::vector<Event> receive();
 
  private:
-  pid_t pid_ = 0;
-  OutputTail output_;
+  RayLink(const ChildCommand& command, std::pair<Fd, Fd> ends);
+
   std::optional<Channel> channel_;
+  Child driver_;
 };
 
 }  // namespace opdiff

@@ -28,9 +28,7 @@ DeviceSurvey ask_frameworks(const SurveyRequest& request) {
   const size_t mark = output.rfind(kMark);
   if (mark == std::string_view::npos) {
     if (output.empty()) throw UserError("cannot look for devices: no answer from " + command[0]);
-    throw UserError(
-        "cannot look for devices:\n" +
-        valid_utf8(trim(output.substr(output.size() - std::min<size_t>(output.size(), 4000)))));
+    throw UserError("cannot look for devices:\n" + last_words(output, 4000));
   }
   const Json answer = parse_json(first_line(output.substr(mark + kMark.size())));
   if (answer.contains("problem")) throw UserError(answer["problem"].get<std::string>());

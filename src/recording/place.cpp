@@ -85,9 +85,8 @@ std::string output_of(const std::vector<std::string>& command, std::string_view 
   if (error != 0) throw_errno("cannot run " + command[0]);
   if (status == 0) return output;
   // The complaint comes last, after any progress bar.
-  output.erase(0, output.size() - std::min<size_t>(output.size(), 1000));
   throw UserError(
-      fmt::format("{} {}: {}", title, describe_exit(status), printable(valid_utf8(trim(output)))));
+      fmt::format("{} {}: {}", title, describe_exit(status), printable(last_words(output, 1000))));
 }
 
 std::string ask_new_python(const std::vector<std::string>& words) {

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <numeric>
-
 #include "base/json.h"
 
 namespace opdiff {
@@ -25,7 +23,7 @@ constexpr std::array<Line, kActivities> kLines = {
 }  // namespace
 
 void print_profile(Terminal& terminal, const Spent& spent) {
-  const double total = std::accumulate(spent.seconds.begin(), spent.seconds.end(), 0.0);
+  const double total = spent.total();
   const auto print = [&](const Line& line, double seconds) {
     terminal.print_line(fmt::format("  {:<12}{:>10.2f} s {:>5.1f}%  {}", line.name, seconds,
                                     total > 0 ? 100 * seconds / total : 0,

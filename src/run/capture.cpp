@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "run/processes.h"
 #include "run/python.h"
 
 namespace opdiff {
@@ -55,8 +56,7 @@ std::optional<Captured> attempt(const std::vector<std::string>& command, double 
       captured.output.append(buffer.data(), size);
     }
   }
-  const int status = captured.wait_status;
-  if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL && now() <= deadline) return std::nullopt;
+  if (killed_by(captured.wait_status, SIGKILL) && now() <= deadline) return std::nullopt;
   return captured;
 }
 

@@ -40,8 +40,11 @@ void CaseList::add(const SourceLine& line) {
   try {
     Case call = parse_case(line.text);
     entry.identity = hash_bytes(print_case(call));
-    entry.bytes = static_cast<float>(std::min(predict_bytes(call), 1e30));
-    entry.seconds = static_cast<float>(std::min(guess_seconds(call), 1e30));
+    if (shard_.holds(entry.identity)) {
+      const double bytes = predict_bytes(call);
+      entry.bytes = static_cast<float>(std::min(bytes, 1e30));
+      entry.seconds = static_cast<float>(std::min(guess_seconds(call, bytes), 1e30));
+    }
     api = std::move(call.api);
   } catch (const ParseError& error) {
     complaint = line.complaint.empty() ? describe(error, line.text, line.file, line.number)

@@ -18,15 +18,11 @@ constexpr double kEvenElements = 1e4;
 
 }  // namespace
 
-double guess_seconds(const Case& call) {
+double guess_seconds(const Case& call, double bytes) {
   const bool product = std::any_of(kProducts.begin(), kProducts.end(),
                                    [&](const char* part) { return contains(call.api, part); });
   const double growth = product ? std::sqrt(1 + input_elements(call) / kEvenElements) : 1;
-  return predict_bytes(call) / kBytesPerSecond * growth;
-}
-
-double fixed_seconds(std::string_view check) {
-  return check == "compiled" ? 2 : check == "perf" ? 0.8 : 0;
+  return bytes / kBytesPerSecond * growth;
 }
 
 }  // namespace opdiff

@@ -49,8 +49,7 @@ Result obituary(const WorkerProcess& worker, int wait_status,
 
   const LastWords words = split_last_words(valid_utf8(worker.output.text()));
   if (!words.output.empty()) {
-    const size_t cut = words.output.size() - std::min(words.output.size(), kOutputInMessage);
-    outcome.message += "\nLast output:\n" + valid_utf8(words.output.substr(cut));
+    outcome.message += "\nLast output:\n" + last_words(words.output, kOutputInMessage);
   }
   if (!words.native_stack.empty())
     add_text_detail(outcome.details, "native_stack", words.native_stack);

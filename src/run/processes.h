@@ -3,35 +3,15 @@
 
 #include <sys/types.h>
 
-#include <map>
 #include <string>
 #include <vector>
 
+#include "run/child.h"
 #include "run/machine.h"
 #include "run/protocol.h"
 #include "run/status_page.h"
 
 namespace opdiff {
-
-// The last few kilobytes that a process wrote, however much that was.
-class OutputTail {
- public:
-  OutputTail();
-
-  // -1 once every writer has closed it.
-  int fd() const { return pipe_.get(); }
-  // For the child; the supervisor must not keep it.
-  Fd take_write_end() { return std::move(write_end_); }
-  // Reads what is waiting, up to a bound, so that a flood cannot hold up the loop.
-  void drain();
-  void clear() { text_.clear(); }
-  const std::string& text() const { return text_; }
-
- private:
-  Fd pipe_;
-  Fd write_end_;
-  std::string text_;
-};
 
 struct WorkerProcess {
   uint32_t serial;
@@ -41,21 +21,16 @@ struct WorkerProcess {
   OomWatch oom;
 };
 
-struct TemplateCommand {
-  std::vector<std::string> arguments;
-  std::map<std::string, std::string> environment;  // on top of the supervisor's
-};
-
 class TemplateProcess {
  public:
-  explicit TemplateProcess(const TemplateCommand& command);
+  explicit TemplateProcess(const ChildCommand& command);
   TemplateProcess(const TemplateProcess&) = delete;
   // Ends the template and its workers, and waits for them.
   ~TemplateProcess();
 
   int fd() const { return control_.get(); }
-  pid_t pid() const { return pid_; }
-  OutputTail& output() { return output_; }
+  pid_t pid() const { return child_.pid(); }
+  OutputTail& output() { return child_.output(); }
   const OomWatch& oom() const { return oom_; }
   // Empty until the frameworks are imported.
   const std::string& greeting() const { return greeting_; }
@@ -63,16 +38,17 @@ class TemplateProcess {
   // Reads what has arrived. Nothing once the template is gone.
   std::optional<std::vector<WorkerExit>> receive();
   // After it is gone. Ends whatever it has left behind.
-  int wait_status();
+  int wait_status() { return child_.end(); }
 
   WorkerProcess start_worker();
   void kill_worker(uint32_t serial);
 
  private:
-  pid_t pid_ = 0;
+  TemplateProcess(const ChildCommand& command, std::pair<Fd, Fd> ends);
+
   Fd control_;
-  OutputTail output_;
   OomWatch oom_;
+  Child child_;
   std::string greeting_;
   uint32_t next_serial_ = 0;
 };

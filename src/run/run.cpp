@@ -1,15 +1,14 @@
 #include "run/run.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "check/checks.h"
 #include "cluster/cluster_crew.h"
 #include "run/case_list.h"
-#include "run/duration.h"
 #include "run/interrupt.h"
 #include "run/local_crew.h"
 
@@ -101,7 +100,9 @@ class Run {
   void start_long_tasks_first() {
     std::vector<double> fixed;
     fixed.reserve(options_.checks.size());
-    for (const std::string& check : options_.checks) fixed.push_back(fixed_seconds(check));
+    for (const std::string& check : options_.checks) {
+      fixed.push_back(find_check(check)->fixed_seconds);
+    }
     const auto seconds = [&](const Task& task) {
       return entry(task).seconds + fixed[task.check_index];
     };
@@ -139,8 +140,7 @@ class Run {
                   [&](const Task& task, Result result) { settle(task, std::move(result)); }, tick});
     // A worker cannot count the time in which it does not exist.
     spent_[Activity::waiting] = 0;
-    const double busy = std::accumulate(spent_.seconds.begin(), spent_.seconds.end(), 0.0);
-    spent_[Activity::waiting] = std::max(0.0, offered - busy);
+    spent_[Activity::waiting] = std::max(0.0, offered - spent_.total());
   }
 
   void settle_unrun(const Task& task) {

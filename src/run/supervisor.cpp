@@ -22,9 +22,9 @@ constexpr size_t kIdleFailuresPerWorker = 5;
 constexpr double kLastSpareBytes = 256 << 20;
 
 [[noreturn]] void cannot_start(const std::string& what, const OutputTail& output) {
-  const std::string_view said = trim(output.text());
-  throw UserError(fmt::format("a worker could not start ({}){}{}", what, said.empty() ? "" : ":\n",
-                              said.substr(said.size() - std::min<size_t>(said.size(), 4000))));
+  const std::string said = last_words(output.text(), 4000);
+  throw UserError(
+      fmt::format("a worker could not start ({}){}{}", what, said.empty() ? "" : ":\n", said));
 }
 
 bool ran_out_of_memory(int wait_status, const OomWatch& oom) {

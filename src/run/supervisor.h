@@ -11,7 +11,7 @@ namespace opdiff {
 
 // A template and the number of workers to fork from it.
 struct Station {
-  TemplateCommand command;
+  ChildCommand command;
   size_t workers = 1;
   std::optional<double> device_bytes;  // if they share an accelerator: its memory, 0 if unknown
   // If not 0, a worker runs one case, and its wrapper exits so if it has seen an error in it.

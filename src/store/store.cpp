@@ -136,7 +136,8 @@ Store Store::open_for_writing(const std::filesystem::path& folder) {
 std::optional<std::string> Store::meta(std::string_view key) const {
   Statement query = database_.prepare("SELECT value FROM meta WHERE key = ?");
   if (!query.with(key).step()) return std::nullopt;
-  const bool is_json = key == "settings" || key == "environment" || key == "plugins";
+  const bool is_json =
+      key == "settings" || key == "environment" || key == "plugins" || key == "shards";
   if (is_json && !Json::parse(query.text(0), nullptr, false).is_structured()) {
     throw UserError(fmt::format("{}: the JSON of its {} cannot be read (the store is damaged)",
                                 (folder_ / kFileName).string(), key));

@@ -32,6 +32,13 @@ TEST(Text, ShortenCutsBetweenCharacters) {
   EXPECT_EQ(shorten("a\u4e2d\u4e2d", 6), "a...");
 }
 
+TEST(Text, LastWordsAreWholeCharactersFromTheEnd) {
+  EXPECT_EQ(last_words(" abc\n\n", 3), "abc");
+  EXPECT_EQ(last_words("one two\n", 4), "two");
+  EXPECT_EQ(last_words("a\u4e2d\u6587", 5), "\u6587");
+  EXPECT_EQ(last_words("a\xff", 5), "a\ufffd");
+}
+
 TEST(Text, NumbersForPeople) {
   EXPECT_EQ(with_commas(-100), "-100");
   EXPECT_EQ(with_commas(-1234567), "-1,234,567");

@@ -29,6 +29,11 @@ def export(folder):
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
+def verdicts(rows):
+    """What two runs of the same cases must agree on."""
+    return sorted(({**row, "seconds": None} for row in rows), key=lambda row: row["id"])
+
+
 @dataclass
 class Run:
     folder: Path

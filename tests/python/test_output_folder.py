@@ -170,12 +170,13 @@ def test_a_damaged_store_is_named_and_left_as_it_is(finished, tmp_path, damage):
     assert file.read_bytes() == broken
 
 
-def test_damaged_settings_refuse_a_run_and_spare_the_verdicts(finished, tmp_path):
+@pytest.mark.parametrize("key", ["settings", "shards"])
+def test_damaged_notes_refuse_a_run_and_spare_the_verdicts(finished, tmp_path, key):
     out = shutil.copytree(finished, tmp_path / "run")
     with closing(sqlite3.connect(out / "results.sqlite", isolation_level=None)) as store:
-        store.execute("UPDATE meta SET value = substr(value, 1, 20) WHERE key = 'settings'")
+        store.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", [key, '{"cut sho'])
     done = opdiff("run", "--case", "torch.cos(", "--out", out)
-    assert_refused(done, out / "results.sqlite", "its settings", "the store is damaged")
+    assert_refused(done, out / "results.sqlite", f"its {key}", "the store is damaged")
     assert export(out) == export(finished)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from processes import is_alive, wait_until
 from ray_cluster import Cluster, descendants
-from runner import OPDIFF, PLUGINS, export, line, opdiff, run
+from runner import OPDIFF, PLUGINS, export, line, opdiff, run, verdicts
 
 from opdiff._cluster.driver import resources_to_take
 from opdiff._cluster.runner import Runner, RunnerError, sources_digest
@@ -45,10 +45,6 @@ def start_on(cluster, folder, device="cpu"):
             stdout=output,
             stderr=output,
         )
-
-
-def verdicts(rows):
-    return sorted(({**row, "seconds": None} for row in rows), key=lambda row: row["id"])
 
 
 def runners(cluster):

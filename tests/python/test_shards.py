@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 from processes import running, wait_until
-from runner import PLUGINS, export, line, opdiff
+from runner import PLUGINS, export, line, opdiff, verdicts
 from stores import call, make_store, row
 
 APIS = ("paddle.tanh", "paddle.planted.slightly_wrong", "paddle.no_such_api")
@@ -15,10 +15,6 @@ LINES = [line(api, f"f32[{size}]") for api in APIS for size in range(20, 32)]
 # Spelled otherwise, but the same case.
 REPEAT = LINES[0].replace("(", "( ", 1)
 BAD_LINES = [f"paddle.broken({number}" for number in range(30)]
-
-
-def verdicts(folder):
-    return sorted(({**r, "seconds": None} for r in export(folder)), key=lambda r: r["id"])
 
 
 def edit_meta(folder, key, change):
@@ -53,7 +49,7 @@ def test_the_merged_shards_equal_a_single_run(runs, tmp_path):
     assert sum(sizes) == len(LINES) + 1
     done = opdiff("merge", *parts, "--out", tmp_path)
     assert done.returncode == 1, done.stderr
-    assert verdicts(tmp_path) == verdicts(runs / "whole")
+    assert verdicts(export(tmp_path)) == verdicts(export(runs / "whole"))
     assert any(r["tensors"] for r in export(tmp_path))
 
     again = opdiff("run", runs / "cases.txt", "--plugin", PLUGINS / "faults.py", "--out", tmp_path)
@@ -66,7 +62,7 @@ def test_a_missing_shard_is_named_and_can_be_added(runs, tmp_path):
     assert "shard 2 of 3 is missing" in done.stderr
     assert len(export(tmp_path)) == len(export(runs / "1")) + len(export(runs / "3"))
     assert opdiff("merge", runs / "2", runs / "1", tmp_path, "--out", tmp_path).returncode == 1
-    assert verdicts(tmp_path) == verdicts(runs / "whole")
+    assert verdicts(export(tmp_path)) == verdicts(export(runs / "whole"))
 
 
 def test_other_framework_versions_are_refused(runs, tmp_path):

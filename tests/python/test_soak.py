@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from processes import children, is_alive, running, wait_until
-from runner import PLUGINS, export, line
+from runner import PLUGINS, export, line, verdicts
 
 KILLS = int(os.environ.get("SOAK_KILLS", 20))
 SEED = int(os.environ.get("SOAK_SEED", 1))
@@ -33,13 +33,12 @@ def write_cases(file, rng):
     return len(lines)
 
 
-def verdicts(folder):
+def verdicts_without_stacks(folder):
     rows = export(folder)
     for row in rows:
-        del row["seconds"]
         for stack in ("native_stack", "python_stack"):
             (row["details"] or {}).pop(stack, None)
-    return sorted(rows, key=lambda row: row["id"])
+    return verdicts(rows)
 
 
 def stored(folder):
@@ -85,7 +84,7 @@ class Soak:
             self.wait_for(run, "worker")
             self.start_up = self.start_up or time.monotonic() - began
             assert run.wait() == 1
-        return verdicts(out)
+        return verdicts_without_stacks(out)
 
     def kill(self, run, role, out, early):
         """Only a kill of a live process, with verdicts still to come, counts as a hit."""
@@ -145,7 +144,7 @@ def test_random_kills_change_no_verdict(tmp_path):
         while not ended and soak.hits.total() < KILLS:
             ended = soak.disturb(out)
             print(f"run {runs}: {len(stored(out))} verdicts, {soak.hits.total()} kills so far")
-        assert (verdicts(out) if ended else soak.finish(out)) == expected
+        assert (verdicts_without_stacks(out) if ended else soak.finish(out)) == expected
 
     print(f"seed {SEED}: {dict(soak.hits)} in {runs} runs of {soak.total} cases")
     assert set(+soak.hits) >= {"supervisor", "template", "worker"}
