@@ -175,7 +175,7 @@ def test_damaged_notes_refuse_a_run_and_spare_the_verdicts(finished, tmp_path, k
     out = shutil.copytree(finished, tmp_path / "run")
     with closing(sqlite3.connect(out / "results.sqlite", isolation_level=None)) as store:
         store.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", [key, '{"cut sho'])
-    done = opdiff("run", "--case", "torch.cos(", "--out", out)
+    done = opdiff("run", "--case", "torch.cos(", "--out", out, "--shard", "1/1")
     assert_refused(done, out / "results.sqlite", f"its {key}", "the store is damaged")
     assert export(out) == export(finished)
 
