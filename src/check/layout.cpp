@@ -24,7 +24,7 @@ Outcome compare_layouts(const Context& context, Backend& backend, Side side, Lay
     return made;
   };
   Trial plain(context, backend, side, launch());
-  plain.backward();
+  plain.backward_sparing_outputs();
   if (!plain.ok()) return skipped(plain.refusal().what());
 
   Launch views = launch();

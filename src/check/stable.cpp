@@ -28,7 +28,7 @@ Trial poisoned_run(const Context& context, Side side, int number, const Trial* s
   const PoisonedHeap heap(launch.poison);
   Trial trial(context, side == Side::subject ? operation.subject() : operation.reference(), side,
               std::move(launch));
-  trial.backward();
+  trial.backward_sparing_outputs();
   return trial;
 }
 

@@ -6,6 +6,7 @@
 
 #include "check/footprint.h"
 #include "compare/errors.h"
+#include "compare/screen.h"
 #include "tensor/access.h"
 
 namespace opdiff {
@@ -90,16 +91,36 @@ Gradients Trial::output_gradients(const Trial* like) const {
   return gradients;
 }
 
-void Trial::backward(const Gradients& output_gradients) {
-  if (!ok() || stage_ == Stage::backward) return;
-  gradients_.resize(launch_.inputs.size());
+bool Trial::can_differentiate(const Gradients& output_gradients) const {
   const auto any = [](const auto& items) {
     return std::any_of(items.begin(), items.end(), [](const auto& item) { return bool(item); });
   };
-  differentiated_ = any(output_gradients) && any(launch_.needs_gradient);
+  return any(output_gradients) && any(launch_.needs_gradient);
+}
+
+void Trial::backward(const Gradients& output_gradients) {
+  if (!ok() || stage_ == Stage::backward) return;
+  gradients_.resize(launch_.inputs.size());
+  differentiated_ = can_differentiate(output_gradients);
   if (!differentiated_) return;
   attempt(Stage::backward, output_gradients,
           [&] { gradients_ = execution_->backward(output_gradients); });
+}
+
+void Trial::backward_sparing_outputs() {
+  if (!ok()) return;
+  const Gradients given = output_gradients();
+  std::vector<std::pair<Tensor*, Tensor>> copies;
+  if (can_differentiate(given)) {
+    for (Output& output : execution_->outputs) {
+      if (output.values.data == nullptr) continue;
+      copies.emplace_back(&output.values, convert(output.values, output.values.dtype));
+    }
+  }
+  backward(given);
+  for (auto& [values, copy] : copies) {
+    if (!same_bits(*values, copy)) *values = std::move(copy);
+  }
 }
 
 Outcome refused(const Refusal& refusal, Stage stage, std::optional<Side> side) {
@@ -143,7 +164,7 @@ Outcome judge_refusal(const Trial& subject) {
 
 Trial plain_run(const Context& context) {
   Trial trial(context, context.operation.subject(), Side::subject, standard_launch(context));
-  trial.backward();
+  trial.backward_sparing_outputs();
   if (!trial.ok()) throw Concluded{judge_refusal(trial)};
   return trial;
 }

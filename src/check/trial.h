@@ -42,11 +42,14 @@ class Trial {
   void backward() {
     if (stage_ != Stage::backward) backward(output_gradients());
   }
+  // For outputs that are compared afterwards: a backward kernel may reuse their buffers.
+  void backward_sparing_outputs();
   // Whether backward had anything to do.
   bool differentiated() const { return differentiated_; }
   const Gradients& gradients() const { return gradients_; }
 
  private:
+  bool can_differentiate(const Gradients& output_gradients) const;
   template <class Step>
   void attempt(Stage stage, const Gradients& output_gradients, Step step);
 

@@ -24,6 +24,7 @@ def planted(name, arguments=X):
 FOUND = {
     "stable": [
         (planted("drifting"), "value", "forward", "differs from the first"),
+        (planted("drifts_and_reuses_its_output"), "value", "forward", "differs from the first"),
         (planted("drifting_gradient"), "value", "backward", "gradient of x"),
         (planted("uninitialised_tail", "f32[999]"), "value", "forward", "1 of 999 elements"),
     ],
@@ -47,9 +48,16 @@ FOUND = {
 }
 CONTROLS = {
     **dict.fromkeys(FOUND, CLEAN),
-    **dict.fromkeys(("frozen", "layout"), (*CLEAN, planted("scratch_output"))),
+    **dict.fromkeys(
+        ("frozen", "layout"), (*CLEAN, planted("scratch_output"), planted("reuses_its_output"))
+    ),
     "bounds": [line("paddle.index_select", "f32[5,7], i64[3], axis=1")],
-    "gradient": [*CLEAN, planted("right_slope"), line("paddle.abs", "c64[9]")],
+    "gradient": [
+        *CLEAN,
+        planted("right_slope"),
+        planted("reuses_its_output"),
+        line("paddle.abs", "c64[9]"),
+    ],
     "compiled": [*CLEAN[:3], line("paddle.Tensor.__getitem__", "f32[5,7], slice(1,4,2)")],
 }
 UNSUPPORTED = {"compiled": [line("paddle.unfold", "f32[9], 0, 3, 2")]}

@@ -38,6 +38,31 @@ def drifting_gradient(x):
     return with_gradient(y, x, (1 - y * y) * (1 + next(calls) % 2 * 2e-7))
 
 
+class ReusesOutput(paddle.autograd.PyLayer):
+    """Its backward overwrites the output's buffer, as some of Paddle's kernels may."""
+
+    @staticmethod
+    def forward(context, x, factor):
+        y = (2 * x * factor).contiguous()
+        context.buffer = (y.data_ptr(), 0, y.element_size() * int(y.size))
+        return y
+
+    @staticmethod
+    def backward(context, gradient):
+        ctypes.memset(*context.buffer)
+        return 2 * gradient
+
+
+@planted(lambda x: 2 * x)
+def reuses_its_output(x):
+    return ReusesOutput.apply(x, 1)
+
+
+@planted(lambda x: 2 * x)
+def drifts_and_reuses_its_output(x):
+    return ReusesOutput.apply(x, 1 + next(calls) % 2 * 2e-7)
+
+
 @planted(torch.clone)
 def uninitialised_tail(x):
     result = paddle.empty(x.shape)
