@@ -15,6 +15,9 @@ namespace {
 
 // Small tensors are drawn again and again, up to this many times, to fill a sample.
 constexpr int kMostRounds = 128;
+// Input elements in all rounds together. Without a bound, a few draws from a huge input would
+// outlast the time limit, and a sound kernel would be called hung.
+constexpr double kMostElements = 1 << 28;
 
 Trial draw(const Context& context, Backend& backend, Side side, int round, bool widened = false) {
   Launch launch = widened ? widened_launch(context) : standard_launch(context);
@@ -51,7 +54,9 @@ Outcome check_randomness(const Context& context, const Pairing& pairing) {
 
   std::map<std::string, std::pair<Sample, Sample>> samples;
   int64_t draws = 0;
-  for (int round = 0; round < kMostRounds && draws < Sample::kWanted; ++round) {
+  const double affordable = kMostElements / std::max<double>(input_elements(context.call), 1);
+  const int rounds = static_cast<int>(std::clamp<double>(affordable, 1, kMostRounds));
+  for (int round = 0; round < rounds && draws < Sample::kWanted; ++round) {
     const Trial subject = draw(context, pairing.subject, Side::subject, round);
     const Trial baseline =
         draw(context, pairing.baseline, Side::reference, round, pairing.baseline_widened);

@@ -96,6 +96,14 @@ def test_frozen_shares_its_full_run_and_asks_the_reference_once(tmp_path):
     assert sorted(calls.read_text().split()) == ["reference", *["subject"] * 4]
 
 
+def test_a_large_input_is_drawn_from_less_often(tmp_path):
+    draws = {planted("draws_three", f"u8[{size}]"): n for size, n in ((9, 384), (2**26, 12))}
+    done = run(tmp_path, draws, *FAULTS)
+    for text, count in draws.items():
+        assert done[text]["verdict"] == "pass", done[text]
+        assert f"the distribution of {count} draws" in done[text]["message"]
+
+
 def test_what_is_measured_covers_every_variant(tmp_path):
     text = planted("wrong_when_frozen", XY)
     flags = ("--check", "frozen", "--measure-only", "--exact-first")

@@ -63,6 +63,11 @@ def drifts_and_reuses_its_output(x):
     return ReusesOutput.apply(x, 1 + next(calls) % 2 * 2e-7)
 
 
+@planted(lambda x: torch.rand(3), random=True)
+def draws_three(x):
+    return paddle.rand([3])
+
+
 @planted(torch.clone)
 def uninitialised_tail(x):
     result = paddle.empty(x.shape)
