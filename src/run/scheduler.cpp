@@ -28,8 +28,10 @@ Outcome final_outcome(const Outcome& first, Outcome second) {
   if (first.verdict == Verdict::crash && second.verdict == Verdict::crash) return first;
   Outcome flaky = first;
   flaky.verdict = Verdict::flaky;
-  flaky.message = fmt::format("{} at first, {} in a fresh worker: {}", name_of(first.verdict),
-                              name_of(second.verdict), first.message);
+  const bool by_reference = second.verdict != Verdict::pass && second.side == Side::reference;
+  flaky.message = fmt::format("{} at first, {}{} in a fresh worker: {}", name_of(first.verdict),
+                              name_of(second.verdict),
+                              by_reference ? " on the reference's side" : "", first.message);
   add_text_detail(flaky.details, "first_verdict", name_of(first.verdict));
   return flaky;
 }

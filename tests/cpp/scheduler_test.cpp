@@ -90,6 +90,13 @@ TEST(Scheduler, AFindingIsConfirmedOrFlaky) {
   }
 }
 
+TEST(Scheduler, AFlakyRowSaysWhenTheReferenceEndedTheSecondAttempt) {
+  const Outcome flaky = after_two_attempts(ending_in(Verdict::timeout),
+                                           ending_in(Verdict::timeout, 0, Side::reference));
+  EXPECT_EQ(flaky.message,
+            "timeout at first, timeout on the reference's side in a fresh worker: why");
+}
+
 TEST(Scheduler, WhatWasNotTheSubjectsFaultIsNotFlaky) {
   for (const Result& first :
        {ending_in(Verdict::oom), ending_in(Verdict::crash, 0, Side::reference)}) {
