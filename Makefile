@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CXX_FILES = $(shell find src bindings tests fuzz benchmarks -name '*.cpp' -o -name '*.h')
-PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile --durations 5
+# Ordered by their number of tests, the longest files would come last and leave a core idle.
+PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder --durations 5
 FUZZ_SECONDS ?= 10
 
 .PHONY: all system demo test test-all lint format sanitize sanitize-threads fuzz soak bench bench-scale clean
