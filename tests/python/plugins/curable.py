@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import itertools
 import os
 import time
 
@@ -11,6 +12,7 @@ import torch
 
 CURED = "OPDIFF_TEST_CURED" in os.environ
 ON_DEVICE = "OPDIFF_TEST_DEVICE" in os.environ
+calls = itertools.count()
 if CURED and ON_DEVICE:
     # There the faults are in the device's own kernels.
     paddle.sin = lambda x: paddle.to_tensor(np.sin(x.numpy()))
@@ -58,7 +60,7 @@ spoil(paddle, "asin")(lambda asin, x, name=None: refuse())
 spoil(paddle, "acos")(lambda acos, x: with_gradient(acos(x), segfault))
 spoil(paddle, "log1p")(lambda log1p, x: os._exit(0))
 spoil(paddle, "log2")(lambda log2, x: time.sleep(1000))
-spoil(paddle, "cos")(lambda cos, x: cos(x) + float(np.random.default_rng().random()) * 1e-6)
+spoil(paddle, "cos")(lambda cos, x: cos(x) + next(calls) % 2 * 1e-6)
 spoil(paddle, "sin")(lambda sin, x: sin(x) + (not x.is_contiguous()))
 spoil(paddle, "atan2")(lambda atan2, x, y: atan2(x, y) + y.stop_gradient)
 spoil(paddle, "rand")(lambda rand, shape: rand(shape) ** 2)
