@@ -193,7 +193,8 @@ Outcome check_gradient(const Context& context) {
   // Float64 copies of all tensors, twice over.
   context.host.reserve(context.predicted_bytes *= 6);
   Trial centre(context, context.operation.subject(), Side::subject, widened_launch(context));
-  centre.backward_sparing_outputs();
+  const Gradients weights = centre.output_gradients();
+  centre.backward_sparing_outputs(weights);
   if (!centre.ok()) {
     plain_run(context);
     return skipped(fmt::format("the call does not run in float64: {}", centre.refusal().what()));
@@ -204,7 +205,6 @@ Outcome check_gradient(const Context& context) {
   if (!centre.differentiated()) {
     return mismatch(Kind::structure, Stage::backward, "the result is cut off from the graph");
   }
-  const Gradients weights = centre.output_gradients();
   for (size_t i = 0; i < weights.size(); ++i) {
     const DType dtype = centre.outputs()[i].values.dtype;
     if (weights[i] && widened(dtype) != dtype) return skipped("the result is not float64");

@@ -107,17 +107,16 @@ void Trial::backward(const Gradients& output_gradients) {
           [&] { gradients_ = execution_->backward(output_gradients); });
 }
 
-void Trial::backward_sparing_outputs() {
+void Trial::backward_sparing_outputs(const Gradients& output_gradients) {
   if (!ok()) return;
-  const Gradients given = output_gradients();
   std::vector<std::pair<Tensor*, Tensor>> copies;
-  if (can_differentiate(given)) {
+  if (can_differentiate(output_gradients)) {
     for (Output& output : execution_->outputs) {
       if (output.values.data == nullptr) continue;
       copies.emplace_back(&output.values, convert(output.values, output.values.dtype));
     }
   }
-  backward(given);
+  backward(output_gradients);
   for (auto& [values, copy] : copies) {
     if (!same_bits(*values, copy)) *values = std::move(copy);
   }

@@ -43,7 +43,8 @@ class Trial {
     if (stage_ != Stage::backward) backward(output_gradients());
   }
   // For outputs that are compared afterwards: a backward kernel may reuse their buffers.
-  void backward_sparing_outputs();
+  void backward_sparing_outputs(const Gradients& output_gradients);
+  void backward_sparing_outputs() { backward_sparing_outputs(output_gradients()); }
   // Whether backward had anything to do.
   bool differentiated() const { return differentiated_; }
   const Gradients& gradients() const { return gradients_; }

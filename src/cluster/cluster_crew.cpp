@@ -38,7 +38,6 @@ ClusterCrew::ClusterCrew(RunOptions& options, const std::set<std::string>& frame
 }
 
 Provenance ClusterCrew::start() {
-  // First: a child that came after a template would be taken for one of its orphans.
   link_.emplace(options_.ray_address, request_text({options_, frameworks_}));
   if (standard_.environment.empty()) standard_.environment = own_environment(frameworks_);
   while (!admitted_any_) hear();

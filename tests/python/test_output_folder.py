@@ -170,12 +170,12 @@ def test_a_damaged_store_is_named_and_left_as_it_is(finished, tmp_path, damage):
     assert file.read_bytes() == broken
 
 
-@pytest.mark.parametrize("key", ["settings", "shards"])
-def test_damaged_notes_refuse_a_run_and_spare_the_verdicts(finished, tmp_path, key):
+@pytest.mark.parametrize(("key", "flags"), [("settings", ()), ("shards", ("--shard", "1/1"))])
+def test_damaged_notes_refuse_a_run_and_spare_the_verdicts(finished, tmp_path, key, flags):
     out = shutil.copytree(finished, tmp_path / "run")
     with closing(sqlite3.connect(out / "results.sqlite", isolation_level=None)) as store:
         store.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", [key, '{"cut sho'])
-    done = opdiff("run", "--case", "torch.cos(", "--out", out, "--shard", "1/1")
+    done = opdiff("run", "--case", "torch.cos(", "--out", out, *flags)
     assert_refused(done, out / "results.sqlite", f"its {key}", "the store is damaged")
     assert export(out) == export(finished)
 
