@@ -45,6 +45,7 @@ class PythonExecution : public Execution {
       : run_(std::move(run)), runner_(runner), may_stay_(may_stay) {
     structure = nb::cast<std::string>(run_.attr("structure"));
     drew_random = run_.attr("drew_random").is(Py_True);
+    note = nb::cast<std::string>(run_.attr("note"));
     for (const nb::handle entry : nb::borrow<nb::list>(run_.attr("outputs"))) {
       const auto fields = nb::borrow<nb::tuple>(entry);
       Output& output = outputs.emplace_back();

@@ -136,13 +136,13 @@ PythonCatalogue::PythonCatalogue(nb::object catalogue) : catalogue_(std::move(ca
   use_own_storage_client();
 }
 
-Operation& PythonCatalogue::bind(const Case& call) {
-  std::string form = form_of(call);
+Operation& PythonCatalogue::bind(const Case& call, int edition) {
+  std::string form = std::to_string(edition) + form_of(call);
   if (const auto known = forms_.find(form); known != forms_.end()) return *known->second;
   if (forms_.size() >= kMostForms) forms_.clear();
   return call_python(catalogue_, [&]() -> Operation& {
     auto operation = std::make_unique<PythonOperation>(
-        catalogue_.attr("bind")(nb::cast(call, nb::rv_policy::copy)));
+        catalogue_.attr("bind")(nb::cast(call, nb::rv_policy::copy), edition));
     return *forms_.emplace(std::move(form), std::move(operation)).first->second;
   });
 }

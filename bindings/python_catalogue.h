@@ -14,7 +14,7 @@ class PythonCatalogue : public Catalogue {
  public:
   // In the worker, after the fork.
   explicit PythonCatalogue(nanobind::object catalogue);
-  Operation& bind(const Case& call) override;
+  Operation& bind(const Case& call, int edition) override;
 
  private:
   nanobind::object catalogue_;

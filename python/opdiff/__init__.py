@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from opdiff._domains import Axis, Constant, Index, Magnitude, Range, Scalar, Size, Whole
     from opdiff._records import op
-    from opdiff._results import UNSPECIFIED, require
+    from opdiff._results import UNSPECIFIED, demand, differs_from_docs, require
 
 __all__ = [
     "UNSPECIFIED",
@@ -18,6 +18,8 @@ __all__ = [
     "Scalar",
     "Size",
     "Whole",
+    "demand",
+    "differs_from_docs",
     "op",
     "require",
 ]

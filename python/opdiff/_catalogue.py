@@ -49,7 +49,7 @@ class Catalogue:
             return RECORDS.get(f"custom.{name}")
         return self.aliases.serving(call.api, call.keywords, call.kinds)
 
-    def bind(self, call: Call) -> Plan:
+    def bind(self, call: Call, edition: int | None = None) -> Plan:
         root = call.api.partition(".")[0]
         if root not in self.frameworks.subjects:
             raise Refusal(Reason.BAD_CALL, f"{call.api} is not an operator of Paddle or PyTorch")

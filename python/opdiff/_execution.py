@@ -11,7 +11,7 @@ from opdiff._backends.framework import Framework, Operand
 from opdiff._binding import Caller, Values
 from opdiff._native import Call, count_as_comparison, count_in_frameworks
 from opdiff._refusal import Reason, Refusal
-from opdiff._results import Kind
+from opdiff._results import NOTES, IllegalCall, Kind
 from opdiff._run import Run
 from opdiff._stopwatch import Stopwatch
 
@@ -131,6 +131,18 @@ class Runner:
 
 
 class ReferenceRunner(Runner):
+    def run(self, call: Call, inputs: list[Any], observed: Run | None) -> Run:
+        NOTES.clear()
+        run = super().run(call, inputs, observed)
+        if NOTES:
+            run.note = "; ".join(dict.fromkeys(NOTES))
+        return run
+
+    def explain(self, error: BaseException) -> tuple[int, str]:
+        if isinstance(error, IllegalCall):
+            return int(Reason.ILLEGAL), str(error)
+        return super().explain(error)
+
     def _check_receiver(self, run: Run, result: Any, receiver: Any) -> None:
         # The reference of an in-place call is the out-of-place one, which broadcasts freely.
         tensors = torch.is_tensor(result) and torch.is_tensor(receiver)

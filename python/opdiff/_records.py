@@ -28,6 +28,8 @@ class Record:
     signature: Function | None = None
     example: str | None = None
     sees_layout: bool = False
+    formerly: Mapping[int, Mapping[str, Any] | None] = field(default_factory=dict)
+    """By edition: the fields and domains that were otherwise up to it, or None for no record."""
 
     @property
     def name(self) -> str:
@@ -67,6 +69,7 @@ def op(
     signature: Function | None = None,
     example: str | None = None,
     sees_layout: bool = False,
+    formerly: Mapping[int, Mapping[str, Any] | None] | None = None,
     **domains: Domain | Function,
 ) -> None:
     """Adds a record for the space-separated `names`, or replaces theirs: docs/operators.md."""
@@ -86,5 +89,6 @@ def op(
         signature,
         example,
         sees_layout,
+        formerly or {},
     )
     RECORDS.update(dict.fromkeys(record.names, record))

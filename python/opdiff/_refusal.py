@@ -13,6 +13,8 @@ class Reason(IntEnum):
     OUT_OF_MEMORY = 4
     DEVICE_FAULT = 5
     NOT_APPLICABLE = 6
+    ILLEGAL = 7
+    UNKNOWN_NAME = 8
 
 
 class Refusal(Exception):

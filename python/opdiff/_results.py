@@ -38,6 +38,25 @@ def require(holds: Any, complaint: str) -> None:
         raise Violation(complaint)
 
 
+class IllegalCall(ValueError):
+    pass
+
+
+def demand(holds: Any, complaint: str) -> None:
+    """In a reference: unless this holds, the call has no result, and the subject must refuse it."""
+    if not holds:
+        raise IllegalCall(complaint)
+
+
+NOTES: list[str] = []
+"""What the running reference wants the row to say."""
+
+
+def differs_from_docs(how: str) -> None:
+    """In a reference, where it departs from a docstring that is the wrong party."""
+    NOTES.append(f"differs from the docs: {how}")
+
+
 _NUMBERS = (bool, int, float, complex, np.generic, np.ndarray)
 
 

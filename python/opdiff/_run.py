@@ -26,6 +26,7 @@ class Run:
     """A forward pass that has run."""
 
     drew_random = False
+    note = ""
 
     def __init__(self, framework: Framework, inputs: list[Any], result: Any) -> None:
         self._framework = framework

@@ -1,7 +1,9 @@
 // A case is data: one call, with its tensors described and not yet filled.
 #pragma once
 
+#include <array>
 #include <complex>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -17,6 +19,8 @@ struct TensorSpec {
   std::string place;  // such as "cpu" or "gpu:1"; empty for the run's device
   bool stop_gradient = false;
   int64_t offset = 0;  // elements of the buffer before the view
+  // The least and the greatest value, which outrank the record's domain.
+  std::optional<std::array<double, 2>> range;
 
   bool operator==(const TensorSpec&) const = default;
 };
@@ -43,9 +47,9 @@ struct Sequence {
   enum Kind : uint8_t { list, tuple, slice } kind;
   std::vector<Value> items;
 };
-// Dtype(float32), VarType(float32) or type(numpy.float32).
+// Dtype(float32), VarType(float32), type(numpy.float32) or MemoryFormat(channels_last).
 struct TypeName {
-  enum Kind : uint8_t { dtype, var_type, python_class } kind;
+  enum Kind : uint8_t { dtype, var_type, python_class, memory_format } kind;
   std::string name;
   bool operator==(const TypeName&) const = default;
 };
@@ -74,12 +78,19 @@ struct Argument {
   Value value;
 };
 
+struct Autocast {
+  DType dtype;
+  bool pure = false;  // Paddle's level O2
+  bool operator==(const Autocast&) const = default;
+};
+
 struct Case {
   std::string api;
   std::vector<Argument> arguments;
   std::vector<TensorSpec> tensors;  // in the order of the text
   // For a table's row, its cells (table/row.h). The arguments are then its slots, not yet bound.
   std::string row;
+  std::optional<Autocast> autocast;
 };
 
 // Calls visit(value) for `value` and everything inside it. V is Value or const Value.

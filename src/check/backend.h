@@ -24,6 +24,8 @@ class Refusal : public std::runtime_error {
     out_of_memory,   //
     device_fault,    // the process cannot be trusted afterwards
     not_applicable,  // the check means nothing for this call
+    illegal,         // from a reference: the call plainly has no result, so it must be refused
+    unknown_name,    // neither the framework nor the catalogue has heard of it
   };
 
   Refusal(Reason why, const std::string& message) : std::runtime_error(message), reason(why) {}
@@ -65,6 +67,7 @@ class Execution {
   std::string structure;  // the nesting of the call's own results, such as "[_,[_,_]]"
   std::vector<Output> outputs;
   bool drew_random = false;  // a call without a record used the framework's generator
+  std::string note;          // what a reference wants the row to say
 };
 
 struct Launch {
@@ -130,6 +133,9 @@ struct Traits {
   bool sees_layout = false;  // strides are part of its meaning
   // The reference is the subject's own function on the CPU, so only float64 makes it differ.
   bool self_reference = false;
+  bool has_reference = true;
+  // An argument makes the call read bytes as another dtype, which float64 would change.
+  bool reinterprets = false;
 };
 
 // A case's API, resolved and bound to the case's arguments.
@@ -159,11 +165,16 @@ class Operation {
 
 class RowBinder;
 
+// Rises with each release whose records give some line other inputs or other outputs. A recording
+// replays with the records of its own edition.
+inline constexpr int kRecordsEdition = 2;
+
 class Catalogue {
  public:
   virtual ~Catalogue() = default;
   // The operation stays valid until the next call. Throws Refusal.
-  virtual Operation& bind(const Case& call) = 0;
+  virtual Operation& bind(const Case& call, int edition) = 0;
+  Operation& bind(const Case& call) { return bind(call, kRecordsEdition); }
 
   std::string environment;    // JSON: the frameworks' versions and flags
   RowBinder* rows = nullptr;  // for tables' rows

@@ -80,6 +80,7 @@ Comparison::Comparison(const Context& context, const Trial& subject, const Trial
 
 Outcome Comparison::outcome() const {
   Outcome outcome = outcome_;
+  if (baseline_.execution() != nullptr) add_note(outcome, baseline_.execution()->note);
   if (outcome.verdict == Verdict::pass && context_.settings.exact_first) {
     add_detail(outcome.details, "exact", exact_ ? "true" : "false");
   }

@@ -18,7 +18,9 @@ Context Context::with_call(const Case& other, std::vector<Input> other_inputs) c
           witness,
           referee,
           edit_gradient,
-          environment};
+          environment,
+          frozen,
+          catalogue};
 }
 
 std::string Context::input_name(size_t input) const {
@@ -33,13 +35,17 @@ std::string Context::input_name(size_t input) const {
   return namesakes == 1 ? name : fmt::format("{}[{}]", name, position);
 }
 
-bool Context::wants_gradient(size_t input) const {
+bool Context::may_have_gradient(size_t input) const {
   const TensorSpec& spec = call.tensors[input];
   for (const std::string& name : settings.forward_only_names) {
     if (call.api.ends_with('.' + name)) return false;
   }
   return !settings.forward_only && has_autograd(spec.dtype) && !spec.stop_gradient &&
-         parameter(input).no_gradient.empty();
+         (frozen.empty() || !frozen[input]);
+}
+
+bool Context::wants_gradient(size_t input) const {
+  return may_have_gradient(input) && parameter(input).no_gradient.empty();
 }
 
 }  // namespace opdiff

@@ -66,6 +66,8 @@ struct Context {
   // If set, changes the gradient of each output, by its index, for every side.
   std::function<void(size_t, Tensor&)> edit_gradient;
   std::string_view environment;  // as Catalogue::environment
+  std::vector<bool> frozen;      // if not empty, the inputs that are to need no gradient
+  Catalogue* catalogue = nullptr;
 
   const Parameter& parameter(size_t input) const {
     return operation.traits().parameters[argument_of[input]];
@@ -74,7 +76,10 @@ struct Context {
   Context with_call(const Case& other, std::vector<Input> other_inputs) const;
   // "x", or "x[2]" for one of a list.
   std::string input_name(size_t input) const;
+  // Whether the line and the settings allow a gradient, whatever the record says.
+  bool may_have_gradient(size_t input) const;
   bool wants_gradient(size_t input) const;
+  bool under_autocast() const { return settings.amp || call.autocast; }
 };
 
 }  // namespace opdiff

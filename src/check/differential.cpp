@@ -60,6 +60,10 @@ Outcome compare_one_run(const Context& context, const Pairing& pairing, bool& dr
   Trial baseline = run_baseline(subject.execution());
   if (!subject.ok())
     return baseline.ok() ? refused(subject) : both_refuse(subject, baseline.refusal());
+  if (!baseline.ok() && baseline.refusal().reason == Refusal::illegal) {
+    return mismatch(Kind::accepted, Stage::forward,
+                    fmt::format("an illegal call was accepted: {}", baseline.refusal().what()));
+  }
   if (!baseline.ok()) return unchecked(context, subject, baseline.refusal(), Stage::forward);
 
   const bool random = context.operation.traits().random || baseline.execution()->drew_random;

@@ -78,6 +78,7 @@ struct Outcome {
   int gradients_compared = 0;
   std::string details;  // a JSON object with whatever else the check or the runner knows, or empty
   std::vector<TensorErrors> tensors;
+  std::string reference;  // what judged the subject, such as "torch" or "cpu"; empty if nothing did
 };
 
 constexpr bool is_finding(Verdict verdict, std::optional<Side> side) {

@@ -126,7 +126,9 @@ Outcome refused(const Refusal& refusal, Stage stage, std::optional<Side> side) {
   // By Refusal::Reason.
   constexpr std::array kVerdicts = {Verdict::error,     Verdict::invalid, Verdict::unsupported,
                                     Verdict::unchecked, Verdict::oom,     Verdict::crash,
-                                    Verdict::skipped};
+                                    Verdict::skipped,   Verdict::error,   Verdict::unsupported};
+  // Like a line that does not parse, this is a slip in the user's file.
+  if (refusal.reason == Refusal::unknown_name) stage = Stage::parse;
   return {kVerdicts[refusal.reason], std::nullopt, stage, side, refusal.what()};
 }
 

@@ -83,7 +83,7 @@ void fields(Archive& archive, Result& result) {
   Outcome& outcome = result.outcome;
   archive(result.position, result.operator_name, result.seconds, result.spent, outcome.verdict,
           outcome.kind, outcome.stage, outcome.side, outcome.message, outcome.outputs_compared,
-          outcome.gradients_compared, outcome.details, outcome.tensors);
+          outcome.gradients_compared, outcome.details, outcome.tensors, outcome.reference);
 }
 
 template <class Archive>

@@ -9,8 +9,9 @@ import torch
 from opdiff._domains import Magnitude, Range, plain, single
 from opdiff._dtypes import as_dtype, is_widened
 from opdiff._refusal import Reason, Refusal
+from opdiff._results import demand, differs_from_docs
 
-__all__ = ["as_dtype", "is_widened", "plain", "single"]
+__all__ = ["as_dtype", "demand", "differs_from_docs", "is_widened", "plain", "single"]
 
 Tensor: TypeAlias = Any
 
@@ -20,10 +21,10 @@ PROBABILITY = Range(0.02, 0.98)
 WIDE = Range(-8, 8)
 
 
-def demand(holds: Any, complaint: str) -> None:
-    """In a reference: the call is illegal unless this holds."""
+def covers(holds: Any, limit: str) -> None:
+    """In a reference: the call may be legal, but the reference knows its result only if `holds`."""
     if not holds:
-        raise ValueError(complaint)
+        raise Refusal(Reason.NO_REFERENCE, limit)
 
 
 def no_backward(parameters: str) -> dict[str, str]:
@@ -73,5 +74,4 @@ def only_finite(**arguments: Any) -> None:
         if value is None:
             continue
         values = value if torch.is_tensor(value) else torch.tensor(value, dtype=torch.float64)
-        if not values.isfinite().all():
-            raise Refusal(Reason.NO_REFERENCE, f"there is no right result unless {name} is finite")
+        covers(values.isfinite().all(), f"there is no right result unless {name} is finite")
