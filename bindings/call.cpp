@@ -1,6 +1,8 @@
 #include "call.h"
 
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/complex.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -30,7 +32,7 @@ class ValueBuilder {
   nb::object operator()(TensorRef tensor) const { return tensors_[tensor.index]; }
   nb::object operator()(const Place& place) const { return convert_("place", place.name); }
   nb::object operator()(const TypeName& type) const {
-    constexpr std::array kKinds = {"dtype", "var_type", "class"};
+    constexpr std::array kKinds = {"dtype", "var_type", "class", "memory_format"};
     return convert_(kKinds[type.kind], type.name);
   }
   nb::object operator()(const Sequence& sequence) const {
@@ -63,13 +65,16 @@ bool holds_only_finite(const Case& call) {
 
 char kind_of(const Value& value) {
   if (const bool* flag = value.as<bool>()) return *flag ? 'y' : 'n';
+  if (const auto* type = value.as<TypeName>()) {
+    return type->kind == TypeName::memory_format ? 'm' : 'd';
+  }
   if (value.as<Sequence>() != nullptr) {
     bool holds_tensor = false;
     for_each_value(value, [&](const Value& item) { holds_tensor |= bool(item.as<TensorRef>()); });
     return holds_tensor ? 'L' : 'l';
   }
   // In the order of Value's alternatives.
-  constexpr std::string_view kKinds = "-.?iifcsT?dp";
+  constexpr std::string_view kKinds = "-.?iifcsT??p";
   return kKinds[value.data.index()];
 }
 
@@ -86,6 +91,7 @@ void define_call(nb::module_& module) {
       .def_prop_ro("dtype", [](const TensorSpec& spec) { return info(spec.dtype).name; })
       .def_ro("shape", &TensorSpec::shape)
       .def_ro("strides", &TensorSpec::strides)
+      .def_ro("range", &TensorSpec::range)
       .def_ro("place", &TensorSpec::place)
       .def_ro("stop_gradient", &TensorSpec::stop_gradient);
 
@@ -94,6 +100,11 @@ void define_call(nb::module_& module) {
       .def("__str__", &print_case)
       .def_ro("api", &Case::api)
       .def_ro("tensors", &Case::tensors)
+      .def_prop_ro("autocast",
+                   [](const Case& call) -> nb::object {
+                     if (!call.autocast) return nb::none();
+                     return nb::make_tuple(info(call.autocast->dtype).name, call.autocast->pure);
+                   })
       .def_prop_ro("kinds", &argument_kinds)
       .def_prop_ro("is_finite", &holds_only_finite)
       .def_prop_ro("owners", &tensor_arguments)

@@ -38,6 +38,8 @@ class PythonOperation : public Operation {
     traits_.follows = nb::cast<bool>(plan.attr("follows"));
     traits_.sees_layout = nb::cast<bool>(plan.attr("sees_layout"));
     traits_.self_reference = nb::cast<bool>(plan.attr("self_reference"));
+    traits_.has_reference = nb::cast<bool>(plan.attr("has_reference"));
+    traits_.sees_dtype = nb::cast<bool>(plan.attr("sees_dtype"));
     for (const nb::handle parameter : plan.attr("parameters")) {
       traits_.parameters.push_back({nb::cast<std::string>(parameter.attr("name")),
                                     nb::cast<bool>(parameter.attr("may_change")),
@@ -86,6 +88,9 @@ class PythonOperation : public Operation {
                         derive_key(key, "input", i)});
     }
     if (computes_inputs_) compute(call, inputs);
+    for (Input& input : inputs) {
+      if (input.spec.range) input.recipe = {(*input.spec.range)[0], (*input.spec.range)[1]};
+    }
     return inputs;
   }
 
@@ -141,8 +146,9 @@ Operation& PythonCatalogue::bind(const Case& call, int edition) {
   if (const auto known = forms_.find(form); known != forms_.end()) return *known->second;
   if (forms_.size() >= kMostForms) forms_.clear();
   return call_python(catalogue_, [&]() -> Operation& {
+    const auto earlier = edition < kRecordsEdition ? std::optional(edition) : std::nullopt;
     auto operation = std::make_unique<PythonOperation>(
-        catalogue_.attr("bind")(nb::cast(call, nb::rv_policy::copy), edition));
+        catalogue_.attr("bind")(nb::cast(call, nb::rv_policy::copy), earlier));
     return *forms_.emplace(std::move(form), std::move(operation)).first->second;
   });
 }

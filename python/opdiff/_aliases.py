@@ -5,7 +5,7 @@ form, its Python operator, and its entry in `paddle._C_ops` or `torch.ops.aten`.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from inspect import Parameter, Signature
 from typing import Any
@@ -40,17 +40,18 @@ class Alias:
 
 
 class Aliases:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, records: Mapping[str, Record] = RECORDS) -> None:
+        self.records = records
         self._snapshot = snapshot
         self._by_function: dict[int, Record] = {}
-        for name, record in RECORDS.items():
+        for name, record in self.records.items():
             function = snapshot.original(name)
             if function is not MISSING:
                 self._by_function[id(function)] = record
 
     def record(self, api: str) -> Record | None:
-        if api in RECORDS:
-            return RECORDS[api]
+        if api in self.records:
+            return self.records[api]
         if aten := ATEN.fullmatch(api):
             return self._aten_record(aten[1]) if schema_of(api) else None
         namespace, _, member = api.rpartition(".")
@@ -64,7 +65,7 @@ class Aliases:
         homes = [namespace, *(root + home for home in _HOMES if borrows)]
         for name in names:
             for home in homes:
-                found = RECORDS.get(f"{home}.{name}") or self._namesake(f"{home}.{name}")
+                found = self.records.get(f"{home}.{name}") or self._namesake(f"{home}.{name}")
                 # A function of that name without a record is another operator than a later one.
                 if found or (home != namespace and look_up(f"{home}.{name}") is not MISSING):
                     if found or name == names[-1]:
@@ -74,7 +75,7 @@ class Aliases:
 
     def find(self, api: str) -> Record | None:
         """For a name from a user: nothing is looked up outside the operators' namespaces."""
-        known = api in RECORDS or namespace_of(api) in NAMESPACES or ATEN.fullmatch(api)
+        known = api in self.records or namespace_of(api) in NAMESPACES or ATEN.fullmatch(api)
         return self.record(api) if known else None
 
     def serving(self, api: str, keywords: Sequence[str], kinds: str) -> Record | None:
@@ -95,6 +96,9 @@ class Aliases:
                 yield api
 
     def _aten_record(self, name: str) -> Record | None:
+        for own in (name, name.removesuffix("_")):
+            if found := self.records.get(f"torch.ops.aten.{own}"):
+                return found
         name = re.sub(r"^(linalg|special|fft)_", r"\1.", name)
         return self.record(f"torch.{name}") or self.record(f"torch.nn.functional.{name}")
 
@@ -103,7 +107,7 @@ class Aliases:
         entry = find_entry(member)
         if entry is None:
             return None, None
-        if own := RECORDS.get(f"{C_OPS}.{member.removesuffix('_')}"):
+        if own := self.records.get(f"{C_OPS}.{member.removesuffix('_')}"):
             return own, entry.signature
         for name in dict.fromkeys((member.removesuffix("_"), member)):
             for home in (*_HOMES, ".incubate.nn.functional"):
@@ -161,7 +165,9 @@ class Aliases:
         if signature is None and api.startswith("torch."):
             # PyTorch's built-in functions have their parameters' names only here.
             stand_in = torch.overrides.get_testing_overrides().get(function)
-            return stand_in and signature_of(stand_in)
+            signature = stand_in and signature_of(stand_in)
+            # These list `out` as positional, which it never is.
+            return signature and _without(signature, "out")
         return signature
 
     def _signature(self, api: str, record: Record | None) -> Signature | None:

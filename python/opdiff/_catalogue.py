@@ -1,19 +1,21 @@
 """From a call to its `Plan`: `Catalogue` in src/check/backend.h."""
 
+import difflib
 import importlib
 import pkgutil
 from collections.abc import Sequence
+from functools import cache
 
 from opdiff import _ops
 from opdiff._aliases import CUSTOM_OPERATOR, Aliases
-from opdiff._allowlist import NAMESPACES, Allowlist, torch_libraries
+from opdiff._allowlist import NAMESPACES, Allowlist, members, torch_libraries
 from opdiff._binding import declared
 from opdiff._frameworks import Frameworks
-from opdiff._namespaces import Snapshot, namespace_of
+from opdiff._namespaces import MISSING, Snapshot, look_up, namespace_of
 from opdiff._native import Call
 from opdiff._plan import Plan
 from opdiff._plugins import run_plugin
-from opdiff._records import RECORDS, Record
+from opdiff._records import RECORDS, Record, records_as_of
 from opdiff._refusal import Reason, Refusal, explain_before_call
 from opdiff._ttk.rows import Rows
 from opdiff._ttk.specs import is_spec_file
@@ -37,26 +39,40 @@ class Catalogue:
                 run_plugin(path)
         self.allowlist = Allowlist(snapshot, torch_libraries() - libraries if plugins else set())
         self.aliases = Aliases(snapshot)
+        self._aliases_as_of = cache(lambda edition: Aliases(snapshot, records_as_of(edition)))
         self.rows = Rows(frameworks, snapshot, self._allow, spec_files)
 
     def _allow(self, api: str) -> None:
         if api not in RECORDS:
             self.allowlist.check(api)
 
-    def find_record(self, call: Call) -> Record | None:
+    def find_record(self, call: Call, aliases: Aliases | None = None) -> Record | None:
+        aliases = aliases or self.aliases
         if call.api == CUSTOM_OPERATOR and call.kinds.startswith("s"):
             name = call.values([None] * len(call.tensors), lambda _, name: name)[0]
-            return RECORDS.get(f"custom.{name}")
-        return self.aliases.serving(call.api, call.keywords, call.kinds)
+            return aliases.records.get(f"custom.{name}")
+        return aliases.serving(call.api, call.keywords, call.kinds)
+
+    def _check_name(self, api: str) -> None:
+        """Raises for a name that has no record and is no operator of this build."""
+        try:
+            self.allowlist.check(api)
+        except Refusal as refusal:
+            absent = refusal.reason == Reason.UNSUPPORTED
+            reason = Reason.UNKNOWN_NAME if absent else Reason.BAD_NAME
+            raise Refusal(reason, f"{refusal}{_suggestion(api)}") from None
 
     def bind(self, call: Call, edition: int | None = None) -> Plan:
+        """With the records of an earlier `edition`, or else today's."""
         root = call.api.partition(".")[0]
         if root not in self.frameworks.subjects:
-            raise Refusal(Reason.BAD_CALL, f"{call.api} is not an operator of Paddle or PyTorch")
-        record = self.find_record(call)
+            complaint = f"{call.api} is not an operator of Paddle or PyTorch"
+            raise Refusal(Reason.BAD_NAME, complaint + _suggestion(call.api))
+        aliases = self.aliases if edition is None else self._aliases_as_of(edition)
+        record = self.find_record(call, aliases)
         if record is None and not self.rows.vouches_for(call.api):
-            self.allowlist.check(call.api)
-        alias = self.aliases.resolve(call.api, record)
+            self._check_name(call.api)
+        alias = aliases.resolve(call.api, record)
         self_made = record and record.invoke and "function" not in (declared(record.invoke) or {})
         if alias.function is None and not self_made:
             raise Refusal(Reason.UNSUPPORTED, f"this build of {root} has no {call.api}")
@@ -64,3 +80,18 @@ class Catalogue:
 
     def explain(self, error: BaseException) -> tuple[int, str]:
         return explain_before_call(error)
+
+
+@cache
+def _suggestion(api: str) -> str:
+    namespace = namespace_of(api)
+    if namespace in NAMESPACES and look_up(api) is not MISSING:
+        return ""
+    # Names share their long beginnings, so within a namespace only the last parts can tell.
+    if namespace in NAMESPACES:
+        known = {name.rpartition(".")[2]: name for name in members(namespace)}
+        close = difflib.get_close_matches(api.rpartition(".")[2], known, 1, 0.8)
+        close = [known[member] for member in close]
+    else:
+        close = difflib.get_close_matches(api, RECORDS, 1, 0.9)
+    return f"; did you mean {close[0]}?" if close else ""

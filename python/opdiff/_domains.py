@@ -36,6 +36,7 @@ class Slot:
         self.is_inexact = self.dtype.startswith(_INEXACT)
         self.parameter = ""
         self.position = 0  # among the tensors of its parameter
+        self._range = spec.range
         self._key = key
         self._draws = 0
         self._choose = choose
@@ -58,7 +59,7 @@ class Slot:
 
     @cached_property
     def choice(self) -> "Recipe | Array | None":
-        chosen = self._choose(self)
+        chosen = Range(*self._range) if self._range else self._choose(self)
         if chosen is None or isinstance(chosen, Range):
             return None if chosen is None else chosen.recipe
         values = np.asarray(chosen)

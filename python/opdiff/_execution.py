@@ -39,11 +39,19 @@ class Procedure:
 class Runner:
     """One way to make a call."""
 
+    last_call: Call | None = None
+
     def __init__(self, name: str, framework: Framework, body: Body, procedure: Procedure) -> None:
         self.name = name
         self.framework = framework
         self.body = body
         self.procedure = procedure
+        # Autocasts differ by framework and device, so a baseline keeps full precision.
+        self._may_cast = name not in ("reference", "host")
+
+    def casts(self, call: Call) -> bool:
+        """Whether the call is to run under autocast."""
+        return self._may_cast and (self.framework.amp or call.autocast is not None)
 
     def forward(
         self,
@@ -54,6 +62,7 @@ class Runner:
         widened: bool,
         observed: Run | None,
     ) -> Run:
+        self.last_call = call
         self.framework.prepare(call)
         inputs = self.framework.inputs(call, operands, needs_gradient)
         if self.procedure.seeded:
@@ -91,8 +100,8 @@ class Runner:
         values = call.values(self._expendable(call, inputs), framework.convert)
         began = perf_counter()
         try:
-            if framework.amp:
-                with framework.autocast():
+            if self.casts(call):
+                with framework.autocast(call):
                     result = self.body(values, observed)
             else:
                 result = self.body(values, observed)

@@ -5,6 +5,7 @@ class TensorSpec:
     dtype: str
     shape: list[int]
     strides: list[int]
+    range: list[float] | None
     place: str
     stop_gradient: bool
 
@@ -18,7 +19,9 @@ class Call:
     kinds: str
     """One letter per argument: T tensor, L sequence with a tensor inside, l other sequence or
     slice, i integer, f float, c complex, s string, y True, n False, - None, . Ellipsis,
-    d dtype or class, p place."""
+    d dtype or class, m memory format, p place."""
+    autocast: tuple[str, bool] | None
+    """The dtype, and whether the level is O2."""
     is_finite: bool
     """Whether no scalar argument is NaN or infinite."""
     owners: list[int]
@@ -27,7 +30,7 @@ class Call:
     def __init__(self, line: str) -> None: ...
     def values(self, tensors: list[Any], convert: Callable[[str, str], Any]) -> list[Any]:
         """The arguments, with `tensors` in their places. `convert(kind, name)` supplies each
-        "dtype", "var_type", "class" and "place"."""
+        "dtype", "var_type", "class", "memory_format" and "place"."""
 
 def follow_supervisor() -> None:
     """Makes this process die with the supervisor."""

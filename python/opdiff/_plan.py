@@ -18,6 +18,7 @@ from opdiff._execution import Body, Procedure, ReferenceRunner, Runner, Watchful
 from opdiff._frameworks import Frameworks
 from opdiff._inputs import SlotArguments, Trespass, choose_inputs, find_trespasses
 from opdiff._native import Call
+from opdiff._paddle_refusals import PaddleRunner
 from opdiff._records import Function, Record
 from opdiff._refusal import Reason, Refusal, explain_before_call
 from opdiff._results import Kind, flatten
@@ -67,6 +68,9 @@ class Plan:
         self._is_own_reference = self._root == "torch" and record.reference is None
         # A patched function has the one that it replaced for an independent reference.
         self.self_reference = self._is_own_reference and alias.unpatched is None
+        self.has_reference = self._is_own_reference or record.reference is not None
+        # `view` reads the bits only if it is given a dtype, by name or not.
+        self.sees_dtype = record.sees_dtype and not set(self.kinds) & set("il")
         self.procedure = procedure = self._procedure(frameworks.references[self._root])
         domains = [record.domain(name) for name in self.binding.names]
         self.parameters = [
@@ -105,11 +109,14 @@ class Plan:
         framework = (frameworks.hosts if name == "host" else frameworks.subjects)[root]
         if name == "compiled":
             return self._compiled_runner(framework)
-        runner = WatchfulRunner if self._is_own_reference and not self.random else Runner
         body = self.subject_body(framework)
         if not any(kind in _WITH_TENSORS for kind in self.kinds):
             body = framework.creating_here(body)
-        return runner(name, framework, body, self.procedure)
+        if self._is_own_reference and not self.random:
+            return WatchfulRunner(name, framework, body, self.procedure)
+        if root == "paddle":
+            return PaddleRunner(name, framework, body, self.procedure, self.alias, self.binding)
+        return Runner(name, framework, body, self.procedure)
 
     def _compiled_runner(self, framework: Framework) -> Runner:
         compiler = choose_compiler(self._root, self._frameworks.settings["compiler"])

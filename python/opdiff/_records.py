@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from opdiff._domains import Axis, Computed, Domain, Size
@@ -28,6 +28,7 @@ class Record:
     signature: Function | None = None
     example: str | None = None
     sees_layout: bool = False
+    sees_dtype: bool = False
     formerly: Mapping[int, Mapping[str, Any] | None] = field(default_factory=dict)
     """By edition: the fields and domains that were otherwise up to it, or None for no record."""
 
@@ -44,9 +45,32 @@ class Record:
             return f"it is {'an' if domain.role in ('index', 'axis') else 'a'} {domain.role}"
         return self.no_gradient.get(parameter) or _USUAL_WITHOUT_GRADIENT.get(parameter, "")
 
+    def as_of(self, edition: int) -> "Record | None":
+        """What the record was in an earlier edition, or None if there was none."""
+        record = self
+        for last in sorted(self.formerly, reverse=True):
+            if last < edition:
+                break
+            if (changes := self.formerly[last]) is None:
+                return None
+            own = {f.name: changes[f.name] for f in fields(self) if f.name in changes}
+            domains = {**record.domains, **{k: v for k, v in changes.items() if k not in own}}
+            record = replace(record, **{"domains": _as_domains(domains), **own})
+        return record
+
+
+def _as_domains(given: Mapping[str, Domain | Function | None]) -> dict[str, Domain]:
+    return {name: d if isinstance(d, Domain) else Computed(d) for name, d in given.items() if d}
+
 
 RECORDS: dict[str, Record] = {}
 """By each of their full names. A later record replaces an earlier one."""
+
+
+def records_as_of(edition: int) -> dict[str, Record]:
+    """`RECORDS` as a recording of that edition was made with them."""
+    former = {id(record): record.as_of(edition) for record in RECORDS.values()}
+    return {name: old for name, record in RECORDS.items() if (old := former[id(record)])}
 
 
 def full_name(name: str) -> str:
@@ -69,6 +93,7 @@ def op(
     signature: Function | None = None,
     example: str | None = None,
     sees_layout: bool = False,
+    sees_dtype: bool = False,
     formerly: Mapping[int, Mapping[str, Any] | None] | None = None,
     **domains: Domain | Function,
 ) -> None:
@@ -79,7 +104,7 @@ def op(
     record = Record(
         tuple(full_name(name) for name in names.split()),
         reference,
-        {name: d if isinstance(d, Domain) else Computed(d) for name, d in domains.items()},
+        _as_domains(domains),
         no_gradient or {},
         tuple(mutates.split() if isinstance(mutates, str) else mutates),
         compare,
@@ -89,6 +114,7 @@ def op(
         signature,
         example,
         sees_layout,
+        sees_dtype,
         formerly or {},
     )
     RECORDS.update(dict.fromkeys(record.names, record))

@@ -15,6 +15,8 @@ class Reason(IntEnum):
     NOT_APPLICABLE = 6
     ILLEGAL = 7
     UNKNOWN_NAME = 8
+    BAD_NAME = 9
+    NO_DERIVATIVE = 10
 
 
 class Refusal(Exception):

@@ -60,8 +60,11 @@ class Stopwatch:
         return perf_counter() - start
 
     def forward(self, loops: int) -> float:
-        runner = self._runner
-        with self._quiet(), runner.framework.autocast() if runner.framework.amp else nullcontext():
+        runner, call = self._runner, self._call
+        with (
+            self._quiet(),
+            runner.framework.autocast(call) if runner.casts(call) else nullcontext(),
+        ):
             if not runner.procedure.changing:
                 return self._time(loops, runner.body, self._arguments(), None)
             return sum(self._time(1, runner.body, self._arguments(), None) for _ in range(loops))

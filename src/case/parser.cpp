@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_set>
 
 #include "base/text.h"
@@ -18,6 +19,13 @@ constexpr size_t kMostDimensions = 64;
 constexpr std::array<std::string_view, 9> kClasses = {
     "int",          "bool",         "float",          "complex",   "numpy.bool_",
     "numpy.double", "numpy.single", "numpy.longlong", "numpy.intc"};
+
+constexpr std::array<std::string_view, 4> kMemoryFormats = {"contiguous_format", "channels_last",
+                                                            "channels_last_3d", "preserve_format"};
+
+bool is_memory_format(std::string_view name) {
+  return std::ranges::count(kMemoryFormats, name) > 0;
+}
 
 bool is_known_class(std::string_view name) {
   if (std::find(kClasses.begin(), kClasses.end(), name) != kClasses.end()) return true;
@@ -37,8 +45,10 @@ class Parser {
     items(')', [&] { argument(); });
     if (in_.accept('@')) {
       row();
-    } else if (!in_.at_end())
-      throw ParseError(in_.position(), "unexpected text after the call");
+      return std::move(call_);
+    }
+    if (!in_.at_end()) autocast();
+    if (!in_.at_end()) throw ParseError(in_.position(), "unexpected text after the call");
     return std::move(call_);
   }
 
@@ -63,6 +73,27 @@ class Parser {
     } catch (const ParseError& error) {
       throw ParseError(start + error.offset, error.what());
     }
+  }
+
+  // "with autocast(float16)", or "with autocast(float16, O2)". Other text is left unread.
+  void autocast() {
+    const size_t start = in_.position();
+    if (in_.word() != "with" || in_.word() != "autocast") return in_.rewind(start);
+    in_.expect('(');
+    const size_t name_start = in_.position();
+    const std::optional<DType> dtype = dtype_named(in_.word());
+    if (dtype != DType::float16 && dtype != DType::bfloat16) {
+      throw ParseError(name_start, "autocast takes float16 or bfloat16");
+    }
+    call_.autocast = Autocast{*dtype};
+    if (in_.accept(',')) {
+      const size_t level_start = in_.position();
+      if (in_.word() != "O2" || !call_.api.starts_with("paddle.")) {
+        throw ParseError(level_start, "the only level that a line can name is Paddle's O2");
+      }
+      call_.autocast->pure = true;
+    }
+    in_.expect(')');
   }
 
   void argument() {
@@ -97,20 +128,42 @@ class Parser {
       return sequence(Sequence::list, start, depth);
     }
     if (word == "tuple") return sequence(Sequence::tuple, start, depth);
+    if (word.empty() && in_.peek() == '(') return parentheses(start, depth);
     if (word == "slice") return sequence(Sequence::slice, start, depth);
     if (word == "complex") return complex_number();
     if (word == "Dtype") return type_name(TypeName::dtype);
     if (word == "VarType") return type_name(TypeName::var_type);
     if (word == "type") return type_name(TypeName::python_class);
+    if (word == "MemoryFormat") return type_name(TypeName::memory_format);
+    if (word.starts_with("torch.") && is_memory_format(word.substr(6))) {
+      return {TypeName{TypeName::memory_format, std::string(word.substr(6))}};
+    }
     if (word == "Place") return {Place{place()}};
     if (word.empty()) in_.fail_expected("a value");
     throw ParseError(start, "unknown word " + excerpt(word));
   }
 
-  Value sequence(Sequence::Kind kind, size_t start, int depth) {
+  static void check_depth(size_t start, int depth) {
     if (depth >= kDeepestNesting) {
       throw ParseError(start, fmt::format("nested more than {} deep", kDeepestNesting));
     }
+  }
+
+  // As in Python, "(4)" is a number and "(4,)" a tuple.
+  Value parentheses(size_t start, int depth) {
+    check_depth(start, depth);
+    in_.expect('(');
+    Sequence tuple{Sequence::tuple, {}};
+    bool comma = false;
+    items(')', [&] {
+      tuple.items.push_back(value(depth + 1));
+      comma |= in_.peek() == ',';
+    });
+    return tuple.items.size() == 1 && !comma ? std::move(tuple.items[0]) : Value{std::move(tuple)};
+  }
+
+  Value sequence(Sequence::Kind kind, size_t start, int depth) {
+    check_depth(start, depth);
     in_.expect(kind == Sequence::list ? '[' : '(');
     Sequence result{kind, {}};
     items(kind == Sequence::list ? ']' : ')', [&] { result.items.push_back(value(depth + 1)); });
@@ -120,18 +173,19 @@ class Parser {
     return {std::move(result)};
   }
 
+  double real_number() {
+    const size_t start = in_.position();
+    const Value number = in_.number();
+    if (const auto* whole = number.as<int64_t>()) return static_cast<double>(*whole);
+    if (!number.as<double>()) throw ParseError(start, "expected a real number");
+    return *number.as<double>();
+  }
+
   Value complex_number() {
-    const auto part = [&] {
-      const size_t start = in_.position();
-      const Value number = in_.number();
-      if (const auto* whole = number.as<int64_t>()) return static_cast<double>(*whole);
-      if (!number.as<double>()) throw ParseError(start, "expected a real number");
-      return *number.as<double>();
-    };
     in_.expect('(');
-    const double real = part();
+    const double real = real_number();
     in_.expect(',');
-    const double imaginary = part();
+    const double imaginary = real_number();
     in_.expect(')');
     return {std::complex(real, imaginary)};
   }
@@ -140,9 +194,15 @@ class Parser {
     in_.expect('(');
     const size_t start = in_.position();
     const std::string_view name = in_.word();
-    const bool is_class = kind == TypeName::python_class;
-    if (is_class ? !is_known_class(name) : !dtype_named(name)) {
-      throw ParseError(start, (is_class ? "unknown class " : "unknown dtype ") + excerpt(name));
+    const auto require = [&](bool known, std::string_view what) {
+      if (!known) throw ParseError(start, fmt::format("unknown {} {}", what, excerpt(name)));
+    };
+    if (kind == TypeName::python_class) {
+      require(is_known_class(name), "class");
+    } else if (kind == TypeName::memory_format) {
+      require(is_memory_format(name), "memory format");
+    } else {
+      require(dtype_named(name).has_value(), "dtype");
     }
     in_.expect(')');
     return {TypeName{kind, std::string(name)}};
@@ -241,12 +301,30 @@ class Parser {
       contiguous = truth();
     } else if (field == "offset") {
       spec.offset = natural("an offset");
+    } else if (field == "range") {
+      spec.range = range(spec.dtype);
     } else if (field == "strides") {
       spec.strides = extents("a stride");
       check_strides(spec, start);
     } else {
       throw ParseError(start, "unknown tensor field " + excerpt(field));
     }
+  }
+
+  std::array<double, 2> range(DType dtype) {
+    const size_t start = in_.position();
+    in_.expect('[');
+    std::vector<double> ends;
+    items(']', [&] { ends.push_back(real_number()); });
+    if (ends.size() != 2 || !std::isfinite(ends[0]) || !std::isfinite(ends[1]) ||
+        ends[0] > ends[1]) {
+      throw ParseError(start, "a range takes two finite numbers, the lesser first");
+    }
+    const double least = std::max(ends[0], info(dtype).lowest);
+    if ((is_inexact(dtype) ? least : std::ceil(least)) > std::min(ends[1], info(dtype).highest)) {
+      throw ParseError(start, fmt::format("{} has no value in this range", info(dtype).name));
+    }
+    return {ends[0], ends[1]};
   }
 
   static void check_strides(const TensorSpec& spec, size_t start) {

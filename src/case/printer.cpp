@@ -33,7 +33,7 @@ struct Printer {
   }
 
   void operator()(const TypeName& type) {
-    constexpr std::array kOpeners = {"Dtype(", "VarType(", "type("};
+    constexpr std::array kOpeners = {"Dtype(", "VarType(", "type(", "MemoryFormat("};
     out += kOpeners[type.kind] + type.name + ")";
   }
 
@@ -59,9 +59,14 @@ struct Printer {
       extents(spec.strides);
     }
     if (spec.offset != 0) out += fmt::format(",offset={}", spec.offset);
+    if (spec.range)
+      out += fmt::format(",range=[{}, {}]", end((*spec.range)[0]), end((*spec.range)[1]));
     if (spec.stop_gradient) out += ",stop_gradient=True";
     out += ')';
   }
+
+  // Adding 0 turns -0 into +0, which a whole number could not say.
+  static std::string end(double value) { return fmt::format("{}", value + 0.0); }
 
   void extents(const Shape& shape) {
     out += '[';
@@ -99,6 +104,10 @@ std::string print_case(const Case& call) {
     printer.out += ", ";
   }
   printer.out += ')';
+  if (call.autocast) {
+    printer.out += fmt::format(" with autocast({}{})", info(call.autocast->dtype).name,
+                               call.autocast->pure ? ", O2" : "");
+  }
   if (!call.row.empty()) printer.out.append(" @ ").append(call.row);
   return std::move(printer.out);
 }

@@ -1,7 +1,11 @@
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <utility>
 
 #include "check/checks.h"
 #include "check/differential.h"
+#include "check/wanted_gradients.h"
 
 namespace opdiff {
 namespace {
@@ -18,35 +22,81 @@ bool gives_narrow_floats(const Trial& trial) {
   });
 }
 
+Outcome against_reference(const Context& context) {
+  Operation& operation = context.operation;
+  return differential(context, {operation.subject(), operation.reference(),
+                                context.widens_reference(), operation.traits().follows});
+}
+
+// The same kernel in float64 can show lost precision, and nothing else.
+Outcome against_own_kernel(const Context& context) {
+  if (!context.widens_reference() || !has_narrow_floats(context.call)) {
+    Trial subject(context, context.operation.subject(), Side::subject, standard_launch(context));
+    if (!subject.ok()) return judge_refusal(subject);
+    if (!context.widens_reference() || !gives_narrow_floats(subject)) {
+      const Refusal same(Refusal::no_reference,
+                         "the reference, this call on the CPU, is the same computation");
+      return unchecked(context, subject, same, Stage::forward);
+    }
+  }
+  Outcome outcome = against_reference(context);
+  if (outcome.verdict != Verdict::pass) return outcome;
+  const std::string notes = std::exchange(
+      outcome.message, "no precision is lost, but the reference is the same kernel in float64");
+  add_note(outcome, notes);
+  outcome.verdict = Verdict::unchecked;
+  outcome.side = Side::reference;
+  return outcome;
+}
+
+// A run in float64 cannot say which dtypes a device should give.
+std::optional<Outcome> find_other_dtype(const Context& context) {
+  Operation& operation = context.operation;
+  const Trial subject(context, operation.subject(), Side::subject, standard_launch(context));
+  const Trial plain(context, operation.reference(), Side::reference, standard_launch(context));
+  if (!subject.ok() || !plain.ok()) return std::nullopt;
+  Comparison forms(context, subject, plain, {.values = false});
+  if (forms.outputs_agree() || forms.outcome().kind != Kind::dtype) return std::nullopt;
+  return forms.outcome();
+}
+
+// Forward has passed, so its finite differences can judge what the reference cannot.
+Outcome with_unreferenced_gradients(const Context& context, Outcome outcome) {
+  for (const size_t input : context.unreferenced) {
+    Context alone = context;
+    alone.wanted.assign(context.inputs.size(), false);
+    alone.wanted[input] = true;
+    Outcome found = check_gradient(alone);
+    const std::string name = "the gradient of " + context.input_name(input);
+    if (found.verdict == Verdict::pass) {
+      ++outcome.gradients_compared;
+      add_note(outcome, name + " agrees with finite differences");
+      continue;
+    }
+    if (!is_finding(found)) {
+      found = {Verdict::unchecked, std::nullopt, Stage::backward, Side::reference,
+               fmt::format("nothing can judge {}: {}", name, found.message)};
+    }
+    found.outputs_compared = outcome.outputs_compared;
+    found.gradients_compared += outcome.gradients_compared;
+    return found;
+  }
+  return outcome;
+}
+
 }  // namespace
 
 Outcome check_accuracy(const Context& context) {
-  Operation& operation = context.operation;
-  const Traits& traits = operation.traits();
-  if (traits.self_reference && context.settings.device == "cpu" && !context.settings.amp &&
-      !has_narrow_floats(context.call)) {
-    Trial subject(context, operation.subject(), Side::subject, standard_launch(context));
-    const Refusal same(Refusal::no_reference,
-                       "the reference, this call on the CPU in float64, is the same computation");
-    if (!subject.ok() && subject.refusal().reason == Refusal::raised) {
-      return {Verdict::invalid, std::nullopt, Stage::forward, Side::both, subject.refusal().what()};
-    }
-    if (!subject.ok()) return refused(subject);
-    if (!gives_narrow_floats(subject)) return unchecked(context, subject, same, Stage::forward);
+  if (context.meets_itself()) return against_own_kernel(context);
+  if (context.operation.traits().self_reference && !context.under_autocast()) {
+    if (auto other = find_other_dtype(context)) return *other;
   }
-  // A run in float64 cannot say which dtypes a device should give.
-  if (traits.self_reference && context.settings.device != "cpu" && !context.settings.amp) {
-    const Trial subject(context, operation.subject(), Side::subject, standard_launch(context));
-    const Trial plain(context, operation.reference(), Side::reference, standard_launch(context));
-    if (subject.ok() && plain.ok()) {
-      Comparison forms(context, subject, plain, {.values = false});
-      if (!forms.outputs_agree() && forms.outcome().kind == Kind::dtype) return forms.outcome();
-    }
-  }
-  // The frameworks' autocasts choose different dtypes, so the reference keeps full precision.
-  const bool widened = traits.self_reference || context.settings.amp;
-  return differential(context,
-                      {operation.subject(), operation.reference(), widened, traits.follows});
+  const Context referenced = without_unreferenced_gradients(context);
+  Outcome outcome = against_reference(referenced);
+  // Finite differences mean nothing at edge values.
+  return outcome.verdict == Verdict::pass && context.referee == nullptr
+             ? with_unreferenced_gradients(referenced, std::move(outcome))
+             : outcome;
 }
 
 }  // namespace opdiff

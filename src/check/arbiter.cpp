@@ -11,6 +11,9 @@ namespace {
 constexpr int kProbes = 4;
 // Small enough to stay linear, and far above float64's rounding.
 constexpr double kShakeSize = 0x1p-30;
+// Large enough to round every step differently, and too small for curvature to show.
+constexpr double kNoiseShakeSize = 0x1p-40;
+constexpr double kLoudestNoise = 1e-10;
 
 Tensor shaken(const Tensor& tensor, double size, Key key, bool moves_all = false) {
   if (size == 0 || !is_inexact(tensor.dtype)) return tensor;
@@ -47,7 +50,7 @@ auto excusing_memory(Step step) {
 
 }  // namespace
 
-Trial Arbiter::start(Shake shake) const {
+double Arbiter::bytes() const {
   // Float64 copies of the inputs and the results take up to four times one side's memory.
   double narrowest = 8;
   for (const Input& input : context_.inputs) {
@@ -55,8 +58,11 @@ Trial Arbiter::start(Shake shake) const {
       narrowest = std::min<double>(narrowest, size_of(info(input.spec.dtype).part));
     }
   }
-  context_.host.reserve(context_.predicted_bytes * (1 + 4 / narrowest));
+  return context_.predicted_bytes * (1 + 4 / narrowest);
+}
 
+Trial Arbiter::start(Shake shake) const {
+  context_.host.reserve(bytes());
   Launch launch = widened_launch(context_);
   launch.observed = subject_.execution();
   const Key key = derive_key(context_.key, "shake inputs", shake.probe);
@@ -100,6 +106,8 @@ std::optional<Tensor> Arbiter::exact(Slot slot) {
 std::vector<Tensor> Arbiter::results(Slot slot, std::initializer_list<Shake> shakes) {
   const std::optional<Tensor> centre = exact(slot);
   if (!centre) return {};
+  context_.host.reserve(bytes() +
+                        double(shakes.size()) * double(centre->size()) * size_of(centre->dtype));
   std::vector<Tensor> found;
   for (const Shake shake : shakes) {
     Trial trial = start(shake);
@@ -118,7 +126,8 @@ std::vector<Tensor> Arbiter::flushed(Slot slot) {
   return results(slot, {{.probe = 0, .flushes = true}, {.probe = 1, .flushes = true}});
 }
 
-std::optional<Tensor> Arbiter::sensitivity(Slot slot) {
+template <class Measure>
+std::optional<Tensor> Arbiter::probe(Slot slot, double size, Measure measure) {
   const std::optional<Tensor> centre = exact(slot);
   if (!centre) return std::nullopt;
   const auto moved = [&](Shake shake) -> std::optional<Tensor> {
@@ -128,20 +137,36 @@ std::optional<Tensor> Arbiter::sensitivity(Slot slot) {
     return convert(*result, result->dtype);
   };
   std::vector<double> squares(centre->size());
-  for (int probe = 0; probe < kProbes; ++probe) {
-    const auto once = moved({probe, kShakeSize});
-    const auto twice = moved({probe, 2 * kShakeSize});
+  for (int number = 0; number < kProbes; ++number) {
+    const auto once = moved({number, size});
+    const auto twice = moved({number, 2 * size});
     if (!once || !twice) return std::nullopt;
     for (int64_t i = 0; i < centre->size(); ++i) {
       const Number step = element(*once, i) - element(*centre, i);
       const Number double_step = element(*twice, i) - element(*centre, i);
-      // A jump, as in floor or a comparison, does not grow with the shake and excuses nothing.
-      const bool linear = magnitude(double_step - 2.0 * step) <= 0.1 * magnitude(double_step);
-      if (linear && is_finite(double_step)) squares[i] += std::norm(step / kShakeSize);
+      if (is_finite(step) && is_finite(double_step)) {
+        squares[i] += std::pow(measure(step, double_step), 2);
+      }
     }
   }
   for (double& value : squares) value = std::isfinite(value) ? std::sqrt(value / kProbes) : 0;
   return from_numbers(DType::float64, centre->shape, squares);
+}
+
+std::optional<Tensor> Arbiter::sensitivity(Slot slot) {
+  return probe(slot, kShakeSize, [](Number step, Number double_step) {
+    // A jump, as in floor or a comparison, does not grow with the shake and excuses nothing.
+    const bool linear = magnitude(double_step - 2.0 * step) <= 0.1 * magnitude(double_step);
+    return linear ? magnitude(step) / kShakeSize : 0;
+  });
+}
+
+std::optional<Tensor> Arbiter::noise(Slot slot) {
+  return probe(slot, kNoiseShakeSize, [](Number step, Number double_step) {
+    // The slope cancels in this, and what is left is rounding, unless it is large: then a jump.
+    const double rest = magnitude(double_step - 2.0 * step);
+    return rest <= kLoudestNoise ? rest / info(DType::float64).epsilon : 0;
+  });
 }
 
 }  // namespace opdiff

@@ -20,6 +20,8 @@ class Arbiter {
 
   std::optional<Tensor> exact(Slot slot);
   std::optional<Tensor> sensitivity(Slot slot);
+  // Per element, the rounding error of the float64 result itself, in units of its epsilon.
+  std::optional<Tensor> noise(Slot slot);
   // Results with every input moved to either side by about `size`, relative above 1.
   std::vector<Tensor> nearby(Slot slot, double size);
   // Results with the subnormal inputs at zero, and at the smallest normal number.
@@ -34,7 +36,11 @@ class Arbiter {
     bool flushes = false;    // subnormal x go down in probe 0, and up in any other
   };
 
+  double bytes() const;
   Trial start(Shake shake) const;
+  // The rms of measure(step, double step) over a few shakes by `size` and by twice that.
+  template <class Measure>
+  std::optional<Tensor> probe(Slot slot, double size, Measure measure);
   std::vector<Tensor> results(Slot slot, std::initializer_list<Shake> shakes);
   std::optional<Tensor> read(Trial& trial, Slot slot, Shake shake) const;
 

@@ -26,6 +26,8 @@ class Refusal : public std::runtime_error {
     not_applicable,  // the check means nothing for this call
     illegal,         // from a reference: the call plainly has no result, so it must be refused
     unknown_name,    // neither the framework nor the catalogue has heard of it
+    bad_name,        // it could be no operator or dtype in any build
+    no_derivative,   // the framework defines none, on any device
   };
 
   Refusal(Reason why, const std::string& message) : std::runtime_error(message), reason(why) {}
@@ -134,8 +136,7 @@ struct Traits {
   // The reference is the subject's own function on the CPU, so only float64 makes it differ.
   bool self_reference = false;
   bool has_reference = true;
-  // An argument makes the call read bytes as another dtype, which float64 would change.
-  bool reinterprets = false;
+  bool sees_dtype = false;  // in float64 it would be another call, as a view of the bits would
 };
 
 // A case's API, resolved and bound to the case's arguments.

@@ -39,7 +39,8 @@ bool is_illegal(const Context& plain, const Context& context, const Trespass& tr
   if (reference_run(context).ok()) return false;
   // A refusal says nothing about the index if the line as it stands is refused too.
   const Trial unchanged = reference_run(plain);
-  return unchanged.ok() || unchanged.refusal().reason != Refusal::raised;
+  return unchanged.ok() || (unchanged.refusal().reason != Refusal::raised &&
+                            unchanged.refusal().reason != Refusal::illegal);
 }
 
 }  // namespace

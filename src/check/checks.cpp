@@ -10,6 +10,7 @@
 #include "check/edge.h"
 #include "check/footprint.h"
 #include "check/trial.h"
+#include "check/wanted_gradients.h"
 #include "e2e/check.h"
 #include "e2e/row_case.h"
 #include "store/row.h"
@@ -18,19 +19,20 @@ namespace opdiff {
 namespace {
 
 constexpr std::array kChecks = {
-    Check{"accuracy", "against the reference, forward and backward", check_accuracy},
-    Check{"smoke", "the subject alone, forward and backward", check_smoke},
-    Check{"compiled", "compiled against eager", check_compiled, true, false, false, 2},
-    Check{"stable", "two runs must give the same bits", check_stable},
-    Check{"device", "an accelerator against the same framework's CPU", check_device},
-    Check{"perf", "forward and backward time", check_perf, false, true, false, 0.8},
-    Check{"frozen", "backward with some inputs frozen or outputs unused", check_frozen},
-    Check{"layout", "strided, offset and broadcast views", check_layout, false},
-    Check{"bounds", "indices and axes just out of range must be refused", check_bounds, false},
-    Check{"gradient", "backward against finite differences", check_gradient, false},
-    Check{"record", "keeps the results for another machine", check_record, false, false, true},
-    Check{"replay", "against another machine's results", check_replay, false, false, true},
-    Check{"e2e", "a table's row against its golden, as TTK judges it", check_e2e, false},
+    Check{"accuracy", "against the reference, forward and backward", check_accuracy, "record"},
+    Check{"smoke", "the subject alone, forward and backward", check_smoke, ""},
+    Check{"compiled", "compiled against eager", check_compiled, "subject", true, false, false, 2},
+    Check{"stable", "two runs must give the same bits", check_stable, "subject"},
+    Check{"device", "an accelerator against the same framework's CPU", check_device, "cpu"},
+    Check{"perf", "forward and backward time", check_perf, "", false, true, false, 0.8},
+    Check{"frozen", "backward with some inputs frozen or outputs unused", check_frozen, "subject"},
+    Check{"layout", "strided, offset and broadcast views", check_layout, "subject", false},
+    Check{"bounds", "indices and axes just out of range must be refused", check_bounds, "", false},
+    Check{"gradient", "backward against finite differences", check_gradient, "subject", false},
+    Check{"record", "keeps the results for another machine", check_record, "", false, false, true},
+    Check{"replay", "against another machine's results", check_replay, "recording", false, false,
+          true},
+    Check{"e2e", "a table's row against its golden, as TTK judges it", check_e2e, "record", false},
 };
 
 Standard standard_for(const Settings& settings, const Case& call, const Traits& traits) {
@@ -45,6 +47,35 @@ Standard standard_for(const Settings& settings, const Case& call, const Traits& 
     }
   }
   return settings.standard;
+}
+
+std::string_view name_of_records_reference(const Context& context) {
+  if (!context.operation.traits().self_reference) return "torch";
+  return context.on_cpu() ? "subject" : "cpu";
+}
+
+Outcome judge_case(const Check& check, const Context& context) {
+  const std::string_view records = name_of_records_reference(context);
+  const Procedure procedure = [&](const Context& one) {
+    return one.settings.edge_values && check.takes_edge_values ? with_edge_values(one, check.run)
+                                                               : check.run(one);
+  };
+  Outcome outcome;
+  if (check.run == check_replay) {
+    // The recording says which gradients there are.
+    outcome = procedure(context);
+  } else if (check.reference.empty()) {
+    outcome = sparing_gradients(context, procedure);
+  } else {
+    outcome = sparing_gradients(with_returned_gradients(context), procedure);
+  }
+  const bool compared = outcome.verdict == Verdict::pass || outcome.verdict == Verdict::mismatch ||
+                        outcome.verdict == Verdict::error ||
+                        (outcome.verdict == Verdict::unchecked && outcome.outputs_compared > 0);
+  if (compared && outcome.reference.empty()) {
+    outcome.reference = check.reference == "record" ? records : check.reference;
+  }
+  return outcome;
 }
 
 }  // namespace
@@ -96,11 +127,11 @@ Checked run_check(const Request& request, const Settings& settings, Catalogue& c
                           dump.get(),
                           nullptr,
                           {},
-                          catalogue.environment};
+                          catalogue.environment,
+                          {},
+                          &catalogue};
     const Doing comparing(Activity::comparison);
-    checked.outcome = settings.edge_values && request.check.takes_edge_values
-                          ? with_edge_values(context, request.check.run)
-                          : request.check.run(context);
+    checked.outcome = judge_case(request.check, context);
     if (row) row->annotate(checked.outcome);
   } catch (Concluded& concluded) {
     checked.outcome = std::move(concluded.outcome);

@@ -11,6 +11,8 @@ struct Check {
   std::string_view name;
   std::string_view summary;
   Outcome (*run)(const Context&);
+  // A row's `reference` where the check has compared something. "record" stands for the record's.
+  std::string_view reference;
   bool takes_edge_values = true;
   bool needs_device_alone = false;
   bool has_own_command = false;  // so --check does not offer it

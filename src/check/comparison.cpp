@@ -135,6 +135,7 @@ bool Comparison::outputs_agree() {
     if (!holds_values(expected[i])) continue;
     outcome_.outputs_compared += i < own || nothing_own;
     if (expected[i].kind == Output::shape_only || !options_.values) continue;
+    compared_values_ = true;
     if (!values_agree({Stage::forward, i}, actual[i].values, expected[i].values)) return false;
   }
   return true;
@@ -159,8 +160,7 @@ bool Comparison::gradients_agree() {
 // No gradient and a gradient of zeros mean the same.
 bool Comparison::lone_gradient_is_zero(size_t input) {
   const auto& actual = subject_.gradients()[input];
-  const Tensor given = on_host(actual ? *actual : *baseline_.gradients()[input]);
-  if (!judge(given, zeros(given.dtype, given.shape), {Standard::tolerance})) return true;
+  if (!is_nonzero(actual ? actual : baseline_.gradients()[input])) return true;
   return fail(
       Kind::structure, Stage::backward,
       name({Stage::backward, input}) +
@@ -263,7 +263,15 @@ Appeal Comparison::appeal(Slot slot, const Tensor& actual, const Tensor& expecte
     appeal.exact = [this, slot] { return arbiter_->exact(slot); };
     appeal.sensitivity = [this, slot] { return arbiter_->sensitivity(slot); };
   }
-  if (options_.baseline_widened) appeal.exact = [&expected] { return expected; };
+  if (!options_.baseline_widened) return appeal;
+  appeal.exact = [&expected] { return expected; };
+  if (!arbiter_) return appeal;
+  // There is no result in the subject's precision to show what rounding does to this call.
+  const DType dtype = computed_in(actual.dtype, appeal);
+  appeal.nearby = [this, slot, dtype] { return arbiter_->nearby(slot, 2 * info(dtype).epsilon); };
+  if (slot.stage == Stage::backward) {
+    appeal.noise = [this, slot] { return arbiter_->noise(slot); };
+  }
   return appeal;
 }
 

@@ -32,6 +32,8 @@ class Comparison {
   Outcome outcome() const;
   // Whether all values so far were equal. Known only where errors are recorded.
   bool exact() const { return exact_; }
+  // Whether any output was compared in more than its shape and dtype.
+  bool compared_values() const { return compared_values_; }
   // `other` with this comparison's counts and tensors.
   Outcome counted(Outcome other) const;
 
@@ -50,6 +52,7 @@ class Comparison {
   std::optional<Arbiter> arbiter_;
   Outcome outcome_;
   bool exact_ = true;
+  bool compared_values_ = false;
 };
 
 // The stored form of a tensor's errors, with the histogram and the map if any element is bad.

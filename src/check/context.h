@@ -66,20 +66,32 @@ struct Context {
   // If set, changes the gradient of each output, by its index, for every side.
   std::function<void(size_t, Tensor&)> edit_gradient;
   std::string_view environment;  // as Catalogue::environment
-  std::vector<bool> frozen;      // if not empty, the inputs that are to need no gradient
+  // If not empty, the inputs that are to need a gradient, whatever the record says.
+  std::vector<bool> wanted;
   Catalogue* catalogue = nullptr;
+  // Inputs whose gradients the baseline cannot give, and that are judged apart.
+  std::vector<size_t> unreferenced;
 
   const Parameter& parameter(size_t input) const {
     return operation.traits().parameters[argument_of[input]];
   }
   // For a call that differs only in its arguments' values. It must outlive the result.
   Context with_call(const Case& other, std::vector<Input> other_inputs) const;
+  Context with_operation(Operation& other, const Case& other_call,
+                         std::vector<Input> other_inputs) const;
   // "x", or "x[2]" for one of a list.
   std::string input_name(size_t input) const;
   // Whether the line and the settings allow a gradient, whatever the record says.
   bool may_have_gradient(size_t input) const;
   bool wants_gradient(size_t input) const;
+  std::vector<bool> wanted_gradients() const;
   bool under_autocast() const { return settings.amp || call.autocast; }
+  // Whether the subject runs on the CPU, by the run's choice or the line's.
+  bool on_cpu() const;
+  // Whether the reference is the very kernel under test.
+  bool meets_itself() const { return operation.traits().self_reference && on_cpu(); }
+  // Whether the reference runs in float64 from the start.
+  bool widens_reference() const;
 };
 
 }  // namespace opdiff

@@ -19,7 +19,8 @@ void note_omissions(Outcome& outcome, const Context& context, const Trial& subje
     const Parameter& parameter = context.parameter(i);
     if (is_inexact(dtype) && !has_autograd(dtype)) {
       add_note(outcome, fmt::format("{} has no autograd", info(dtype).name));
-    } else if (is_inexact(dtype) && !parameter.no_gradient.empty()) {
+    } else if (is_inexact(dtype) && !parameter.no_gradient.empty() && !context.wants_gradient(i) &&
+               std::ranges::count(context.unreferenced, i) == 0) {
       add_note(outcome,
                fmt::format("no gradient for {}: {}", parameter.name, parameter.no_gradient));
     }
@@ -38,7 +39,8 @@ void note_omissions(Outcome& outcome, const Context& context, const Trial& subje
 }
 
 // Sets `draws_left` for a pass whose random draws have yet to be judged.
-Outcome compare_one_run(const Context& context, const Pairing& pairing, bool& draws_left) {
+Outcome compare_one_run(const Context& context, const Pairing& pairing, bool& draws_left,
+                        bool& compared_values) {
   // Comparison knows tensors that are still on a device; a witness or a referee does not.
   const auto start = [&](bool widened) {
     Launch launch = widened ? widened_launch(context) : standard_launch(context);
@@ -58,9 +60,15 @@ Outcome compare_one_run(const Context& context, const Pairing& pairing, bool& dr
   Trial subject(context, pairing.subject, Side::subject, start(false));
   if (!subject.ok() && subject.refusal().reason != Refusal::raised) return refused(subject);
   Trial baseline = run_baseline(subject.execution());
+  const auto refused_alone = [&] {
+    return pairing.baseline_widened ? refused_unlike_float64(subject, pairing.baseline)
+                                    : refused(subject);
+  };
   if (!subject.ok())
-    return baseline.ok() ? refused(subject) : both_refuse(subject, baseline.refusal());
-  if (!baseline.ok() && baseline.refusal().reason == Refusal::illegal) {
+    return baseline.ok() ? refused_alone() : both_refuse(subject, baseline.refusal());
+  // No operator has to refuse an edge value.
+  if (!baseline.ok() && baseline.refusal().reason == Refusal::illegal &&
+      context.referee == nullptr) {
     return mismatch(Kind::accepted, Stage::forward,
                     fmt::format("an illegal call was accepted: {}", baseline.refusal().what()));
   }
@@ -86,7 +94,7 @@ Outcome compare_one_run(const Context& context, const Pairing& pairing, bool& dr
   if (!baseline.ok()) {
     return comparison.counted(unchecked(context, subject, baseline.refusal(), Stage::backward));
   }
-  if (!subject.ok()) return comparison.counted(refused(subject));
+  if (!subject.ok()) return comparison.counted(refused_alone());
   if (auto changed = find_changed_input(context, subject)) return comparison.counted(*changed);
   if (same_draws && !comparison.gradients_agree()) return comparison.outcome();
 
@@ -96,6 +104,7 @@ Outcome compare_one_run(const Context& context, const Pairing& pairing, bool& dr
             "the call gives nothing to compare"};
   }
   draws_left = random;
+  compared_values = comparison.compared_values();
   note_omissions(outcome, context, subject);
   return outcome;
 }
@@ -113,14 +122,20 @@ Outcome unchecked(const Context& context, Trial& subject, const Refusal& reason,
 
 Outcome differential(const Context& context, const Pairing& pairing) {
   bool draws_left = false;
-  Outcome first = compare_one_run(context, pairing, draws_left);
+  bool compared_values = false;
+  Outcome first = compare_one_run(context, pairing, draws_left, compared_values);
   if (!draws_left) return first;
   // Only now, when that run's tensors are gone: these rounds need as much memory again.
   Outcome outcome = check_randomness(context, pairing);
   outcome.outputs_compared = first.outputs_compared;
   outcome.gradients_compared = first.gradients_compared;
   outcome.tensors = std::move(first.tensors);
-  if (outcome.verdict == Verdict::pass) add_note(outcome, first.message);
+  if (outcome.verdict != Verdict::pass) return outcome;
+  if (pairing.baseline_follows && compared_values) {
+    outcome.message += first.gradients_compared > 0 ? ", and values and gradients given the draws"
+                                                    : ", and values given the draws";
+  }
+  add_note(outcome, first.message);
   return outcome;
 }
 

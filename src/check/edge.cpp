@@ -23,7 +23,7 @@ std::vector<FreeInput> free_inputs(const Context& context) {
     // Without a record's word, an integer beside floats may well be an index.
     const bool doubtful =
         context.operation.traits().self_reference && has_floats && !is_inexact(dtype);
-    const bool fixed = input.values || input.recipe.whole || input.recipe.low == input.recipe.high;
+    const bool fixed = input.values || input.spec.range || input.recipe.low == input.recipe.high;
     if (context.parameter(i).free && !doubtful && !fixed && dtype != DType::boolean &&
         element_count(input.spec.shape) > 0) {
       free.push_back({i, context.input_name(i)});
@@ -107,8 +107,13 @@ bool is_element_wise(const Context& context, const std::vector<FreeInput>& free)
          stays_in_place(context, free, before, first);
 }
 
+// Without a reference, a fill can still show a crash, a hang or a changed input.
+bool ran_cleanly(const Outcome& outcome) {
+  return outcome.verdict == Verdict::pass || outcome.verdict == Verdict::unchecked;
+}
+
 bool is_settled(const Outcome& outcome) {
-  return outcome.verdict != Verdict::pass && outcome.kind != Kind::precision;
+  return !ran_cleanly(outcome) && outcome.kind != Kind::precision;
 }
 
 class EdgeRun {
@@ -126,7 +131,7 @@ class EdgeRun {
     } else {
       sparse_fills(context_.inputs, free, visit);
     }
-    if (outcome_.verdict == Verdict::pass) {
+    if (ran_cleanly(outcome_)) {
       add_note(outcome_, counted(judged_, "fill") + " of edge values");
       if (refused_ > 0) add_note(outcome_, fmt::format("{} more refused by a side", refused_));
     }
@@ -147,7 +152,8 @@ class EdgeRun {
     }
     const bool died = outcome.verdict == Verdict::crash || outcome.verdict == Verdict::oom;
     const bool excused = outcome.verdict == Verdict::error && fill.refusable;
-    if (outcome.verdict == Verdict::pass) {
+    if (ran_cleanly(outcome) &&
+        (outcome.verdict == Verdict::pass || outcome_.verdict == Verdict::unchecked)) {
       ++judged_;
       if (!remarked_ && contains(outcome.message, kReferenceIsWrong)) {
         remarked_ = true;
@@ -155,7 +161,7 @@ class EdgeRun {
       }
     } else if (excused || !(died || is_finding(outcome))) {
       ++refused_;
-    } else if (is_settled(outcome) || outcome_.verdict == Verdict::pass) {
+    } else if (is_settled(outcome) || ran_cleanly(outcome_)) {
       outcome.message = fmt::format("with {}: {}", fill.name, outcome.message);
       add_text_detail(outcome.details, "fill", fill.name);
       outcome_ = std::move(outcome);
@@ -180,7 +186,7 @@ Outcome with_edge_values(const Context& context, Outcome (*check)(const Context&
   if (is_settled(typical)) return typical;
   const std::vector<FreeInput> free = free_inputs(context);
   if (free.empty() || context.operation.traits().random) {
-    if (typical.verdict == Verdict::pass) add_note(typical, "no input takes edge values");
+    if (ran_cleanly(typical)) add_note(typical, "no input takes edge values");
     return typical;
   }
   // Each fill is kept beside the sides' copies of it.

@@ -36,9 +36,7 @@ class Hearing {
       : dispute_(dispute),
         dtype_(dispute.actual.dtype),
         backward_(dispute.slot.stage == Stage::backward),
-        computed_in_(relative_tolerance(dispute.appeal.coarsest) > relative_tolerance(dtype_)
-                         ? dispute.appeal.coarsest
-                         : dtype_),
+        computed_in_(computed_in(dtype_, dispute.appeal)),
         r_(is_inexact(dtype_) ? relative_tolerance(computed_in_) : 0),
         operands_(context, dispute.actual.shape, element_wise) {}
 

@@ -49,7 +49,9 @@ Outcome check_randomness(const Context& context, const Pairing& pairing) {
 
   // Without a record nothing says which values are independent draws.
   if (!context.operation.traits().random) {
-    return {.message = "random: checked shape, dtype and repeatability under a seed"};
+    return {Verdict::unchecked, std::nullopt, Stage::forward, Side::reference,
+            "the call draws random numbers, and no record says how they are distributed; only "
+            "shape, dtype and repeatability under a seed were checked"};
   }
 
   std::map<std::string, std::pair<Sample, Sample>> samples;
@@ -87,10 +89,9 @@ Outcome check_randomness(const Context& context, const Pairing& pairing) {
                                 label, 100 * gap.share, counted(pair.first.size(), "draw"), gap.at,
                                 100 * gap.other_share, 100 * gap.limit));
   }
-  return {.message = fmt::format(
-              "random: checked shape, dtype, support, repeatability under a seed{}{}",
-              draws > 0 ? ", the distribution of " + counted(draws, "draw") : "",
-              pairing.baseline_follows ? ", and values and gradients given the draws" : "")};
+  return {.message =
+              fmt::format("random: checked shape, dtype, support, repeatability under a seed{}",
+                          draws > 0 ? ", the distribution of " + counted(draws, "draw") : "")};
 }
 
 }  // namespace opdiff

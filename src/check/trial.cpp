@@ -7,6 +7,7 @@
 #include "check/footprint.h"
 #include "compare/errors.h"
 #include "compare/screen.h"
+#include "devices/resident.h"
 #include "tensor/access.h"
 
 namespace opdiff {
@@ -21,10 +22,8 @@ Launch standard_launch(const Context& context) {
   // Zero asks some generators to seed themselves.
   launch.seed = static_cast<uint32_t>(context.key >> 33) | 1;
   launch.inputs.reserve(context.inputs.size());
-  for (size_t i = 0; i < context.inputs.size(); ++i) {
-    launch.inputs.push_back(context.inputs[i].make());
-    launch.needs_gradient.push_back(context.wants_gradient(i));
-  }
+  for (const Input& input : context.inputs) launch.inputs.push_back(input.make());
+  launch.needs_gradient = context.wanted_gradients();
   return launch;
 }
 
@@ -122,20 +121,6 @@ void Trial::backward_sparing_outputs(const Gradients& output_gradients) {
   }
 }
 
-Outcome refused(const Refusal& refusal, Stage stage, std::optional<Side> side) {
-  // By Refusal::Reason.
-  constexpr std::array kVerdicts = {Verdict::error,     Verdict::invalid, Verdict::unsupported,
-                                    Verdict::unchecked, Verdict::oom,     Verdict::crash,
-                                    Verdict::skipped,   Verdict::error,   Verdict::unsupported};
-  // Like a line that does not parse, this is a slip in the user's file.
-  if (refusal.reason == Refusal::unknown_name) stage = Stage::parse;
-  return {kVerdicts[refusal.reason], std::nullopt, stage, side, refusal.what()};
-}
-
-Outcome refused(const Trial& trial) {
-  return refused(trial.refusal(), trial.stage(), trial.side());
-}
-
 Outcome mismatch(Kind kind, Stage stage, std::string message) {
   return {Verdict::mismatch, kind, stage, Side::subject, std::move(message)};
 }
@@ -144,30 +129,17 @@ Outcome skipped(std::string why) {
   return {.verdict = Verdict::skipped, .message = std::move(why)};
 }
 
-Outcome both_refuse(const Trial& subject, const Refusal& reference) {
-  if (subject.refusal().reason != Refusal::raised) return refused(subject);
-  const bool absent = reference.reason == Refusal::no_reference;
-  return {Verdict::invalid, std::nullopt, subject.stage(), absent ? Side::subject : Side::both,
-          fmt::format("{}\n{}: {}", subject.refusal().what(),
-                      absent ? "Nothing says that the call is legal" : "The reference refuses too",
-                      reference.what())};
-}
-
-Outcome judge_refusal(const Trial& subject) {
-  if (subject.refusal().reason != Refusal::raised) return refused(subject);
-  const Context& context = subject.context();
-  const bool wide = context.operation.traits().self_reference;
-  Trial reference(context, context.operation.reference(), Side::reference,
-                  wide ? widened_launch(context) : standard_launch(context));
-  if (subject.stage() == Stage::backward) reference.backward();
-  return reference.ok() ? refused(subject) : both_refuse(subject, reference.refusal());
-}
-
 Trial plain_run(const Context& context) {
   Trial trial(context, context.operation.subject(), Side::subject, standard_launch(context));
   trial.backward_sparing_outputs();
   if (!trial.ok()) throw Concluded{judge_refusal(trial)};
   return trial;
+}
+
+bool is_nonzero(const std::optional<Tensor>& gradient) {
+  if (!gradient) return false;
+  const Tensor given = on_host(*gradient);
+  return judge(given, zeros(given.dtype, given.shape), {Standard::tolerance}).has_value();
 }
 
 std::optional<Outcome> find_changed_input(const Context& context, const Trial& trial) {

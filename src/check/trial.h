@@ -74,11 +74,16 @@ Outcome mismatch(Kind kind, Stage stage, std::string message);
 Outcome skipped(std::string why);
 // For a call that both the subject and the reference refuse.
 Outcome both_refuse(const Trial& subject, const Refusal& reference);
+// For a subject's refusal of a call that `baseline` accepts only as far as is known in float64.
+Outcome refused_unlike_float64(const Trial& subject, Backend& baseline);
 // For a subject's refusal in a check that has no reference of its own: asks the record's whether
 // the call is legal.
 Outcome judge_refusal(const Trial& subject);
 // The subject's ordinary run, forward and backward. Throws Concluded if it is refused.
 Trial plain_run(const Context& context);
+
+// Whether a gradient is there, and not zero throughout.
+bool is_nonzero(const std::optional<Tensor>& gradient);
 
 // A mismatch if the trial changed an input that it should have left alone.
 std::optional<Outcome> find_changed_input(const Context& context, const Trial& trial);

@@ -206,11 +206,16 @@ std::string describe(const Errors& errors, const Tensor& actual, const Tensor& e
     return text + "; no tolerance would pass";
   }
   if (errors.largest_absolute == 0) return text + "; only the sign of zero differs";
-  text += "; --atol " + sufficient(errors.largest_absolute);
-  if (std::isfinite(errors.largest_relative)) {
-    text += " or --rtol " + sufficient(errors.largest_relative);
+  // A plain tolerance would also have to cover elements that agree now. Where one of those errs
+  // by more than the worst that was named, the figure would only mislead.
+  std::vector<std::string> flags;
+  if (errors.largest_absolute <= errors.absolute.error) {
+    flags.push_back("--atol " + sufficient(errors.largest_absolute));
   }
-  return text + " would pass";
+  if (std::isfinite(errors.largest_relative) && errors.largest_relative <= errors.relative.error) {
+    flags.push_back("--rtol " + sufficient(errors.largest_relative));
+  }
+  return flags.empty() ? text : fmt::format("{}; {} would pass", text, fmt::join(flags, " or "));
 }
 
 }  // namespace opdiff

@@ -16,11 +16,18 @@ constexpr double kAllNoise = 1e-13;
 constexpr double kSlack = 4;
 // Beyond this many elements the rms already covers those that cancel.
 constexpr int64_t kFewElements = 4096;
+// Each appeal keeps several float64 copies of the result.
+constexpr int64_t kMostAppealed = 1 << 24;
 
 double tiny(DType dtype) {
   // These have so few exponents that their subnormals matter.
   const bool short_range = info(dtype).highest < 1e5;
   return info(dtype).smallest_normal * (short_range ? info(dtype).epsilon : 1);
+}
+
+// Half-precision kernels are expected to accumulate in float32.
+double accumulator_epsilon(DType dtype) {
+  return std::min(info(dtype).epsilon, info(DType::float32).epsilon);
 }
 
 bool within(Number actual, Number expected, double relative, double absolute) {
@@ -42,13 +49,23 @@ std::optional<Tensor> ask(const std::function<std::optional<Tensor>()>& question
   return answer && answer->shape == shape ? answer : std::nullopt;
 }
 
+// Whether an element has the value from the other side of a jump that its inputs all but touch.
+bool is_across_jump(const Element& e, const std::vector<Tensor>& nearby) {
+  return std::ranges::any_of(nearby, [&](const Tensor& moved) {
+    const Number other = element(moved, e.index);
+    return is_finite(other) && is_finite(e.exact) && other != e.exact &&
+           magnitude(e.actual - other) <= 0.1 * magnitude(e.exact - other);
+  });
+}
+
 // An integer that comes from floats, such as an index or a comparison, may follow float64.
 std::optional<Disagreement> judge_integers(const Tensor& actual, const Tensor& expected,
                                            const Appeal& appeal) {
   if (same_bits(actual, expected)) return std::nullopt;
   const auto exact = ask(appeal.exact, actual.shape);
-  return unless_clean(scan(actual, expected, exact ? &*exact : nullptr, [](const Element& e) {
-    return e.exact == e.expected || e.actual != e.exact;
+  const std::vector<Tensor> nearby = appeal.nearby ? appeal.nearby() : std::vector<Tensor>();
+  return unless_clean(scan(actual, expected, exact ? &*exact : nullptr, [&](const Element& e) {
+    return (e.exact == e.expected || e.actual != e.exact) && !is_across_jump(e, nearby);
   }));
 }
 
@@ -75,21 +92,27 @@ class DefaultStandard {
       : actual_(actual), expected_(expected), appeal_(appeal) {}
 
   std::optional<Disagreement> judge() {
-    const DType dtype = relative_tolerance(appeal_.coarsest) > relative_tolerance(actual_.dtype)
-                            ? appeal_.coarsest
-                            : actual_.dtype;
+    const DType dtype = computed_in(actual_.dtype, appeal_);
     const double r = relative_tolerance(dtype);
     if (surely_within(actual_, expected_, {r, r, tiny(actual_.dtype)})) return std::nullopt;
 
     rms_ = magnitudes(expected_).rms;
     consult_float64(r);
     Errors errors = find_errors(dtype);
-    if (errors.bad > errors.bad_nonfinite && actual_.size() <= kFewElements) {
-      if (const auto sensitivity = ask(appeal_.sensitivity, actual_.shape)) {
-        sensitivity_ = to_numbers(*sensitivity);
-        errors = find_errors(dtype);
-      }
-    }
+    const auto hear = [&](bool may, const auto& consult) {
+      if (!may || errors.bad == errors.bad_nonfinite) return;
+      consult();
+      errors = find_errors(dtype);
+    };
+    const auto numbers = [&](const auto& question) {
+      const auto answer = ask(question, actual_.shape);
+      return answer ? to_numbers(*answer) : std::vector<double>();
+    };
+    const bool alone = appeal_.nearby && actual_.size() <= kMostAppealed;
+    hear(appeal_.sensitivity && (alone || actual_.size() <= kFewElements),
+         [&] { sensitivity_ = numbers(appeal_.sensitivity); });
+    hear(alone, [&] { nearby_ = appeal_.nearby(); });
+    hear(alone && appeal_.noise, [&] { noise_ = numbers(appeal_.noise); });
     if (errors.bad == 0) return std::nullopt;
     return Disagreement{errors,
                         info(dtype).part == DType::float64 && find_errors(DType::float32).bad == 0};
@@ -111,6 +134,7 @@ class DefaultStandard {
     const double r = relative_tolerance(dtype);
     const double floor = tiny(actual_.dtype);
     const double shake = rounding_shake(dtype, appeal_.terms);
+    const double accumulator = accumulator_epsilon(dtype);
     return scan(actual_, expected_, exact_ ? &*exact_ : nullptr, [&](const Element& e) {
       if (within(e.actual, e.expected, r, r * rms_ + floor)) return false;
       if (!is_finite(e.actual)) {
@@ -119,8 +143,10 @@ class DefaultStandard {
                           {round_to(stored, e.exact.real()), round_to(stored, e.exact.imag())});
       }
       const double cancellation = sensitivity_.empty() ? 0 : shake * sensitivity_[e.index];
+      const double own_error = noise_.empty() ? reference_error_ : accumulator * noise_[e.index];
       return !within(e.actual, e.exact, r,
-                     r * scale_ + floor + kSlack * reference_error_ + cancellation);
+                     r * scale_ + floor + kSlack * own_error + cancellation) &&
+             !is_across_jump(e, nearby_);
     });
   }
 
@@ -132,14 +158,19 @@ class DefaultStandard {
   double scale_ = 0;
   double reference_error_ = 0;
   std::vector<double> sensitivity_;
+  std::vector<double> noise_;
+  std::vector<Tensor> nearby_;
 };
 
 }  // namespace
 
 double rounding_shake(DType dtype, double terms) {
-  // Half-precision kernels are expected to accumulate in float32.
-  const double accumulator = std::min(info(dtype).epsilon, info(DType::float32).epsilon);
-  return 2 * (info(dtype).epsilon + accumulator * std::sqrt(terms));
+  return 2 * (info(dtype).epsilon + accumulator_epsilon(dtype) * std::sqrt(terms));
+}
+
+DType computed_in(DType stored, const Appeal& appeal) {
+  return relative_tolerance(appeal.coarsest) > relative_tolerance(stored) ? appeal.coarsest
+                                                                          : stored;
 }
 
 double relative_tolerance(DType dtype) {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "compare/errors.h"
 
@@ -50,11 +51,18 @@ struct Appeal {
   std::function<std::optional<Tensor>()> exact;
   // Per element, how far that result moves when every input is shaken by a relative 1.
   std::function<std::optional<Tensor>()> sensitivity;
+  // Where the expected result is itself in float64: the results with the inputs moved by a few
+  // roundings, and per element its own rounding error in units of epsilon.
+  std::function<std::vector<Tensor>()> nearby;
+  std::function<std::optional<Tensor>()> noise;
   // About how many terms are summed into one element.
   double terms = 1;
   // The least precise dtype that the computation passes through.
   DType coarsest = DType::float64;
 };
+
+// The dtype whose precision a result in `stored` can be expected to have.
+DType computed_in(DType stored, const Appeal& appeal);
 
 struct Disagreement {
   Errors errors;

@@ -15,8 +15,9 @@ struct Recording {
   uint64_t seed = 0;
   bool amp = false;
   std::string device;
-  std::string release;      // of opdiff
-  std::string environment;  // JSON text: the frameworks' versions and flags
+  std::string release;            // of opdiff
+  std::string environment;        // JSON text: the frameworks' versions and flags
+  int edition = kRecordsEdition;  // of the records
   std::vector<uint64_t> input_hashes;
 
   // Why forward gave no result. If set, the rest is empty.

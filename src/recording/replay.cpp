@@ -8,11 +8,41 @@
 #include "base/error.h"
 #include "check/checks.h"
 #include "check/randomness.h"
+#include "check/wanted_gradients.h"
 #include "recording/archive.h"
 #include "recording/playback.h"
 
 namespace opdiff {
 namespace {
+
+bool has_recorded_values(const Context& context, const Recording& recording, size_t input) {
+  return input < recording.input_hashes.size() &&
+         hash_tensor(context.inputs[input].make()) == recording.input_hashes[input];
+}
+
+// With the records that the recording was made with, and without the gradients that the call
+// cannot have.
+Context as_recorded(const Context& today, const Recording& recording) {
+  const auto with_its_records = [&] {
+    if (recording.edition >= kRecordsEdition) return today;
+    Operation& operation = today.catalogue->bind(today.call, recording.edition);
+    // A table's row fills its inputs itself.
+    bool same = true;
+    for (size_t i = 0; i < today.inputs.size(); ++i) {
+      same = same && has_recorded_values(today, recording, i);
+    }
+    return today.with_operation(operation, today.call,
+                                same ? today.inputs : operation.inputs(today.call, today.key));
+  };
+  Context context = with_its_records();
+  if (recording.needs_gradient.size() != context.inputs.size()) return context;
+  for (size_t i = 0; i < context.inputs.size(); ++i) {
+    if (context.wants_gradient(i) && !recording.needs_gradient[i]) {
+      return with_possible_gradients(context);
+    }
+  }
+  return context;
+}
 
 // Throws UserError unless the recording was made under the same conditions.
 void require_same_run(const Context& context, const Recording& recording) {
@@ -24,7 +54,7 @@ void require_same_run(const Context& context, const Recording& recording) {
     throw UserError("the recording was made with another number of inputs");
   }
   for (size_t i = 0; i < context.inputs.size(); ++i) {
-    if (hash_tensor(context.inputs[i].make()) != recording.input_hashes[i]) {
+    if (!has_recorded_values(context, recording, i)) {
       throw UserError(fmt::format(
           "the recording was made with other values of {}; it is by opdiff {}, and both ends need "
           "the same records and plugins",
@@ -55,7 +85,7 @@ class Replay {
         traits_(context.operation.traits()),
         recording_(recording),
         playback_(recording),
-        widened_(traits_.self_reference || context.settings.amp) {}
+        widened_(context.widens_reference()) {}
 
   Outcome run() {
     const bool random = traits_.random || recording_.drew_random;
@@ -169,20 +199,21 @@ class Replay {
 
 }  // namespace
 
-Outcome check_replay(const Context& context) {
+Outcome check_replay(const Context& today) {
   Recording recording;
+  std::optional<Context> context;
   try {
     // A slow store is not the subject's fault.
-    context.host.enter(Stage::inputs, Side::reference);
-    recording = load_recording(context.settings, context.call, [&](double bytes) {
-      context.predicted_bytes = std::max(context.predicted_bytes, 2 * bytes);
-      context.host.reserve(context.predicted_bytes);
+    today.host.enter(Stage::inputs, Side::reference);
+    recording = load_recording(today.settings, today.call, [&](double bytes) {
+      today.predicted_bytes = std::max(today.predicted_bytes, 2 * bytes);
+      today.host.reserve(today.predicted_bytes);
     });
-    require_same_run(context, recording);
+    require_same_run(context.emplace(as_recorded(today, recording)), recording);
   } catch (const UserError& error) {
-    return without_recording(context, error.what());
+    return without_recording(context ? *context : today, error.what());
   }
-  Outcome outcome = Replay(context, recording).run();
+  Outcome outcome = Replay(*context, recording).run();
   add_text_detail(outcome.details, "recorded_device", recording.device);
   if (outcome.verdict != Verdict::pass) {
     add_text_detail(outcome.details, "recorded_environment", recording.environment);

@@ -171,7 +171,10 @@ class Candidates {
 
   void simplify_tensor(size_t index) {
     const TensorSpec& tensor = call_.tensors[index];
-    offer([&](Case& call) { call.tensors[index] = {tensor.dtype, tensor.shape}; });
+    offer([&](Case& call) {
+      // Values outside its range might make the call illegal.
+      call.tensors[index] = {.dtype = tensor.dtype, .shape = tensor.shape, .range = tensor.range};
+    });
     for (size_t axis = 0; axis < tensor.shape.size(); ++axis) {
       offer([&](Case& call) { drop_axis(call.tensors[index], axis); });
       for (const int64_t size : smaller_sizes(tensor.shape[axis])) {

@@ -30,7 +30,6 @@ std::string_view take_field(std::string_view& text) {
 
 void add_entry(Statement& insert, std::string_view text, int64_t count) {
   std::string obstacle(take_field(text));
-  const bool amp = take_field(text) == "amp";
   if (obstacle.empty()) {
     try {
       parse_case(text);
@@ -39,7 +38,7 @@ void add_entry(Statement& insert, std::string_view text, int64_t count) {
     }
   }
   const std::string_view api = text.substr(0, text.find('('));
-  insert.with(std::string_view(obstacle), text, api, count, amp ? count : int64_t{0}).step();
+  insert.with(std::string_view(obstacle), text, api, count).step();
 }
 
 void add_journal(Statement& insert, std::string_view bytes) {
@@ -60,12 +59,12 @@ CallTally::CallTally(const fs::path& journals, const fs::path& scratch_file)
     : database_(scratch_file, Database::write) {
   database_.execute(
       "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN;"
-      "CREATE TABLE calls (obstacle, line, api, count, amp, UNIQUE (obstacle, line))");
+      "CREATE TABLE calls (obstacle, line, api, count, UNIQUE (obstacle, line))");
   std::vector<fs::path> files(fs::directory_iterator(journals), {});
   std::sort(files.begin(), files.end());
   Statement insert = database_.prepare(
-      "INSERT INTO calls VALUES (?, ?, ?, ?, ?) ON CONFLICT (obstacle, line) "
-      "DO UPDATE SET count = count + excluded.count, amp = amp + excluded.amp");
+      "INSERT INTO calls VALUES (?, ?, ?, ?) ON CONFLICT (obstacle, line) "
+      "DO UPDATE SET count = count + excluded.count");
   for (const fs::path& file : files) add_journal(insert, read_file(file));
   database_.execute("DELETE FROM calls WHERE count <= 0; COMMIT");
 }
@@ -84,10 +83,9 @@ void CallTally::write(const fs::path& output) const {
   };
   for (const char* test : {"=", "!="}) {
     Statement row = database_.prepare(fmt::format(
-        "SELECT obstacle, line, count, amp FROM calls WHERE obstacle {} '' ORDER BY rowid", test));
+        "SELECT obstacle, line, count FROM calls WHERE obstacle {} '' ORDER BY rowid", test));
     while (row.step()) {
-      std::string remark = counted(row.integer(2), "call");
-      if (row.integer(3) > 0) remark += fmt::format(", {} under AMP", with_commas(row.integer(3)));
+      const std::string remark = counted(row.integer(2), "call");
       text += row.text(0).empty()
                   ? fmt::format("{}  # {}\n", row.text(1), remark)
                   : fmt::format("# {}  # {}, not written: {}\n", row.text(1), remark, row.text(0));
@@ -100,16 +98,12 @@ void CallTally::write(const fs::path& output) const {
 
 std::string CallTally::summary(const std::string& output) const {
   Statement cases = database_.prepare(
-      "SELECT sum(count), count(DISTINCT api), count(*), sum(amp > 0) FROM calls "
+      "SELECT sum(count), count(DISTINCT api), count(*) FROM calls "
       "WHERE obstacle = ''");
   cases.step();
   std::string text =
       fmt::format("Traced {} of {}: {} in {}\n", counted(cases.integer(0), "call"),
                   counted(cases.integer(1), "operator"), counted(cases.integer(2), "case"), output);
-  if (cases.integer(3) > 0) {
-    text += fmt::format("Automatic mixed precision was on for {}; run with --amp.\n",
-                        counted(cases.integer(3), "case"));
-  }
   Statement others = database_.prepare(
       "SELECT sum(count), api, obstacle, sum(sum(count)) OVER () FROM calls WHERE obstacle != '' "
       "GROUP BY api, obstacle ORDER BY 1 DESC, 2, 3");

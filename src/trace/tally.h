@@ -3,10 +3,10 @@
 // Each process maps a journal file and counts in it, so a count survives any death without being
 // flushed. A journal is a series of entries, ended by a length of 0:
 //
-//   int64 count | int64 length | "obstacle \t note \t line" | padding to 8 bytes
+//   int64 count | int64 length | "obstacle \t line" | padding to 8 bytes
 //
 // The obstacle is empty for a case, and otherwise says why the call is not one; the line may then
-// be a bare name. The note is "amp" or empty. One text may occur in many journals, and a count may
+// be a bare name. One text may occur in many journals, and a count may
 // be negative, to withdraw a call. The sums are kept in SQLite, so memory stays bounded.
 #pragma once
 

@@ -53,7 +53,10 @@ class Framework(ABC):
         """Fills the device memory that the next call may get. The host's heap is seen to."""
 
     @abstractmethod
-    def _autocast(self) -> AbstractContextManager[Any]: ...
+    def _autocast(
+        self, dtype: str | None = None, pure: bool = False
+    ) -> AbstractContextManager[Any]:
+        """To the framework's usual dtype, unless one is named."""
 
     @abstractmethod
     def _ones(self) -> Any:
@@ -65,12 +68,12 @@ class Framework(ABC):
         with self._autocast():
             return (matrix @ matrix).dtype != matrix.dtype
 
-    def autocast(self) -> AbstractContextManager[Any]:
+    def autocast(self, call: Call) -> AbstractContextManager[Any]:
         if not self._autocast_works:
             raise Refusal(
                 Reason.UNSUPPORTED, f"{self.name}'s autocast does nothing on {self.device}"
             )
-        return self._autocast()
+        return self._autocast(*call.autocast or ())
 
     @abstractmethod
     def export(self, tensor: Any) -> object | None:

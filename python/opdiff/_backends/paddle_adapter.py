@@ -73,8 +73,10 @@ class Paddle(Framework):
             tensor.stop_gradient = False
         return tensor
 
-    def _autocast(self) -> AbstractContextManager[Any]:
-        return paddle.amp.auto_cast()
+    def _autocast(
+        self, dtype: str | None = None, pure: bool = False
+    ) -> AbstractContextManager[Any]:
+        return paddle.amp.auto_cast(dtype=dtype or "float16", level="O2" if pure else "O1")
 
     def _ones(self) -> Any:
         return paddle.ones([2, 2], "float32")
@@ -127,6 +129,8 @@ class Paddle(Framework):
     def convert(self, kind: str, name: str) -> Any:
         if kind == "place":
             return paddle.CPUPlace() if name == "cpu" else self._place
+        if kind == "memory_format":
+            raise Refusal(Reason.BAD_CALL, "Paddle has no memory formats")
         if kind == "class":
             module, _, name = name.rpartition(".")
             home: Any = np if module else builtins

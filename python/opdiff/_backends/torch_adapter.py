@@ -32,10 +32,11 @@ class Torch(Framework):
     tensor_type = torch.Tensor
     clone = staticmethod(torch.Tensor.clone)
     signs = (
+        (Reason.NO_DERIVATIVE, r"derivative for \S+.* is not implemented"),
         (
             Reason.UNSUPPORTED,
             r"not implemented for '\w+'|Could not run '.*' with arguments from the"
-            r"|not compiled with \w+ enabled|derivative for \S+ is not implemented"
+            r"|not compiled with \w+ enabled|unsafe to autocast"
             r"|Unsupported dtype|Low precision dtypes not supported",
         ),
     )
@@ -47,8 +48,10 @@ class Torch(Framework):
         tensor = on_host(operand) if type(operand) is tuple else from_capsule(operand)
         return tensor.requires_grad_() if needs_gradient else tensor
 
-    def _autocast(self) -> AbstractContextManager[Any]:
-        return torch.autocast(self.device.partition(":")[0])
+    def _autocast(
+        self, dtype: str | None = None, pure: bool = False
+    ) -> AbstractContextManager[Any]:
+        return torch.autocast(self.device.partition(":")[0], dtype and getattr(torch, dtype))
 
     def _ones(self) -> Any:
         return torch.ones(2, 2, dtype=torch.float32, device=self.device)
@@ -83,6 +86,8 @@ class Torch(Framework):
             return torch.device(self.device if name != "cpu" else name)
         if kind == "class":
             return _PYTHON_CLASSES.get(name) or as_dtype(name)
+        if kind == "memory_format":
+            return getattr(torch, name)
         dtype = getattr(torch, name)
         return widen(dtype) if is_widened() else dtype
 
@@ -94,4 +99,4 @@ class TorchForPaddle(Torch):
     """PyTorch as the reference of a Paddle call, whose dtype names it follows."""
 
     def convert(self, kind: str, name: str) -> Any:
-        return super().convert(kind, name) if kind == "place" else as_dtype(name)
+        return super().convert(kind, name) if kind in ("place", "memory_format") else as_dtype(name)

@@ -104,12 +104,18 @@ class Replay:
             lines = self._compiled(lines)
         if self.framework == "torch" and self.device != "cpu" and not self.names:
             lines = [f"with torch.device({self.device!a}):", *indented(lines)]
-        if self.script.settings["amp"] and self.backend not in ("reference", "host"):
-            is_paddle = self.framework == "paddle"
-            cast = "paddle.amp.auto_cast()" if is_paddle else f"torch.autocast({self.device!a})"
-            lines = [f"with {cast}:", *indented(lines)]
+        casts = self.script.settings["amp"] or self.calls.call.autocast
+        if casts and self.backend not in ("reference", "host"):
+            lines = [f"with {self._autocast()}:", *indented(lines)]
         self.lines += lines
         return True
+
+    def _autocast(self) -> str:
+        dtype, pure = self.calls.call.autocast or (None, False)
+        if self.framework == "torch":
+            return f"torch.autocast({self.device!a}{f', torch.{dtype}' if dtype else ''})"
+        options = f"dtype={dtype!a}, level={'O2' if pure else 'O1'!a}" if dtype else ""
+        return f"paddle.amp.auto_cast({options})"
 
     def _prepare(self) -> None:
         start = self.run.start

@@ -58,7 +58,7 @@ def test_for(finding: Finding, script: Script) -> list[str]:
     if finding.kind == "input_changed":
         stray = "a stray write" in message
         return _must_run(script, last, Options(watches_inputs=not stray, guards_memory=stray))
-    if finding.check == "gradient":
+    if finding.stage == "backward" and any(run.start["widened"] for run in dump.subjects):
         return _finite_differences(finding, script)
     if finding.kind == "distribution":
         return _distribution(finding, script)
@@ -165,7 +165,8 @@ def _distribution(finding: Finding, script: Script) -> list[str]:
 
 
 def _finite_differences(finding: Finding, script: Script) -> list[str]:
-    centre, source = script.dump.subjects[0], script.source
+    centre = next(run for run in script.dump.subjects if run.start["widened"])
+    source = script.source
     replay = repeat(script, centre)
     outputs = replay.backward(centre.given)
     index = _input_named(finding.message, replay.parameters)

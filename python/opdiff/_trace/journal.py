@@ -78,7 +78,7 @@ class Journal:
 
     def _publish(self, entry: str) -> None:
         """Puts a new case in the output at once, in case opdiff is killed with the program."""
-        obstacle, _, line = entry.split("\t", 2)
+        obstacle, _, line = entry.partition("\t")
         if obstacle:
             return
         try:

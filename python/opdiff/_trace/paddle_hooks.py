@@ -58,8 +58,11 @@ class Paddle(Dialect):
         tracked = not tensor.stop_gradient and self._paddle.is_grad_enabled()
         return tensor_text(shape, _dtype_name(tensor.dtype), strides, tracked)
 
-    def casts_automatically(self) -> bool:
-        return self._core._get_amp_attrs()._amp_level != self._core.AmpLevel.O0
+    def autocast(self, arguments: Sequence[Any]) -> str:
+        state, levels = self._core._get_amp_attrs(), self._core.AmpLevel
+        if state._amp_level == levels.O0:
+            return ""
+        return state._amp_dtype + (", O2" if state._amp_level == levels.O2 else "")
 
 
 @functools.cache

@@ -25,7 +25,8 @@ class Dialect(ABC):
         """A tensor, dtype or place as a line has it. None for anything else."""
 
     @abstractmethod
-    def casts_automatically(self) -> bool: ...
+    def autocast(self, arguments: Sequence[Any]) -> str:
+        """What a line has in `autocast(...)` for a call on these arguments. Empty if it is off."""
 
 
 class Recorder:
@@ -43,20 +44,21 @@ class Recorder:
 
         `obstacle` is a known reason not to make it a case. `restate` gives its public form.
         """
-        line, note = call[0], ""
+        line = call[0]
         try:
             api, arguments, keywords = restate(call) if restate else call
             if loads_data(api) and not _starts_with_tensor(dialect, api, arguments):
                 raise UnwritableError("it copies data from Python")
             line = dialect.writer.line(api, arguments, keywords)
-            note = "amp" if dialect.casts_automatically() else ""
+            if autocast := dialect.autocast([*arguments, *keywords.values()]):
+                line += f" with autocast({autocast})"
         except NotComputedError:
             return None
         except UnwritableError as error:
             obstacle = str(error)
         except Exception as error:
             obstacle = f"reading its arguments raised {type(error).__name__}"
-        entry = f"{obstacle}\t{note}\t{line}"
+        entry = f"{obstacle}\t{line}"
         self._journal.add(entry)
         return entry
 
@@ -75,7 +77,7 @@ class Recorder:
 
     def note_failure(self, framework: str, error: Exception) -> None:
         cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
-        self._journal.add(f"the tracer could not attach: {cause}\t\t{framework}")
+        self._journal.add(f"the tracer could not attach: {cause}\t{framework}")
 
 
 def _starts_with_tensor(dialect: Dialect, api: str, arguments: Sequence[Any]) -> bool:

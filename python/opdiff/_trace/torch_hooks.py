@@ -30,7 +30,7 @@ class Torch(Dialect):
     def __init__(self, torch: Any) -> None:
         super().__init__()
         self._torch = torch
-        self._usual = (torch.strided, torch.preserve_format, torch.contiguous_format)
+        self._usual = (torch.strided, torch.preserve_format)
 
     def text(self, value: Any) -> str | None:
         torch = self._torch
@@ -38,6 +38,8 @@ class Torch(Dialect):
             return self._tensor(value)
         if isinstance(value, torch.dtype):
             return f"Dtype({_dtype_name(value)})"
+        if isinstance(value, torch.memory_format):
+            return f"MemoryFormat({str(value).removeprefix('torch.')})"
         if isinstance(value, torch.device | str) and str(value) == "meta":
             raise NotComputedError
         if isinstance(value, torch.device):
@@ -58,8 +60,21 @@ class Torch(Dialect):
         tracked = tensor.requires_grad and torch.is_grad_enabled()
         return tensor_text(tensor.shape, _dtype_name(tensor.dtype), strides, tracked)
 
-    def casts_automatically(self) -> bool:
-        return self._torch._C._is_any_autocast_enabled()
+    def autocast(self, arguments: Sequence[Any]) -> str:
+        torch = self._torch
+        if not torch._C._is_any_autocast_enabled():
+            return ""
+        # Each kind of device has an autocast of its own, which acts only on its tensors.
+        for argument in arguments:
+            for item in argument if isinstance(argument, list | tuple) else [argument]:
+                kind = item.device.type if isinstance(item, torch.Tensor) else None
+                if (
+                    kind
+                    and torch.amp.is_autocast_available(kind)
+                    and torch.is_autocast_enabled(kind)
+                ):
+                    return _dtype_name(torch.get_autocast_dtype(kind))
+        return ""
 
     def essential(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
         """Without the options that a line cannot say and that do not change what is computed."""
