@@ -60,8 +60,11 @@ std::optional<Outcome> find_other_dtype(const Context& context) {
   return forms.outcome();
 }
 
-// Forward has passed, so its finite differences can judge what the reference cannot.
-Outcome with_unreferenced_gradients(const Context& context, Outcome outcome) {
+// Once forward has passed, its finite differences can judge what the reference cannot.
+Outcome against_reference_and_differences(const Context& context) {
+  Outcome outcome = against_reference(context);
+  // They mean nothing at edge values.
+  if (outcome.verdict != Verdict::pass || context.referee != nullptr) return outcome;
   for (const size_t input : context.unreferenced) {
     Context alone = context;
     alone.wanted.assign(context.inputs.size(), false);
@@ -91,12 +94,15 @@ Outcome check_accuracy(const Context& context) {
   if (context.operation.traits().self_reference && !context.under_autocast()) {
     if (auto other = find_other_dtype(context)) return *other;
   }
-  const Context referenced = without_unreferenced_gradients(context);
-  Outcome outcome = against_reference(referenced);
-  // Finite differences mean nothing at edge values.
-  return outcome.verdict == Verdict::pass && context.referee == nullptr
-             ? with_unreferenced_gradients(referenced, std::move(outcome))
-             : outcome;
+  Outcome outcome = against_reference_and_differences(without_unreferenced_gradients(context));
+  const bool declined = outcome.verdict == Verdict::unchecked && outcome.side == Side::reference;
+  if (!declined || !context.operation.traits().has_reference ||
+      std::ranges::count(context.wanted_gradients(), true) == 0) {
+    return outcome;
+  }
+  // It may be the gradients alone that the reference cannot give.
+  Outcome bare = against_reference_and_differences(without_referenced_gradients(context));
+  return bare.verdict == Verdict::unchecked ? outcome : bare;
 }
 
 }  // namespace opdiff

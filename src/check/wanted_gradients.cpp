@@ -22,6 +22,10 @@ std::vector<size_t> inputs_where(const Context& context, Test test) {
   return found;
 }
 
+std::vector<size_t> wanted_inputs(const Context& context) {
+  return inputs_where(context, [&](size_t i) { return context.wants_gradient(i); });
+}
+
 Trial differentiate(const Context& context, Backend& backend, Side side,
                     const std::vector<size_t>& inputs) {
   Launch launch = standard_launch(context);
@@ -127,14 +131,20 @@ Context without_unreferenced_gradients(const Context& context) {
   return narrower;
 }
 
+Context without_referenced_gradients(const Context& context) {
+  Context bare = context;
+  bare.wanted.assign(context.inputs.size(), false);
+  bare.unreferenced = given_by(context, context.operation.subject(), Side::subject,
+                               wanted_inputs(context), is_nonzero);
+  return bare;
+}
+
 Context with_possible_gradients(const Context& context) {
-  const std::vector<size_t> asked =
-      inputs_where(context, [&](size_t i) { return context.wants_gradient(i); });
   Context narrower = context;
   narrower.wanted.assign(context.inputs.size(), false);
   const auto whatever = [](const std::optional<Tensor>&) { return true; };
-  for (const size_t input :
-       given_by(context, context.operation.subject(), Side::subject, asked, whatever)) {
+  for (const size_t input : given_by(context, context.operation.subject(), Side::subject,
+                                     wanted_inputs(context), whatever)) {
     narrower.wanted[input] = true;
   }
   return narrower;

@@ -15,6 +15,9 @@ Context with_returned_gradients(const Context& context);
 // Moves the wanted gradients that the reference will not give to Context::unreferenced.
 Context without_unreferenced_gradients(const Context& context);
 
+// The same for all of them, where the reference cannot run with gradients at all.
+Context without_referenced_gradients(const Context& context);
+
 // Wants only those of the wanted gradients that the subject does not refuse.
 Context with_possible_gradients(const Context& context);
 
