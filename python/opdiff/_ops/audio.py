@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from opdiff._domains import Size
-from opdiff._ops.common import Tensor
+from opdiff._ops.common import Tensor, covers, demand
 from opdiff._records import op
 
 
@@ -69,11 +69,12 @@ _WINDOWS: dict[str, Callable[..., Tensor]] = {
 
 
 def _get_window(window: Any, win_length: int, fftbins: bool, dtype: Any) -> Tensor:
-    if window == "exponential":
-        raise ValueError("this window needs its parameters")
+    covers(window != "exponential", "the docs give this window no default decay")
     name, *parameters = [window] if isinstance(window, str) else window
-    if name == "exponential" and not fftbins and parameters and parameters[0] is not None:
-        raise ValueError("a symmetric window has no other centre")
+    demand(name in _WINDOWS, f"unknown window {name!r}")
+    demand(win_length >= 0, "the length is negative")
+    centred = name != "exponential" or not parameters or parameters[0] is None
+    demand(fftbins or centred, "a symmetric window has no other centre")
     # A periodic window is a symmetric one without its last sample.
     t = torch.linspace(-1, 1, win_length + bool(fftbins), dtype=torch.float64)
     values = _WINDOWS[name](t, *parameters)[:win_length]

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from opdiff._domains import Slot
-from opdiff._ops.common import Tensor
+from opdiff._ops.common import Tensor, demand
 
 
 def random_boxes(slot: Slot, extent: Any, least: Any, most: Any) -> Any:
@@ -23,8 +23,8 @@ def random_counts(slot: Slot, total: int) -> Any:
 
 
 def image_of_each(boxes: Tensor, counts: list[int]) -> Tensor:
-    if boxes.shape != (sum(counts), 4):
-        raise ValueError("the counts must add up to the number of boxes")
+    demand(boxes.shape[1:] == (4,), "a box has four coordinates")
+    demand(len(boxes) == sum(counts), "the counts must add up to the number of boxes")
     return torch.arange(len(counts)).repeat_interleave(torch.tensor(counts, dtype=torch.int64))
 
 

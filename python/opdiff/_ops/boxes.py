@@ -17,7 +17,15 @@ from opdiff._ops.box_common import (
     random_counts,
     sides,
 )
-from opdiff._ops.common import Tensor, listed, no_backward
+from opdiff._ops.common import (
+    Tensor,
+    covers,
+    demand,
+    differs_from_docs,
+    listed,
+    no_backward,
+    spread,
+)
 from opdiff._records import op
 from opdiff._results import require
 
@@ -45,13 +53,17 @@ def _prior_box(
     min_sizes: Any,
     max_sizes: Any,
     aspect_ratios: Any,
-    variance: list[float],
+    variance: Any,
     flip: bool,
     clip: bool,
-    steps: list[float],
+    steps: Any,
     offset: float,
     min_max_aspect_ratios_order: bool,
 ) -> tuple[Tensor, Tensor]:
+    steps, variance = spread(steps, 2), spread(variance, 4)
+    demand(len(steps) == 2 and len(variance) == 4, "it takes two steps and four variances")
+    paired = not max_sizes or len(listed(max_sizes)) == len(listed(min_sizes))
+    demand(paired, "there must be a max size for each min size")
     ratios = [1.0]
     for ratio in listed(aspect_ratios):
         if all(abs(ratio - known) >= 1e-6 for known in ratios):
@@ -98,14 +110,19 @@ def _box_coder(
     box_normalized: bool,
     axis: int,
 ) -> Tensor:
+    demand(code_type in ("encode_center_size", "decode_center_size"), "there is no such code")
+    demand(prior_box.shape[1:] == target_box.shape[-1:] == (4,), "a box has four coordinates")
     pixel = float(not box_normalized)
     variance = torch.as_tensor(1 if prior_box_var is None else prior_box_var, dtype=prior_box.dtype)
+    demand(variance.shape in ((), (4,), prior_box.shape), "the variances do not fit the priors")
     if code_type == "encode_center_size":
+        demand(target_box.ndim == 2, "encoding takes [N, 4] targets")
         centre, size = centred(prior_box, pixel)
         target, target_size = centred(target_box[:, None], pixel)
         return torch.cat([(target - centre) / size, (target_size / size).abs().log()], 2) / variance
-    if code_type != "decode_center_size" or axis not in (0, 1) or target_box.ndim != 3:
-        raise ValueError("decoding takes [N, M, 4] targets, and axis 0 or 1")
+    demand(axis in (0, 1) and target_box.ndim == 3, "decoding takes [N, M, 4], and axis 0 or 1")
+    demand(len(prior_box) == target_box.shape[1 - axis], "the priors do not fit the targets")
+    differs_from_docs("decoding inverts their encoding, and gives corners")
     variance = variance.expand_as(prior_box).unsqueeze(axis)
     return _decoded(target_box * variance, prior_box.unsqueeze(axis), pixel)
 
@@ -147,11 +164,13 @@ def _nms(
     categories: list[int],
     top_k: int | None,
 ) -> Tensor:
-    if top_k is not None and top_k > len(boxes):
-        raise ValueError("top_k must not exceed the number of boxes")
+    demand(boxes.shape[1:] == (4,), "a box has four coordinates")
+    for given in (scores, category_idxs):
+        demand(given is None or given.shape == (len(boxes),), "each box has one score and category")
+    demand(top_k is None or top_k <= len(boxes), "top_k must not exceed the number of boxes")
     order = torch.arange(len(boxes)) if scores is None else _best_first(scores)
     groups = [order]
-    if scores is not None and category_idxs is not None:
+    if category_idxs is not None and categories is not None:
         groups = [order[category_idxs[order] == category] for category in categories]
     kept = torch.cat([group[_survivors(boxes[group], iou_threshold)] for group in groups])
     return order[torch.isin(order, kept)][:top_k]
@@ -173,7 +192,7 @@ def _decayed(
     """Matrix NMS, for boxes that are sorted by score."""
     ious = overlap(boxes[:, None], boxes, pixel).triu(1)
     own = ious.amax(0)[:, None]
-    # Paddle multiplies by sigma, as SOLOv2's code does.
+    # The docs give no formula. SOLOv2's code multiplies by sigma, which is 2 there too.
     decay = ((own**2 - ious**2) * sigma).exp() if use_gaussian else (1 - ious) / (1 - own)
     return scores * decay.amin(0)
 
@@ -192,7 +211,10 @@ def _matrix_nms(
     return_index: bool,
     return_rois_num: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    detections, indices = [], []
+    demand(bboxes.ndim == scores.ndim == 3 and bboxes.shape[2] == 4, "it takes [N, M, 4] boxes")
+    demand(bboxes.shape[:2] == scores.shape[::2], "each box must have a score for each class")
+    differs_from_docs("it returns (out, rois_num or None, index or None), as its annotations say")
+    detections, indices = [bboxes.new_zeros(0, 6)], [torch.arange(0)]
     for image, (boxes, classes) in enumerate(zip(bboxes, scores, strict=True)):
         rows, origins = [boxes.new_zeros(0, 6)], [torch.arange(0)]
         for label, score in enumerate(classes):
@@ -208,7 +230,7 @@ def _matrix_nms(
         best = best[found[best, 1] > post_threshold]
         detections.append(found[best])
         indices.append(torch.cat(origins)[best])
-    counts = torch.tensor([len(found) for found in detections], dtype=torch.int32)
+    counts = torch.tensor([len(found) for found in detections[1:]], dtype=torch.int32)
     index = torch.cat(indices).int()[:, None]
     return (
         torch.cat(detections),
@@ -259,31 +281,27 @@ def _generate_proposals(
     pixel_offset: bool,
     return_rois_num: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    if not return_rois_num:
-        raise ValueError("eager mode needs return_rois_num")
-    if scores.dtype.itemsize < 4:
-        raise TypeError("the scores must not be in half precision")
+    covers(scores.dtype.itemsize >= 4, "the docs take no half precision")
     images, count, height, width = scores.shape
-    if bbox_deltas.shape != (images, 4 * count, height, width) or img_size.shape[1] < 2:
-        raise ValueError("the scores, the deltas and the image sizes do not fit together")
+    demand(bbox_deltas.shape == (images, 4 * count, height, width), "the deltas do not fit")
+    demand(len(img_size) == images and img_size.shape[1] >= 2, "each image must have its size")
+    sized = anchors.numel() == variances.numel() == 4 * count * height * width
+    demand(sized, "each score must have an anchor and its variances")
     pixel = float(pixel_offset)
-    rois, probabilities = [], []
+    rois, probabilities = [scores.new_zeros(0, 4)], [scores.new_zeros(0)]
     for score, deltas, extent in zip(scores, bbox_deltas, img_size, strict=True):
         score = score.permute(1, 2, 0).flatten()
         deltas = deltas.permute(1, 2, 0).reshape(-1, 4) * variances.reshape(-1, 4)
         boxes = _decoded(deltas, anchors.reshape(-1, 4), pixel, _MAX_LOG_GROWTH)
         boxes = boxes.minimum(extent[[1, 0, 1, 0]] - pixel).clamp(min=0).to(scores.dtype)
         order = _best_first(score, pre_nms_top_n or None)
-        # As in Detectron, a box under one pixel always goes.
-        order = order[(sides(boxes[order], pixel) >= max(min_size, 1)).all(1)]
-        if nms_thresh > 0:
-            order = order[_survivors(boxes[order], nms_thresh, pixel, eta)]
-            order = order[:post_nms_top_n] if post_nms_top_n > 0 else order
-        # Paddle gives an image without proposals one of zeros, so that later layers can run.
-        rois.append(boxes[order] if len(order) else boxes.new_zeros(1, 4))
-        probabilities.append(score[order] if len(order) else score.new_zeros(1))
-    counts = torch.tensor([len(boxes) for boxes in rois], dtype=torch.int32)
-    return torch.cat(rois), torch.cat(probabilities)[:, None], counts
+        order = order[(sides(boxes[order], pixel) >= min_size).all(1)]
+        order = order[_survivors(boxes[order], nms_thresh, pixel, eta)]
+        order = order[:post_nms_top_n] if post_nms_top_n > 0 else order
+        rois.append(boxes[order])
+        probabilities.append(score[order])
+    counts = torch.tensor([len(boxes) for boxes in rois[1:]], dtype=torch.int32)
+    return torch.cat(rois), torch.cat(probabilities)[:, None], counts if return_rois_num else None
 
 
 op(
@@ -314,19 +332,20 @@ def _distribute_fpn_proposals(
     refer_level: int,
     refer_scale: int,
     pixel_offset: bool,
-    rois_num: list[int],
-) -> tuple[list[Tensor], Tensor, list[Tensor]]:
-    if not 0 < min_level < max_level:
-        raise ValueError("the levels must be positive and ascend")
-    images = image_of_each(fpn_rois, rois_num)
+    rois_num: list[int] | None,
+) -> tuple[list[Tensor], Tensor, list[Tensor] | None]:
+    demand(min_level <= max_level, "min_level exceeds max_level")
+    counts = [len(fpn_rois)] if rois_num is None else rois_num
+    images = image_of_each(fpn_rois, counts)
     scale = sides(fpn_rois, pixel_offset).prod(1).sqrt()
-    # The small term is FPN's own: it keeps an empty box finite.
-    levels = ((scale / refer_scale + 1e-6).log2() + refer_level).floor().clamp(min_level, max_level)
+    differs_from_docs("the logarithm is to base 2, as in the FPN paper")
+    levels = ((scale / refer_scale).log2() + refer_level).floor().clamp(min_level, max_level)
     members = [levels == level for level in range(min_level, max_level + 1)]
+    by_level = [images[member].bincount(minlength=len(counts)).int() for member in members]
     return (
         [fpn_rois[member] for member in members],
         levels.argsort(stable=True).argsort().int()[:, None],
-        [images[member].bincount(minlength=len(rois_num)).int() for member in members],
+        None if rois_num is None else by_level,
     )
 
 

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from opdiff._domains import Arguments, Axis, Domain, Index, Range, Size, Slot
-from opdiff._ops.common import PROBABILITY, Tensor
+from opdiff._ops.common import PROBABILITY, Tensor, covers, demand, differs_from_docs
 from opdiff._ops.loss_common import LOGITS, TARGET, WEIGHT, Labels, accumulable, reduced, same_shape
 from opdiff._records import op
 from opdiff._results import require
@@ -55,13 +55,17 @@ class _Scores(Domain):
         return LOGITS if arguments["use_softmax"] else _distribution(slot, arguments["axis"])
 
 
-def _with_class_axis(label: Tensor, scores: Tensor, axis: int) -> Tensor:
+def _with_class_axis(
+    label: Tensor, scores: Tensor, axis: int, ignored: int | None = None
+) -> Tensor:
     """Hard labels in the shape of the scores, but for one place along the classes' axis."""
+    demand(-scores.ndim <= axis < scores.ndim, f"the scores have no axis {axis}")
     label = label.unsqueeze(axis) if label.ndim == scores.ndim - 1 else label
     shape = list(scores.shape)
     shape[axis] = 1
-    if list(label.shape) != shape:
-        raise ValueError("there must be one label for each sample")
+    demand(list(label.shape) == shape, "there must be one label for each sample")
+    counted = label if ignored is None else label[label != ignored]
+    demand(((counted >= 0) & (counted < scores.shape[axis])).all(), "a label is not a class")
     return label.long()
 
 
@@ -77,27 +81,24 @@ def _class_losses(
 ) -> tuple[Tensor, Tensor]:
     """Each sample's weighted loss and its weight, keeping the classes' axis."""
     classes = log_p.shape[axis]
-    if weight is not None and weight.shape[-1] != classes:
-        raise ValueError("there must be one weight for each class")
+    demand(weight is None or weight.numel() == classes, "there must be one weight for each class")
     if soft:
         same_shape(log_p, label)
-        target = label.to(log_p.dtype)
-        counts = log_p.new_ones(())
+        target = label.to(log_p.dtype) * (1 - smoothing) + smoothing / max(classes, 1)
+        loss = -(target * log_p).sum(axis, keepdim=True)
+        share = log_p.new_ones(())
+        if weight is not None:
+            differs_from_docs("a sample's weight is its label's mean class weight, without logits")
+            share = (target.movedim(axis, -1) * weight).sum(-1).unsqueeze(axis)
     else:
-        label = _with_class_axis(label, log_p, axis)
+        label = _with_class_axis(label, log_p, axis, ignore_index)
         counts = label != ignore_index
         label = label.where(counts, 0)
-        target = torch.zeros_like(log_p).scatter(axis, label, 1) if smoothing else None
-    if target is None:
-        loss = -log_p.gather(axis, label).where(counts, 0)
+        loss = -log_p.gather(axis, label)
+        if smoothing:
+            loss = loss * (1 - smoothing) - log_p.mean(axis, keepdim=True) * smoothing
+        loss = loss.where(counts, 0)
         share = counts if weight is None else weight.reshape(-1)[label].where(counts, 0)
-    else:
-        target = target * (1 - smoothing) + smoothing / max(classes, 1)
-        loss = -(target * log_p).sum(axis, keepdim=True)
-        share = counts
-        if weight is not None:
-            # Paddle weights a sample by its expected class weight; PyTorch weights each term.
-            share = counts * (target.movedim(axis, -1) * weight).sum(-1).unsqueeze(axis)
     share = share.to(loss.dtype).expand_as(loss)
     return loss * share, share
 
@@ -113,20 +114,25 @@ def _cross_entropy(
     use_softmax: bool,
     label_smoothing: float,
 ) -> Tensor:
-    if soft_label and ignore_index > 0:
-        raise ValueError("soft labels cannot be ignored")
+    covers(not (soft_label and ignore_index > 0), "ignore_index is only for hard labels")
+    demand(0 <= label_smoothing <= 1, "label_smoothing must lie in [0, 1]")
+    demand(-input.ndim <= axis < input.ndim, f"input has no axis {axis}")
     log_p = accumulable(input).log_softmax(axis) if use_softmax else accumulable(input).log()
     soft = _is_soft(input, label, soft_label, label_smoothing)
     loss, share = _class_losses(
         log_p, label, axis, ignore_index, soft=soft, weight=weight, smoothing=label_smoothing
     )
-    if label.ndim < input.ndim and not label_smoothing:
+    if label.ndim < input.ndim and not soft_label:
         loss = loss.squeeze(axis)
-    # Unlike PyTorch, Paddle documents a plain mean when ignore_index is negative, and gives 0
-    # when no sample counts.
-    if reduction == "mean" and input.numel() and (weight is not None or ignore_index >= 0):
-        total = share.sum()
-        return (loss.sum() / (total + (total == 0))).to(input.dtype)
+    ignores = not soft and (label == ignore_index).any()
+    if ignores and ignore_index < 0:
+        differs_from_docs("a negative ignore_index is ignored too, as in other frameworks")
+    if reduction == "mean" and weight is not None:
+        return (loss.sum() / share.sum()).to(input.dtype)
+    # With a negative ignore_index the docs' plain mean stands, though PyTorch's is this one.
+    if reduction == "mean" and ignores and ignore_index >= 0 and share.any():
+        differs_from_docs("the mean is over the samples that count, as in other frameworks")
+        return (loss.sum() / share.sum()).to(input.dtype)
     return reduced(loss, reduction).to(input.dtype)
 
 
@@ -152,6 +158,8 @@ def _softmax_with_cross_entropy(
     return_softmax: bool,
     axis: int,
 ) -> Any:
+    demand(-logits.ndim <= axis < logits.ndim, f"logits has no axis {axis}")
+    covers(label.ndim == logits.ndim, "the docs give the labels an axis for the classes")
     log_p = accumulable(logits).log_softmax(axis)
     loss = _class_losses(log_p, label, axis, ignore_index, soft=soft_label)[0].to(logits.dtype)
     return (loss, log_p.exp().to(logits.dtype)) if return_softmax else loss
@@ -175,9 +183,7 @@ def _nll_loss(
     )
     if reduction != "mean":
         return reduced(loss.squeeze(1), reduction).to(input.dtype)
-    # Paddle gives 0 when no sample counts, PyTorch NaN.
-    total = share.sum()
-    return (loss.sum() / (total + (total == 0))).to(input.dtype)
+    return (loss.sum() / share.sum()).to(input.dtype)
 
 
 op(
@@ -226,7 +232,10 @@ def _multi_margin_loss(
     label = _with_class_axis(label, input, 1)
     terms = (margin - input.gather(1, label) + input).relu() ** p
     loss = terms.scatter(1, label, 0).mean(1)
-    # The weight rescales the sample, as in PyTorch; Paddle's formula misplaces it inside the power.
+    if weight is not None:
+        demand(weight.shape == input.shape[1:], "there must be one weight for each class")
+        if p != 1:
+            differs_from_docs("the weight rescales the loss, as in PyTorch, outside the power")
     return reduced(loss if weight is None else loss * weight[label[:, 0]], reduction)
 
 
@@ -249,11 +258,15 @@ class _LabelSets(Index):
         return np.where(listed, slot.uniform().argsort(kind="stable"), -1)
 
 
+def _multi_label_margin_loss(input: Tensor, label: Tensor, reduction: str) -> Tensor:
+    same_shape(input, label)
+    demand(input.ndim == 2, "input must be a matrix")
+    return reduced(F.multilabel_margin_loss(input, label.long(), reduction="none"), reduction)
+
+
 op(
     "F.multi_label_margin_loss",
-    lambda input, label, reduction: F.multilabel_margin_loss(
-        input, label.long(), reduction=reduction
-    ),
+    _multi_label_margin_loss,
     input=Range(-2, 2),
     label=_LabelSets("input", 1),
     example="f32[4,5], i64[4,5]",
@@ -262,7 +275,8 @@ op(
 
 def _dice_loss(input: Tensor, label: Tensor, epsilon: float) -> Tensor:
     hits = input.gather(-1, _with_class_axis(label, input, -1)).flatten(1)
-    return (1 - 2 * hits.sum(1) / (input.flatten(1).sum(1) + hits.shape[1] + epsilon)).mean()
+    total = input.flatten(1).sum(1) + hits.shape[1]
+    return (1 - (2 * hits.sum(1) + epsilon) / (total + epsilon)).mean()
 
 
 op(
@@ -284,9 +298,14 @@ def _hsigmoid_loss(
     path_code: Tensor,
     is_sparse: bool,
 ) -> Tensor:
-    if num_classes < 2:
-        raise ValueError("a tree needs two classes")
+    demand(num_classes >= 2, "a tree needs two classes")
+    demand(input.shape[1:] == weight.shape[1:], "input and weight differ in their features")
+    demand(label.numel() == len(input), "there must be one label for each sample")
     if path_table is None:
+        demand(len(weight) >= num_classes - 1, "there must be a row of weights for each node")
+        demand(
+            bias is None or bias.numel() >= num_classes - 1, "there must be a bias for each node"
+        )
         # A heap with root 1, whose leaves are the classes.
         steps = (label.reshape(-1, 1) + num_classes) >> torch.arange(num_classes.bit_length())
         path_table, path_code = (steps >> 1) - 1, steps & 1
@@ -338,8 +357,8 @@ op(
 
 
 def _label_smooth(label: Tensor, prior_dist: Tensor, epsilon: float) -> Tensor:
-    if not 0 <= epsilon <= 1:
-        raise ValueError("epsilon must lie in [0, 1]")
+    demand(0 <= epsilon <= 1, "epsilon must lie in [0, 1]")
+    demand(prior_dist is None or prior_dist.numel() == label.shape[-1], "the prior does not fit")
     prior = 1 / max(label.shape[-1], 1) if prior_dist is None else prior_dist.reshape(-1)
     return label * (1 - epsilon) + epsilon * prior
 
@@ -357,8 +376,8 @@ op(
 def _class_center_sample(
     label: Tensor, num_classes: int, num_samples: int, group: Any
 ) -> tuple[Tensor, Tensor]:
-    if num_samples > num_classes or label.ndim != 1 or not label.numel():
-        raise ValueError("it takes a vector of labels, and no more samples than classes")
+    demand(label.ndim == 1, "label must be a vector")
+    demand(num_samples <= num_classes, "there are more samples than classes")
     positive, remapped = label.unique(return_inverse=True)
     shuffled = torch.randperm(num_classes, dtype=label.dtype)
     negative = shuffled[~torch.isin(shuffled, positive)][: max(num_samples - len(positive), 0)]

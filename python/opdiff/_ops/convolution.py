@@ -1,16 +1,18 @@
 """Convolutions and their transposes."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from opdiff._domains import Size
-from opdiff._ops.common import Tensor, demand
+from opdiff._ops.common import Tensor, covers, demand, differs_from_docs
 from opdiff._ops.windows import (
     Slide,
     channels_first,
     extents_of,
+    is_same,
     padded,
     per_axis,
     per_channel,
@@ -18,6 +20,8 @@ from opdiff._ops.windows import (
     zeros_from,
 )
 from opdiff._records import op
+
+_NO_WAY_BACK = "no convolution takes the output's size to the input's"
 
 
 def _slides(
@@ -57,6 +61,7 @@ def convolution(
 
     def apply(x: Tensor) -> Tensor:
         demand(x.shape[1] == weight.shape[1] * groups, "x and weight differ in their channels")
+        demand(groups > 0 and len(weight) % groups == 0, "groups must divide the filters")
         if not x.numel() or not weight.numel():
             return _biased(zeros_from([len(x), len(weight), *counts], x, weight), bias)
         even = [min(a.before, a.after) for a in axes]
@@ -68,6 +73,16 @@ def convolution(
 
 def _least_extents(axes: list[Slide]) -> list[int]:
     return [axis.covered(axis.extent) - axis.before - axis.after for axis in axes]
+
+
+def _same_axes(
+    x: Tensor, weight: Tensor, stride: Any, dilation: Any, output_size: Any, data_format: str
+) -> list[Slide]:
+    """With the padding that "SAME" gives the convolution from the output back to `x`."""
+    extents = extents_of(x, data_format)
+    axes = slides(per_axis(output_size, len(extents)), weight.shape[2:], stride, "SAME", dilation)
+    demand([axis.count() for axis in axes] == extents, _NO_WAY_BACK)
+    return [replace(axis, extent=n) for axis, n in zip(axes, extents, strict=True)]
 
 
 def transposed_convolution(
@@ -82,22 +97,32 @@ def transposed_convolution(
     output_size: Any,
     data_format: str,
 ) -> Tensor:
+    # "SAME" takes `stride` sizes to each of x's, and the docs choose none. Without `output_size`,
+    # this is the one that is padded as x itself would be.
     axes = _slides(x, weight, stride, padding, dilation, data_format)
+    if is_same(padding) and output_size is not None:
+        axes = _same_axes(x, weight, stride, dilation, output_size, data_format)
     least = _least_extents(axes)
     extra = per_axis(output_padding, len(axes))
     if output_size is not None:
-        demand(not any(extra), "output_size and output_padding exclude each other")
+        covers(not any(extra), "the docs do not combine output_size and output_padding")
         extra = [n - m for n, m in zip(per_axis(output_size, len(axes)), least, strict=True)]
+    elif len(axes) == 1 and extra[0] and axes[0].after:
+        differs_from_docs("output_padding uncovers results that padding cut off, not zeros")
     growth = list(zip(axes, extra, strict=True))
-    demand(
-        all(0 <= n < max(a.stride, a.dilation) for a, n in growth),
-        "no convolution takes the output's size to the input's",
-    )
+    if output_size is None:
+        covers(all(0 <= n < max(a.stride, a.dilation) for a, n in growth), _NO_WAY_BACK)
+    else:
+        # The docs' interval includes its end, which their own derivation excludes.
+        demand(all(0 <= n <= a.stride for a, n in growth), _NO_WAY_BACK)
+        covers(all(n < a.stride for a, n in growth), _NO_WAY_BACK)
+    extents = [n + m for n, m in zip(least, extra, strict=True)]
+    demand(min(extents) >= 0 or not x.numel(), "the padding cuts off more than there is")
 
     def apply(x: Tensor) -> Tensor:
         demand(x.shape[1] == len(weight), "x and weight differ in their channels")
+        demand(groups > 0 and len(weight) % groups == 0, "groups must divide the channels")
         if not x.numel() or not weight.numel():
-            extents = [n + m for n, m in zip(least, extra, strict=True)]
             return _biased(
                 zeros_from([len(x), weight.shape[1] * groups, *extents], x, weight), bias
             )
@@ -107,12 +132,25 @@ def transposed_convolution(
     return channels_first(apply, x, data_format)
 
 
+def _from_least(slot: Any, least: list[int], axes: list[Slide]) -> Any:
+    sizes = least + slot.integers(0, [a.stride for a in axes], [len(axes)])
+    return sizes if slot.size > 1 else sizes[slot.position]
+
+
 def _legal_output_size(
     slot: Any, x: Tensor, weight: Tensor, stride: Any, padding: Any, dilation: Any, data_format: str
 ) -> Any:
     axes = _slides(x, weight, stride, padding, dilation, data_format)
-    sizes = _least_extents(axes) + slot.integers(0, [a.stride for a in axes], [len(axes)])
-    return sizes if slot.size > 1 else sizes[slot.position]
+    if is_same(padding):
+        return _from_least(slot, [(a.extent - 1) * a.stride + 1 for a in axes], axes)
+    return _from_least(slot, _least_extents(axes), axes)
+
+
+def _former_output_size(
+    slot: Any, x: Tensor, weight: Tensor, stride: Any, padding: Any, dilation: Any, data_format: str
+) -> Any:
+    axes = _slides(x, weight, stride, padding, 1 if is_same(padding) else dilation, data_format)
+    return _from_least(slot, _least_extents(axes), axes)
 
 
 def _elements(
@@ -143,6 +181,7 @@ op(
     "F.conv2d_transpose F.conv1d_transpose F.conv3d_transpose",
     transposed_convolution,
     output_size=Size(_legal_output_size),
+    formerly={1: {"output_size": Size(_former_output_size)}},
     output_padding=Size(0, 0),
     output_elements=_transposed_elements,
     example="f32[2,4,5,4], f32[4,3,3,2], f32[6], stride=2, padding=1, output_padding=1, groups=2",

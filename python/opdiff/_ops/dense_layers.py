@@ -7,17 +7,24 @@ import torch
 from torch.nn import functional
 
 from opdiff._domains import Index, Scalar, Whole
-from opdiff._ops.common import Tensor, demand
+from opdiff._ops.common import Tensor, demand, differs_from_docs
 from opdiff._records import op
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    demand(x.ndim and weight.ndim, "x and weight need an axis")
+    demand(
+        x.shape[-1] == weight.shape[-min(weight.ndim, 2)], "x and weight differ in their features"
+    )
+    if bias is not None and bias.ndim and weight.ndim > 1:
+        demand(bias.shape[-1] in (1, weight.shape[-1]), "there must be one bias for each output")
     return x @ weight if bias is None else x @ weight + bias
 
 
 def bilinear(x1: Tensor, x2: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     demand(len(x1) == len(x2), "x1 and x2 differ in their batch")
     demand(weight.shape[1:] == (x1.shape[1], x2.shape[1]), "weight does not fit x1 and x2")
+    demand(bias is None or bias.numel() == len(weight), "there must be one bias for each output")
     result = torch.einsum("bi,oij,bj->bo", x1, weight, x2)
     return result if bias is None else result + bias
 
@@ -32,23 +39,26 @@ def embedding(
     scale_grad_by_freq: bool,
 ) -> Tensor:
     demand(weight.ndim == 2, "weight must be a matrix")
-    demand(not (sparse and scale_grad_by_freq), "a sparse gradient cannot be scaled")
+    demand(((x >= 0) & (x < len(weight))).all(), "an id is out of range")
+    if max_norm is not None:
+        differs_from_docs("max_norm bounds the norms from above, not from below")
     if weight.is_complex():  # PyTorch has no gradient for it
         table = torch.view_as_real(weight).flatten(1)
         parts = embedding(x, table, padding_idx, max_norm, norm_type, sparse, scale_grad_by_freq)
         return torch.view_as_complex(parts.unflatten(-1, (weight.shape[1], 2)))
     ids = x.long()
-    rows = functional.embedding(ids, weight, None, max_norm or None, norm_type, scale_grad_by_freq)
+    rows = functional.embedding(ids, weight, None, max_norm, norm_type, scale_grad_by_freq)
     if padding_idx is None:
         return rows
     demand(-len(weight) <= padding_idx < len(weight), "padding_idx is out of range")
-    # Paddle gives zeros for the padding id, where PyTorch gives its row.
+    # Paddle documents zeros for the padding id, where PyTorch gives its row.
     return rows.masked_fill((ids == padding_idx % len(weight))[..., None], 0)
 
 
 def one_hot(x: Tensor, num_classes: int) -> Tensor:
     # PyTorch's own goes through int64, which takes three times the result's memory in all.
     count = int(x.max()) + 1 if num_classes == -1 else int(num_classes)
+    demand(((x >= 0) & (x < count)).all(), "an id is out of range")
     return torch.zeros((*x.shape, count), device=x.device).scatter_(-1, x.long()[..., None], 1)
 
 

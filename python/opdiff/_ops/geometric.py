@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from opdiff._domains import Arguments, Index, Size, Slot
-from opdiff._ops.common import NONZERO, Tensor, single
+from opdiff._ops.common import NONZERO, Tensor, demand, differs_from_docs, single
 from opdiff._records import op
 from opdiff._results import require
 
@@ -17,8 +17,9 @@ _MESSAGES = {"add": torch.add, "sub": torch.sub, "mul": torch.mul, "div": torch.
 
 def _pooled(rows: Tensor, groups: Tensor, count: int, reduction: str) -> Tensor:
     """A group without rows gives 0."""
-    if groups.shape != rows.shape[:1]:
-        raise ValueError("there must be one index for each row")
+    demand(reduction in _REDUCTIONS, f"{reduction!r} is not a reduction")
+    demand(groups.shape == rows.shape[:1], "there must be one index for each row")
+    demand(((groups >= 0) & (groups < count)).all(), "an index is out of range")
     column = (-1, *[1] * (rows.ndim - 1))
     index = groups.long().reshape(column).expand_as(rows)
     pooled = rows.new_zeros(count, *rows.shape[1:]).scatter_reduce(
@@ -64,16 +65,38 @@ def _receivers(x: Any, out_size: Any) -> int:
 
 
 def _message(left: Tensor, right: Tensor, message_op: str) -> Tensor:
-    """Rows pair up, and the features after them broadcast. A vector has one feature a row."""
-    if len(left) != len(right):
-        raise ValueError("there must be one row for each edge")
-    rank = max(left.ndim, right.ndim, 2)
+    """Rows pair up, and the features after them broadcast."""
+    demand(message_op in _MESSAGES, f"{message_op!r} is not a message")
+    demand(len(left) == len(right), "there must be one row for each edge")
+    rank = max(left.ndim, right.ndim)
     left, right = (t[(slice(None), *[None] * (rank - t.ndim))] for t in (left, right))
     return _MESSAGES[message_op](left, right)
 
 
 def _rows(x: Tensor, index: Tensor) -> Tensor:
+    demand(((index >= 0) & (index < len(x))).all(), "an index is out of range")
     return x.index_select(0, index.long())
+
+
+def _send_ue_recv(
+    x: Tensor,
+    y: Tensor,
+    src_index: Tensor,
+    dst_index: Tensor,
+    message_op: str,
+    reduce_op: str,
+    out_size: Any,
+) -> Tensor:
+    messages = _message(_rows(x, src_index), y, message_op)
+    if messages.shape[1:] != x.shape[1:]:
+        differs_from_docs("the result's features are those of x and y broadcast together")
+    return _pooled(messages, dst_index, _receivers(x, out_size), reduce_op)
+
+
+def _send_uv(x: Tensor, y: Tensor, src_index: Tensor, dst_index: Tensor, message_op: str) -> Tensor:
+    messages = _message(_rows(x, src_index), _rows(y, dst_index), message_op)
+    # The docs give no shape, and speak only of rows of features.
+    return messages[:, None] if messages.ndim == 1 else messages
 
 
 _RECEIVING: dict[str, Any] = {
@@ -93,18 +116,14 @@ op(
 )
 op(
     "geometric.send_ue_recv",
-    lambda x, y, src_index, dst_index, message_op, reduce_op, out_size: _pooled(
-        _message(_rows(x, src_index), y, message_op), dst_index, _receivers(x, out_size), reduce_op
-    ),
+    _send_ue_recv,
     y=NONZERO,
     example='f32[5,3], f32[8,3], i64[8], i64[8]; f32[5,3], f32[8], i64[8], i64[8], "div", "max"',
     **_RECEIVING,
 )
 op(
     "geometric.send_uv",
-    lambda x, y, src_index, dst_index, message_op: _message(
-        _rows(x, src_index), _rows(y, dst_index), message_op
-    ),
+    _send_uv,
     y=NONZERO,
     src_index=Index("x"),
     dst_index=Index("y"),
@@ -132,6 +151,7 @@ def _sample_neighbors(
     return_eids: bool,
     perm_buffer: Tensor,
 ) -> list[Tensor]:
+    demand(eids is not None or not return_eids, "return_eids needs eids")
     chosen = [
         edges if sample_size < 0 else edges[torch.randperm(len(edges))[:sample_size]]
         for edges in _edges_into(colptr, input_nodes)

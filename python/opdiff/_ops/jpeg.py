@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from opdiff._domains import Slot
-from opdiff._ops.common import Tensor
+from opdiff._ops.common import Tensor, demand
 from opdiff._records import op
 
 _BLOCKS_DOWN, _BLOCKS_ACROSS = 3, 5
@@ -55,6 +55,7 @@ def _image(slot: Slot) -> Any:
 def _decode_jpeg(x: Tensor, mode: str) -> Tensor:
     from PIL import Image  # Paddle depends on it, but need not be installed
 
+    demand(mode in _MODES, f"unknown mode {mode!r}")
     image = Image.open(io.BytesIO(x.numpy().tobytes()))
     image.draft(_MODES[mode], image.size)
     return torch.from_numpy(np.atleast_3d(np.array(image))).movedim(2, 0)

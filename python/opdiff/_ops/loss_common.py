@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from opdiff._domains import Arguments, Index, Magnitude, Range, Slot
-from opdiff._ops.common import Tensor
+from opdiff._ops.common import Tensor, demand
 
 WEIGHT = Range(0.25, 2)
 LOGITS = Range(-4, 4)
@@ -17,8 +17,7 @@ _IGNORED_SHARE = 0.2
 
 
 def reduced(loss: Tensor, reduction: str) -> Tensor:
-    if reduction not in ("none", "mean", "sum"):
-        raise ValueError(f"{reduction!r} is not a reduction")
+    demand(reduction in ("none", "mean", "sum"), f"{reduction!r} is not a reduction")
     return loss if reduction == "none" else getattr(loss, reduction)()
 
 
@@ -28,8 +27,7 @@ def accumulable(x: Tensor) -> Tensor:
 
 
 def same_shape(first: Tensor, *others: Tensor) -> None:
-    if any(other.shape != first.shape for other in others):
-        raise ValueError("the shapes must be equal")
+    demand(all(other.shape == first.shape for other in others), "the shapes must be equal")
 
 
 class Signs(Magnitude):

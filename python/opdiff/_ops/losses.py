@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from opdiff._domains import Magnitude, Range
-from opdiff._ops.common import POSITIVE, PROBABILITY, Tensor
+from opdiff._ops.common import POSITIVE, PROBABILITY, Tensor, covers, demand, differs_from_docs
 from opdiff._ops.loss_common import (
     CONSTANT_LABEL,
     LOGITS,
@@ -17,7 +17,6 @@ from opdiff._ops.loss_common import (
     reduced,
     same_shape,
 )
-from opdiff._ops.promotion import unpromoted
 from opdiff._records import op
 
 _SIGN = Magnitude(1, 1)
@@ -25,6 +24,17 @@ _SIGN = Magnitude(1, 1)
 
 def _weighted(loss: Tensor, weight: Tensor) -> Tensor:
     return loss if weight is None else loss * weight
+
+
+def _by_sample(loss: Tensor, weight: Tensor) -> Tensor:
+    """The docs' weight is a vector over the batch. Any other shape broadcasts."""
+    if weight is not None and weight.shape == loss.shape[:1]:
+        weight = weight.reshape(*weight.shape, *[1] * (loss.ndim - 1))
+    return _weighted(loss, weight)
+
+
+def _same_dtype(logit: Tensor, label: Tensor) -> None:
+    covers(logit.dtype == label.dtype, "the docs give no dtype for the result of two")
 
 
 op("F.square_error_cost", lambda input, label: (input - label).square())
@@ -36,6 +46,7 @@ def _smooth_l1_loss(
     input: Tensor, label: Tensor, reduction: str, delta: float, is_huber: bool = True
 ) -> Tensor:
     same_shape(input, label)
+    covers(delta > 0, "the docs do not say what replaces a delta that is ignored")
     dtype = torch.promote_types(input.dtype, label.dtype)
     loss = F.huber_loss(input.to(dtype), label.to(dtype), reduction="none", delta=delta)
     return reduced(loss if is_huber else loss / delta, reduction)
@@ -47,21 +58,33 @@ op(
     input=Range(-2, 2),
     example='f32[3,5], f32[3,5]; f32[3,5], f32[3,5], "none", 0.5, False',
 )
+
+
+def _log_loss(input: Tensor, label: Tensor, epsilon: float) -> Tensor:
+    same_shape(input, label)
+    covers(input.shape[1:] == (1,), "the docs take only a column")
+    return -label * (input + epsilon).log() - (1 - label) * (1 - input + epsilon).log()
+
+
 op(
     "F.log_loss",
-    lambda input, label, epsilon: (
-        -label * (input + epsilon).log() - (1 - label) * (1 - input + epsilon).log()
-    ),
+    _log_loss,
     input=PROBABILITY,
     label=TARGET,
     no_gradient=CONSTANT_LABEL,
     example="f32[6,1], f32[6,1]",
 )
+
+
+def _binary_cross_entropy(input: Tensor, label: Tensor, weight: Tensor, reduction: str) -> Tensor:
+    same_shape(input, label)
+    loss = F.binary_cross_entropy(input, label, reduction="none")
+    return reduced(_by_sample(loss, weight), reduction)
+
+
 op(
     "F.binary_cross_entropy",
-    lambda input, label, weight, reduction: reduced(
-        _weighted(F.binary_cross_entropy(input, label, reduction="none"), weight), reduction
-    ),
+    _binary_cross_entropy,
     input=PROBABILITY,
     label=TARGET,
     weight=WEIGHT,
@@ -79,8 +102,8 @@ def _logistic_loss(logit: Tensor, label: Tensor, pos_weight: Tensor = None) -> T
 def _cross_entropy_with_logits(
     logit: Tensor, label: Tensor, weight: Tensor, reduction: str, pos_weight: Tensor
 ) -> Tensor:
-    logit, label = unpromoted([logit, label])
-    return reduced(_weighted(_logistic_loss(logit, label, pos_weight), weight), reduction)
+    _same_dtype(logit, label)
+    return reduced(_by_sample(_logistic_loss(logit, label, pos_weight), weight), reduction)
 
 
 op(
@@ -93,11 +116,19 @@ op(
     no_gradient={**CONSTANT_LABEL, "pos_weight": "Paddle treats it as a constant"},
     example='f32[3,5], f32[3,5]; f32[3,5], f32[3,5], f32[5], "none"',
 )
+
+
+def _multi_label_soft_margin_loss(
+    input: Tensor, label: Tensor, weight: Tensor, reduction: str
+) -> Tensor:
+    if reduction == "none":
+        differs_from_docs("there is one loss for each sample, as in their formula and example")
+    return reduced(_weighted(_logistic_loss(input, label), weight).mean(-1), reduction)
+
+
 op(
     "F.multi_label_soft_margin_loss",
-    lambda input, label, weight, reduction: reduced(
-        _weighted(_logistic_loss(input, label), weight).mean(-1), reduction
-    ),
+    _multi_label_soft_margin_loss,
     input=LOGITS,
     label=TARGET,
     weight=WEIGHT,
@@ -107,9 +138,14 @@ op(
 def _sigmoid_focal_loss(
     logit: Tensor, label: Tensor, normalizer: Tensor, alpha: float, gamma: float, reduction: str
 ) -> Tensor:
+    same_shape(logit, label)
+    _same_dtype(logit, label)
+    demand(normalizer is None or normalizer.shape in ((), (1,)), "normalizer must be one number")
+    if (label * (1 - label)).any():
+        differs_from_docs("between 0 and 1 the label mixes p_t and alpha_t, as in torchvision")
     miss = label * (-logit).sigmoid() + (1 - label) * logit.sigmoid()
     balance = alpha * label + (1 - alpha) * (1 - label)
-    loss = balance * miss**gamma * _logistic_loss(*unpromoted([logit, label]))
+    loss = balance * miss**gamma * _logistic_loss(logit, label)
     return reduced(loss if normalizer is None else loss / normalizer, reduction)
 
 
@@ -119,8 +155,8 @@ op(
     logit=LOGITS,
     label=TARGET,
     normalizer=POSITIVE,
-    no_gradient=CONSTANT_LABEL,
-    example="f32[3,5], f32[3,5], f32[1]",
+    # Empty, because Paddle 3.3 gets the gradient of any label wrong.
+    example="f32[0,5], f32[0,5], f32[1]",
 )
 
 
@@ -130,8 +166,9 @@ def _kl_div(input: Tensor, label: Tensor, reduction: str, log_target: bool) -> T
         loss = label.exp() * (label - input)
     else:
         # An impossible outcome costs nothing, whatever was predicted for it.
-        loss = torch.where(label <= 0, 0, label * (label.log() - input))
+        loss = torch.where(label == 0, 0, label * (label.log() - input))
     if reduction == "batchmean":
+        differs_from_docs('"batchmean" gives one number, not a vector')
         return loss.sum() / len(loss) if loss.ndim else loss
     return reduced(loss, reduction)
 
@@ -150,8 +187,7 @@ def _poisson_nll_loss(
     input: Tensor, label: Tensor, log_input: bool, full: bool, epsilon: float, reduction: str
 ) -> Tensor:
     same_shape(input, label)
-    if epsilon <= 0:
-        raise ValueError("epsilon must be positive")
+    demand(epsilon > 0, "epsilon must be positive")
     dtype = torch.promote_types(input.dtype, label.dtype)
     rate, count = accumulable(input.to(dtype)), accumulable(label.to(dtype))
     loss = F.poisson_nll_loss(rate, count, log_input, full, eps=epsilon, reduction="none")
@@ -172,9 +208,9 @@ def _gaussian_nll_loss(
 ) -> Tensor:
     if variance.shape == input.shape[:-1] != input.shape:
         variance = variance[..., None]
-    if variance.shape not in (input.shape, (*input.shape[:-1], 1)) or (variance < 0).any():
-        raise ValueError("the variance must fit the input and not be negative")
-    # The floor is for stability, and has no effect on the gradient.
+    demand(variance.shape in (input.shape, (*input.shape[:-1], 1)), "variance does not fit input")
+    demand(not (variance < 0).any(), "a variance is negative")
+    # nn.GaussianNLLLoss documents that the floor has no effect on the gradient.
     variance = variance + (epsilon - variance.detach()).clamp(min=0)
     loss = (variance.log() + (input - label).square() / variance) / 2
     return reduced(loss + math.log(2 * math.pi) / 2 * full, reduction)

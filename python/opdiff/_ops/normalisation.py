@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional
 
 from opdiff._domains import Magnitude, Scalar, Size
-from opdiff._ops.common import POSITIVE, Tensor, at_least_single, demand, listed
+from opdiff._ops.common import POSITIVE, Tensor, at_least_single, demand, differs_from_docs, listed
 from opdiff._ops.windows import channels_first, padded, per_channel
 from opdiff._records import op
 
@@ -46,7 +46,7 @@ def batch_norm(
         demand(all(p is None or p.shape == x.shape[1:2] for p in parameters), "one value a channel")
         result, _, _ = torch.native_batch_norm(x, *parameters, from_batch, 0, epsilon)
         if from_batch:
-            # Paddle's momentum weighs the old value, and it tracks the biased variance.
+            # As nn.BatchNorm2D says: momentum weighs the old value, and the variance is biased.
             variance, mean = torch.var_mean(x.detach(), [0, *range(2, x.ndim)], correction=0)
             running_mean.mul_(momentum).add_(mean * (1 - momentum))
             running_var.mul_(momentum).add_(variance * (1 - momentum))
@@ -81,8 +81,11 @@ def layer_norm(
     x: Tensor, normalized_shape: Any, weight: Tensor, bias: Tensor, epsilon: float
 ) -> Tensor:
     shape = listed(normalized_shape)
+    demand(list(x.shape[x.ndim - len(shape) :]) == shape, "x does not end in normalized_shape")
+    sized = all(p is None or p.numel() == math.prod(shape) for p in (weight, bias))
+    demand(sized, "weight and bias must have one value for each normalised element")
     wide = at_least_single(x)
-    # Paddle's parameters are flat.
+    # The parameters may be flat, as those of nn.LayerNorm are.
     weight, bias = (p if p is None else p.reshape(shape) for p in _like(wide, weight, bias))
     return functional.layer_norm(wide, shape, weight, bias, epsilon).to(x.dtype)
 
@@ -90,16 +93,23 @@ def layer_norm(
 def local_response_norm(
     x: Tensor, size: int, alpha: float, beta: float, k: float, data_format: str
 ) -> Tensor:
-    demand(x.ndim >= 3 and all(x.shape[1:]), "x needs channels and a spatial axis, none empty")
+    demand(x.ndim >= 3, "x needs channels and a spatial axis")
+    demand(size > 0, "size must be positive")
+    if size % 2 == 0:
+        differs_from_docs("an even size sums that many channels; the formula has one more")
 
     def apply(x: Tensor) -> Tensor:
+        if not x.numel():
+            return x.clone()
+        # The sum, as in the docs and the paper that they cite. PyTorch documents a mean.
         squares = padded(x.square().movedim(1, -1), [(size // 2, (size - 1) // 2)])
-        return x / (k + alpha * squares.unfold(-1, size, 1).mean(-1).movedim(-1, 1)) ** beta
+        return x / (k + alpha * squares.unfold(-1, size, 1).sum(-1).movedim(-1, 1)) ** beta
 
     return channels_first(apply, x, data_format)
 
 
 def normalize(x: Tensor, p: float, axis: int, epsilon: float) -> Tensor:
+    demand(-max(x.ndim, 1) <= axis < max(x.ndim, 1), f"x has no axis {axis}")
     if not x.numel() and math.isinf(p):
         p = 2  # PyTorch has no maximum of nothing, and no element depends on it.
     return functional.normalize(x, p, axis, epsilon)
@@ -138,5 +148,11 @@ op(
     normalized_shape=Size(),
     example="f32[2,3,5], [3,5], f32[15], f32[15]",
 )
-op("F.local_response_norm", local_response_norm, size=Size(), example="f32[2,6,5,4], 4, 0.5")
+op(
+    "F.local_response_norm",
+    local_response_norm,
+    size=Size(),
+    # One channel, because Paddle 3.3 takes the mean of more.
+    example="f32[2,6,5,4], 1, 0.5",
+)
 op("F.normalize", normalize, p=Scalar(1, 3), example="f32[3,5]; f32[3,5], 3, 0")

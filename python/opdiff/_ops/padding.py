@@ -7,7 +7,7 @@ import torch
 
 from opdiff._domains import Scalar, Size, Whole, is_tensor_like
 from opdiff._ops.common import Tensor, demand, listed
-from opdiff._ops.windows import channels_first, extents_of, is_channel_last, padded
+from opdiff._ops.windows import channels_first, extents_of, is_channel_last, padded, per_axis
 from opdiff._records import op
 
 # The element that a position outside [0, extent) repeats.
@@ -51,6 +51,7 @@ def pad(
     pad_from_left_axis: bool = True,
 ) -> Tensor:
     demand(mode == "constant" or mode in _SOURCES, f"unknown mode {mode!r}")
+    demand(len(listed(pad)) in range(0, 2 * x.ndim + 1, 2), "an axis takes two amounts, or none")
     pairs = _pairs(listed(pad))
     if not pairs:
         return x.clone()
@@ -62,6 +63,11 @@ def pad(
     if mode == "constant":
         return channels_first(lambda x: padded(x, pairs[::-1], value), x, data_format)
     return channels_first(lambda x: _repeated(x, pairs[::-1], mode), x, data_format)
+
+
+def _zero_pad(x: Tensor, padding: Any, data_format: str) -> Tensor:
+    demand(x.ndim == 4, f"x must be {data_format}")
+    return pad(x, per_axis(padding, 4), data_format=data_format)
 
 
 def _amounts(x: Tensor, mode: str, data_format: str | None) -> Whole:
@@ -94,8 +100,8 @@ op(
 )
 op(
     "F.zeropad2d",
-    lambda x, padding, data_format: pad(x, padding, data_format=data_format),
+    _zero_pad,
     padding=Size(0, 3),
-    output_elements=lambda x, padding, data_format: _elements(x, padding, data_format),
+    output_elements=lambda x, padding, data_format: _elements(x, per_axis(padding, 4), data_format),
     example="f32[2,3,4,5], [1,2,0,3]",
 )

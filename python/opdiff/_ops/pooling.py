@@ -11,7 +11,15 @@ import torch
 from torch.nn import functional
 
 from opdiff._domains import Index, Magnitude, Range, Scalar, Size
-from opdiff._ops.common import Tensor, at_least_single, demand, listed, same
+from opdiff._ops.common import (
+    Tensor,
+    at_least_single,
+    covers,
+    demand,
+    differs_from_docs,
+    listed,
+    same,
+)
 from opdiff._ops.windows import (
     Slide,
     channels_first,
@@ -42,7 +50,7 @@ class _Sliding:
         self, x: Tensor, kernel: Any, stride: Any, padding: Any, ceil_mode: bool, data_format: str
     ) -> None:
         demand(x.ndim == len(data_format), f"x must be {data_format}")
-        demand(not (ceil_mode and str(padding).upper() == "VALID"), '"VALID" excludes ceil_mode')
+        covers(not (ceil_mode and str(padding).upper() == "VALID"), '"VALID" contradicts ceil_mode')
         self.axes = slides(extents_of(x, data_format), kernel, stride, padding, 1, data_format)
         self.counts = [axis.count(ceil_mode) for axis in self.axes]
         self.kernel = [axis.kernel for axis in self.axes]
@@ -97,9 +105,6 @@ def _maxima(x: Tensor, index: Tensor, bounds: Bounds, return_mask: bool, observe
     if not return_mask:
         return _at(x, index)
     theirs: Tensor = observed[1] if isinstance(observed, list) and len(observed) == 2 else None
-    if not x.numel() and torch.is_tensor(theirs) and observed[0].isnan().all():
-        # A window of nothing but padding has no maximum. Paddle marks it with 0, or here with NaN.
-        return _at(x, index) + math.nan, index.int()
     if x.numel() and torch.is_tensor(theirs) and theirs.shape == index.shape:
         theirs = theirs.to(index).clamp(0, math.prod(x.shape[2:]) - 1)
         legal = same(_at(x, index), _at(x, theirs))
@@ -108,6 +113,10 @@ def _maxima(x: Tensor, index: Tensor, bounds: Bounds, return_mask: bool, observe
             legal &= (starts <= place) & (place < ends)
         index = torch.where(legal, theirs, index)
     return _at(x, index), index.int()
+
+
+def _planes(x: Tensor, data_format: str) -> tuple[int, int]:
+    return len(x), x.shape[data_format.index("C")]
 
 
 def average_pool(
@@ -123,7 +132,10 @@ def average_pool(
     windows = _Sliding(x, kernel_size, stride, padding, ceil_mode, data_format)
     lengths = [ends - starts for starts, ends in windows.bounds(x, with_padding=not exclusive)]
     sizes = reduce(lambda outer, inner: outer[..., None] * inner, lengths)
-    demand(x.numel() or sizes.all(), "a window of an empty input holds nothing to average")
+    covers(
+        x.numel() or sizes.all() or not math.prod(_planes(x, data_format)),
+        "a window of an empty input holds nothing to average",
+    )
     divisor = sizes if divisor_override is None else divisor_override
     wide = at_least_single(x)
     return channels_first(lambda x: windows.sums(x) / divisor, wide, data_format).to(x.dtype)
@@ -141,10 +153,14 @@ def max_pool(
 ) -> Any:
     demand(not return_mask or data_format[1] == "C", "return_mask needs channels first")
     windows = _Sliding(x, kernel_size, stride, padding, ceil_mode, data_format)
+    bounds = windows.bounds(x)
+    if math.prod([*_planes(x, data_format), *windows.counts]):
+        filled = all((starts < ends).all() for starts, ends in bounds)
+        covers(filled, "a window of nothing but padding has no maximum")
+    if any(axis.before or axis.after for axis in windows.axes):
+        differs_from_docs("padding is never the maximum, as in other frameworks; it is not zero")
     return channels_first(
-        lambda x: _maxima(x, windows.winners(x), windows.bounds(x), return_mask, observed),
-        x,
-        data_format,
+        lambda x: _maxima(x, windows.winners(x), bounds, return_mask, observed), x, data_format
     )
 
 
@@ -157,6 +173,9 @@ def power_pool(
     ceil_mode: bool,
     data_format: str,
 ) -> Tensor:
+    demand(norm_type != 0, "there is no 0th root")
+    if isinstance(padding, bool):  # Paddle also takes PyTorch's order
+        padding, ceil_mode = 0, padding
     if norm_type == math.inf:
         return max_pool(x, kernel_size, stride, padding, ceil_mode, data_format=data_format)
     windows = _Sliding(x, kernel_size, stride, padding, ceil_mode, data_format)
@@ -211,25 +230,22 @@ def _winners(x: Tensor, bounds: Bounds) -> Tensor:
     return index
 
 
-def _fraction(extent: int, size: int, kernel: int) -> tuple[np.float32, np.float32]:
-    """The mean step between windows, and the largest offset that keeps the last one inside."""
-    if not extent or not size:
-        return np.float32(0), np.float32(0)
-    step = np.float32((extent - kernel) / max(size - bool(kernel), 1))
-    if kernel:
-        return step, np.float32(1)
-    base = extent // size
-    return step, min((base + 2) / step - 1, (extent + 1 - base) / step - (size - 1))
+def _fractional_step(extent: int, size: int, kernel: int) -> float:
+    """The mean step between windows."""
+    return (extent - kernel) / max(size - bool(kernel), 1)
 
 
 def _fractional_bounds(x: Tensor, axes: Sequence[tuple[int, int, int]], u: float) -> Bounds:
-    # Paddle's kernels knowingly leave the paper's ceil formula for this one, in single precision
-    # (FractionalStartIndex). It defines which elements a window holds.
+    """The paper's steps, from the first element on."""
     bounds = []
     for extent, size, kernel in axes:
-        step, largest = _fraction(extent, size, kernel)
-        offset = np.float32(u) * largest
-        edges = ((np.arange(size + 1, dtype=np.float32) + offset) * step).astype(np.int64)
+        step = _fractional_step(extent, size, kernel)
+        if kernel:
+            # The docs' step would take the last window outside. This is PyTorch's rule.
+            places = (np.arange(size + 1, dtype=np.float32) + np.float32(u)) * np.float32(step)
+            edges = places.astype(np.int64)
+        else:
+            edges = np.ceil((np.arange(size + 1) + u) * step - 1).astype(np.int64)
         starts = torch.as_tensor(edges - edges[0], device=x.device)
         ends = starts[:-1] + kernel if kernel else starts[1:]
         bounds.append((starts[:-1], ends.clamp(max=extent)))
@@ -240,9 +256,8 @@ def _distinct_offsets(axes: Sequence[tuple[int, int, int]]) -> list[float]:
     """One `random_u` for each way in which the windows can lie."""
     changes = {0.0, 1.0}
     for extent, size, kernel in axes:
-        step, largest = map(float, _fraction(extent, size, kernel))
-        if step and largest:
-            crossings = (np.arange(extent + 2)[:, None] / step - np.arange(size + 1)) / largest
+        if step := _fractional_step(extent, size, kernel):
+            crossings = np.arange(extent + 2)[:, None] / step - np.arange(size + 1)
             changes.update(crossings[(crossings > 0) & (crossings < 1)].round(6))
     return [(low + high) / 2 for low, high in pairwise(sorted(changes))]
 
@@ -257,10 +272,23 @@ def fractional_max_pool(
 ) -> Any:
     demand(random_u is None or 0 < random_u < 1, "random_u must be in (0, 1)")
     kernel = per_axis(kernel_size or 0, x.ndim - 2)
-    axes = list(zip(x.shape[2:], _output_extents(x, output_size), kernel, strict=True))
-    demand(all(size + max(k, 1) - 1 <= n for n, size, k in axes), "the windows do not fit")
+    sizes = _output_extents(x, output_size)
+    axes = list(zip(x.shape[2:], sizes, kernel, strict=True))
+    demand(all((k or size) <= n for n, size, k in axes), "the windows do not fit")
+    covers(all(size + k - 1 <= n for n, size, k in axes), "some windows would be the same")
+    if any(kernel):
+        differs_from_docs("with kernel_size, the step shrinks so that the last window fits")
+    elif random_u and any(random_u * n > size for n, size, _ in axes):
+        differs_from_docs("the windows start at 0, so that they divide the whole input")
+    if random_u:
+        # An edge that falls on a whole number may be rounded to either side.
+        slack = max(sizes) * 2**-22
+        offsets = [random_u - slack, random_u + slack, random_u]
+    else:
+        offsets = _distinct_offsets(axes)
+    # Where the subject's result is none of these, the last stands.
     theirs = observed[0] if isinstance(observed, list) else observed
-    for u in [random_u] if random_u else _distinct_offsets(axes):
+    for u in offsets[-1:] if theirs is None else offsets:
         bounds = _fractional_bounds(x, axes, u)
         index = _winners(x, bounds)
         if theirs is None or torch.equal(_at(x, index).nan_to_num(), theirs.to(x).nan_to_num()):
@@ -273,10 +301,7 @@ def _unpooled_extents(
 ) -> list[int]:
     axes = slides(x.shape[2:], kernel_size, stride, padding)
     usual = [axis.covered(axis.extent) - axis.before - axis.after for axis in axes]
-    sizes = usual if output_size is None else listed(output_size)[-len(axes) :]
-    near = (abs(n - m) < axis.stride for n, m, axis in zip(sizes, usual, axes, strict=True))
-    demand(all(near), "no pooling takes output_size to the input's size")
-    return sizes
+    return usual if output_size is None else per_axis(listed(output_size)[-len(axes) :], len(axes))
 
 
 def _unpooled_plane(
@@ -297,6 +322,10 @@ def max_unpool(
     demand(data_format[1] == "C" and x.ndim == len(data_format), "x must have channels first")
     demand(x.shape == indices.shape, "x and indices differ in shape")
     sizes = _unpooled_extents(x, kernel_size, stride, padding, output_size)
+    axes = slides(x.shape[2:], kernel_size, stride, padding)
+    usual = _unpooled_extents(x, kernel_size, stride, padding, None)
+    near = (abs(n - m) < axis.stride for n, m, axis in zip(sizes, usual, axes, strict=True))
+    covers(all(near), "no pooling takes output_size to the input's size")
     planes = x.new_zeros((*x.shape[:2], math.prod(sizes)))
     return planes.scatter(2, indices.flatten(2).long(), x.flatten(2)).unflatten(2, sizes)
 

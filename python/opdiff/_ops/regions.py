@@ -11,7 +11,7 @@ import torch.nn.functional as F
 
 from opdiff._domains import Range, Size, Slot
 from opdiff._ops.box_common import grid, image_of_each, random_boxes, random_counts
-from opdiff._ops.common import Tensor, only_finite, spread
+from opdiff._ops.common import Tensor, demand, only_finite, spread
 from opdiff._records import op
 
 # In cells of the feature map. Larger regions cost more and show nothing new.
@@ -58,8 +58,7 @@ def _weighted_bins(
 
 
 def _by_image(x: Tensor, boxes: Tensor, boxes_num: list[int]) -> Iterator[tuple[int, Tensor]]:
-    if len(boxes_num) != len(x):
-        raise ValueError("there must be one count for each image")
+    demand(len(boxes_num) == len(x), "there must be one count for each image")
     return zip(image_of_each(boxes, boxes_num).tolist(), boxes, strict=True)
 
 
@@ -134,8 +133,8 @@ def _psroi_pool(
 ) -> Tensor:
     bins, (height, width) = spread(output_size, 2), x.shape[2:]
     count = math.prod(bins)
-    # Paddle holds the scale in 32 bits, which decides the side of a cell's edge that a bin ends on.
-    scaled = (_rounded(boxes) + boxes.new_tensor([0, 0, 1, 1])) * float(np.float32(spatial_scale))
+    demand(count and x.shape[1] % count == 0, "the bins must divide the channels")
+    scaled = (_rounded(boxes) + boxes.new_tensor([0, 0, 1, 1])) * spatial_scale
     regions = []
     for image, box in _by_image(x, scaled, boxes_num):
         size = (box[2:] - box[:2]).clamp(min=0.1)
@@ -198,8 +197,13 @@ def _deform_conv2d(
     kernel = torch.tensor(weight.shape[2:])
     size = (torch.tensor(x.shape[2:]) + 2 * padding - dilation * (kernel - 1) - 1) // stride + 1
     size, taps = size.tolist(), int(kernel.prod())
-    if offset.shape != (len(x), deformable_groups * taps * 2, *size):
-        raise ValueError("the offsets do not fit the result")
+    points_shape = (len(x), deformable_groups * taps, *size)
+    demand(
+        offset.shape == (len(x), 2 * points_shape[1], *size), "the offsets do not fit the result"
+    )
+    demand(mask is None or mask.shape == points_shape, "the mask does not fit the offsets")
+    demand(x.shape[1] == weight.shape[1] * groups, "x and weight differ in their channels")
+    demand(bias is None or bias.numel() == len(weight), "there must be one bias for each filter")
     only_finite(offset=offset)
     # [taps, positions, (y, x)]
     regular = grid(weight.shape[2], weight.shape[3], kernel).flip(2).reshape(-1, 1, 2) * dilation

@@ -8,7 +8,16 @@ import torch
 from torch.nn import functional
 
 from opdiff._domains import Range, Scalar, Size
-from opdiff._ops.common import Tensor, at_least_single, demand, elements, listed, only_finite
+from opdiff._ops.common import (
+    Tensor,
+    at_least_single,
+    covers,
+    demand,
+    differs_from_docs,
+    elements,
+    listed,
+    only_finite,
+)
 from opdiff._ops.pooling import adaptive_average_pool
 from opdiff._ops.windows import (
     Slide,
@@ -23,7 +32,7 @@ from opdiff._records import op
 
 _LINEAR = ("linear", "bilinear", "trilinear")
 _RANKS = {
-    "nearest": (4, 5),
+    "nearest": (3, 4, 5),
     "linear": (3,),
     "bilinear": (4,),
     "bicubic": (4,),
@@ -33,7 +42,7 @@ _RANKS = {
 
 
 def _resized(extents: Sequence[int], size: Any, scale_factor: Any) -> list[int]:
-    demand((size is None) != (scale_factor is None), "give either size or scale_factor")
+    demand(size is not None or scale_factor is not None, "give size or scale_factor")
     given = per_axis(scale_factor if size is None else size, len(extents))
     demand(min(given) > 0, "sizes and scales must be positive")
     if size is not None:
@@ -77,12 +86,13 @@ def interpolate(
         if isinstance(data_format, bool):
             antialias, data_format = data_format, None
     mode = mode.lower()
+    align_corners = align_corners and mode != "nearest"
     demand(x.ndim in _RANKS.get(mode, ()), f"mode {mode!r} does not take {x.ndim} axes")
-    demand(not (align_corners and mode == "nearest"), "the nearest mode has no corners to align")
-    demand(mode != "area" or size is not None, "the area mode needs a size")
+    demand(not antialias or mode in ("bilinear", "bicubic"), f"mode {mode!r} has no antialias")
+    demand(not recompute_scale_factor or scale_factor is not None, "there is no scale to recompute")
     demand(align_mode in (0, 1), "align_mode must be 0 or 1")
     sizes = _resized(extents_of(x, data_format), size, scale_factor)
-    by_size = scale_factor is None or recompute_scale_factor
+    by_size = size is not None or recompute_scale_factor
     scales = None if by_size else [float(scale) for scale in per_axis(scale_factor, len(sizes))]
 
     def apply(x: Tensor) -> Tensor:
@@ -91,8 +101,12 @@ def interpolate(
             return zeros_from(shape, x)
         if mode == "area":
             return adaptive_average_pool(x, sizes)
+        demand(x.numel(), "there is no element to interpolate")
         if list(x.shape) == shape:
-            return x.clone()  # whatever the scales, as in both frameworks' device kernels
+            return x.clone()
+        cut = scales and any(n * scale % 1 for n, scale in zip(x.shape[2:], scales, strict=True))
+        if cut and recompute_scale_factor is None and not align_corners:
+            differs_from_docs("scale_factor is used as given, as in PyTorch, not recomputed")
         # PyTorch lacks align_mode=1, and may ignore a scale that keeps or doubles an extent.
         rounded = scales is not None and not all(scale.is_integer() for scale in scales)
         if mode == "nearest" and rounded:
@@ -116,16 +130,24 @@ def grid_sample(
     x: Tensor, grid: Tensor, mode: str, padding_mode: str, align_corners: bool
 ) -> Tensor:
     demand(mode in ("bilinear", "nearest"), f"unknown mode {mode!r}")
+    demand(padding_mode in ("zeros", "reflection", "border"), f"unknown padding {padding_mode!r}")
+    demand(x.ndim == grid.ndim and x.ndim in (4, 5), "x and grid must both have 4 or 5 axes")
+    demand(len(x) == len(grid), "x and grid differ in their batch")
+    demand(grid.shape[-1] == x.ndim - 2, "grid must have a coordinate for each spatial axis")
     shape = [*x.shape[:2], *grid.shape[1:-1]]
-    if not math.prod(shape) and len(x) == len(grid) and grid.shape[-1] == x.ndim - 2:
+    if not math.prod(shape):
         return zeros_from(shape, x, grid)
+    covers(x.numel(), "an empty image has no coordinates")
     only_finite(grid=grid)
     return functional.grid_sample(x, grid, mode, padding_mode, align_corners)
 
 
 def affine_grid(theta: Tensor, out_shape: list[int], align_corners: bool) -> Tensor:
     batch, _, *extents = out_shape
-    if not batch * math.prod(extents) or not len(theta):
+    rank = len(extents)
+    demand(rank in (2, 3) and theta.shape[1:] == (rank, rank + 1), "theta does not fit out_shape")
+    demand(len(theta) == batch, "theta and out_shape differ in their batch")
+    if not batch * math.prod(extents):
         return zeros_from([len(theta), *extents, len(extents)], theta)
     return functional.affine_grid(theta, [len(theta), 1, *extents], align_corners)
 
@@ -169,6 +191,11 @@ def fold(
 ) -> Tensor:
     demand(x.ndim == 3, "x must be NCL")
     axes = _blocks(per_axis(output_sizes, 2), kernel_sizes, strides, paddings, dilations)
+    channels, rest = divmod(x.shape[1], math.prod(axis.kernel for axis in axes))
+    demand(not rest, "the kernel's size must divide the channels")
+    demand(x.shape[2] == math.prod(a.count() for a in axes), "x has the wrong number of blocks")
+    if not x.numel():
+        return zeros_from([len(x), channels, *(axis.extent for axis in axes)], x)
     whole = functional.fold(x, [a.before + a.extent + a.after for a in axes], **_settings(axes))
     return padded(whole, [(-a.before, -a.after) for a in axes])
 
@@ -184,6 +211,7 @@ def _regrouped(
 
 
 def _image_shape(x: Tensor, data_format: str) -> list[int]:
+    demand(x.ndim == 4 and data_format in ("NCHW", "NHWC"), "x must be NCHW or NHWC")
     return [x.shape[data_format.index(axis)] for axis in "CHW"]
 
 
@@ -208,7 +236,8 @@ def channel_shuffle(x: Tensor, groups: int, data_format: str) -> Tensor:
 
 
 def temporal_shift(x: Tensor, seg_num: int, shift_ratio: float, data_format: str) -> Tensor:
-    demand(x.ndim == 4 and 0 < shift_ratio < 0.5, "x needs 4 axes, and a ratio in (0, 0.5)")
+    demand(x.ndim == 4 and 0 <= shift_ratio <= 0.5, "x needs 4 axes, and a ratio in [0, 0.5]")
+    demand(seg_num > 0 and len(x) % seg_num == 0, "seg_num must divide the batch")
 
     def apply(x: Tensor) -> Tensor:
         first, second = (int(x.shape[1] * shift_ratio * n) for n in (1, 2))

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from opdiff._domains import Arguments, Index, Range, Size, Slot
-from opdiff._ops.common import Tensor
+from opdiff._ops.common import Tensor, demand
 from opdiff._ops.loss_common import LOGITS, reduced
 from opdiff._records import op
 
@@ -50,6 +50,19 @@ def _ctc_input_lengths(
     return _lengths(slot, 1 if zero_infinity else needed, log_probs.shape[0])
 
 
+def _demand_batch(
+    batch: int,
+    classes: int,
+    labels: Tensor,
+    input_lengths: list[int],
+    label_lengths: list[int],
+    blank: int,
+) -> None:
+    counts = {len(labels), len(input_lengths), len(label_lengths)}
+    demand(counts == {batch}, "each sequence must have its labels and two lengths")
+    demand(0 <= blank < classes, "blank is not a class")
+
+
 def _ctc_loss(
     log_probs: Tensor,
     labels: Tensor,
@@ -60,7 +73,11 @@ def _ctc_loss(
     norm_by_times: bool,
     zero_infinity: bool = False,
 ) -> Tensor:
-    # Despite the name, Paddle takes logits.
+    demand(log_probs.ndim == 3, "log_probs must be [time, batch, classes]")
+    _demand_batch(
+        log_probs.shape[1], log_probs.shape[2], labels, input_lengths, label_lengths, blank
+    )
+    # Despite the name, the docs take logits.
     log_p = log_probs.log_softmax(-1)
     loss = F.ctc_loss(
         log_p, labels.long(), input_lengths, label_lengths, blank, "none", zero_infinity
@@ -93,7 +110,9 @@ def _rnnt_loss(
     fastemit_lambda: float,
     reduction: str,
 ) -> Tensor:
+    demand(input.ndim == 4, "input must be [batch, time, symbols, classes]")
     batch, frames = input.shape[:2]
+    _demand_batch(batch, input.shape[3], label, input_lengths, label_lengths, blank)
     waits = input[..., blank]
     symbols = label.long()[:, None, :, None].expand(-1, frames, -1, -1)
     # FastEmit favours emitting a symbol through the gradient alone.
@@ -121,8 +140,7 @@ op(
 
 
 def _gather_tree(ids: Tensor, parents: Tensor) -> Tensor:
-    if ids.ndim != 3 or ids.shape != parents.shape:
-        raise ValueError("ids and parents must both be [time, batch, beam]")
+    demand(ids.ndim == 3 and ids.shape == parents.shape, "both must be [time, batch, beam]")
     sequences = torch.empty_like(ids)
     beams = torch.arange(ids.shape[2]).expand(ids.shape[1:])
     for step in reversed(range(len(ids))):

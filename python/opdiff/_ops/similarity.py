@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from opdiff._domains import Index
-from opdiff._ops.common import Tensor
+from opdiff._ops.common import Tensor, demand, differs_from_docs
 from opdiff._ops.loss_common import Signs, reduced, same_shape
 from opdiff._records import op
 
@@ -25,8 +25,9 @@ op(
 
 def _cosine_similarity(x1: Tensor, x2: Tensor, axis: int, eps: float) -> Tensor:
     x1, x2 = torch.broadcast_tensors(x1, x2)
+    demand(-max(x1.ndim, 1) <= axis < max(x1.ndim, 1), f"there is no axis {axis}")
     norms = torch.linalg.vector_norm(x1, dim=axis) * torch.linalg.vector_norm(x2, dim=axis)
-    # Paddle bounds the product of the norms, PyTorch each of them.
+    # `eps` bounds the divisor. PyTorch documents a bound for each norm.
     return (x1 * x2).sum(axis) / norms.clamp(min=eps)
 
 
@@ -37,11 +38,13 @@ def _cosine_embedding_loss(
     input1: Tensor, input2: Tensor, label: Tensor, margin: float, reduction: str
 ) -> Tensor:
     same_shape(input1, input2)
-    if label.ndim != 1 or input1.ndim > 2:
-        raise ValueError("it takes a vector of labels, and vectors or matrices")
-    # Paddle keeps the squared norms from zero with 1e-11, PyTorch with 1e-12.
-    squares = (input1.square().sum(-1) + 1e-11) * (input2.square().sum(-1) + 1e-11)
-    cosine = (input1 * input2).sum(-1) / squares.sqrt()
+    demand(label.ndim == 1 and input1.ndim in (1, 2), "it takes vectors or matrices, and labels")
+    demand(len(label) == 1 or label.shape == input1.shape[:-1], "there must be one label a pair")
+    if margin and (label != 1).any():
+        differs_from_docs("the margin is inside the maximum, as in their example")
+    norms = torch.linalg.vector_norm(input1, dim=-1) * torch.linalg.vector_norm(input2, dim=-1)
+    # A zero vector is at right angles to every other.
+    cosine = (input1 * input2).sum(-1) / norms.where(norms != 0, 1)
     return reduced(torch.where(label == 1, 1 - cosine, (cosine - margin).relu()), reduction)
 
 
@@ -64,8 +67,7 @@ def _triplet_loss(
     epsilon: float = 1e-6,
 ) -> Tensor:
     same_shape(input, positive, negative)
-    if margin < 0:
-        raise ValueError("the margin must not be negative")
+    demand(margin >= 0, "the margin must not be negative")
     near = _pairwise_distance(input, positive, p, epsilon)
     far = _pairwise_distance(input, negative, p, epsilon)
     if swap:
@@ -73,14 +75,21 @@ def _triplet_loss(
     return reduced((near - far + margin).relu(), reduction)
 
 
+def _triplet_loss_by_default_distance(
+    input: Tensor, positive: Tensor, negative: Tensor, margin: float, swap: bool, reduction: str
+) -> Tensor:
+    differs_from_docs("the default distance is pairwise_distance with its epsilon, as in PyTorch")
+    return _triplet_loss(input, positive, negative, margin, swap, reduction)
+
+
 _TRIPLET = "f32[6,5], f32[6,5], f32[6,5], margin=0.3, swap=True"
 op("F.triplet_margin_loss", _triplet_loss, example=_TRIPLET)
-op("F.triplet_margin_with_distance_loss", _triplet_loss, example=_TRIPLET)
+op("F.triplet_margin_with_distance_loss", _triplet_loss_by_default_distance, example=_TRIPLET)
 
 
 def _npair_loss(anchor: Tensor, positive: Tensor, labels: Tensor, l2_reg: float) -> Tensor:
-    if not anchor.numel() or not positive.numel():
-        raise ValueError("the embeddings must not be empty")
+    same_shape(anchor, positive)
+    demand(anchor.ndim == 2 and labels.numel() == len(anchor), "there must be one label a pair")
     alike = (labels.reshape(-1, 1) == labels.reshape(1, -1)).to(anchor.dtype)
     log_p = (anchor @ positive.T).log_softmax(1)
     entropy = -((alike * log_p).sum(1) / alike.sum(1)).mean()

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from opdiff._ops.common import Tensor, demand, spread
+from opdiff._ops.common import Tensor, covers, demand, differs_from_docs, spread
 
 Pads = Sequence[tuple[int, int]]
 """Before and after, for each of a tensor's last axes."""
@@ -33,6 +33,7 @@ def extents_of(x: Tensor, data_format: str | None) -> list[int]:
 
 
 def per_channel(values: Tensor, x: Tensor) -> Tensor:
+    demand(values.numel() == x.shape[1], "there must be one value for each channel")
     return values.reshape(x.shape[1], *[1] * (x.ndim - 2))
 
 
@@ -78,8 +79,8 @@ class Slide:
     def count(self, ceil_mode: bool = False) -> int:
         room = self.extent + self.before + self.after - self.span
         count = (room + (self.stride - 1) * ceil_mode) // self.stride + 1
-        # Rounding up never adds a window that starts beyond the input.
         if ceil_mode and (count - 1) * self.stride >= self.extent + self.before:
+            differs_from_docs("ceil_mode adds no window that starts beyond the input")
             count -= 1
         demand(count > 0 or self.extent == 0, "the window does not fit the padded input")
         return max(count, 0)
@@ -87,6 +88,10 @@ class Slide:
     def covered(self, count: int) -> int:
         """The length that so many windows take."""
         return (count - 1) * self.stride + self.span
+
+
+def is_same(padding: Any) -> bool:
+    return isinstance(padding, str) and padding.upper() == "SAME"
 
 
 def slides(
@@ -101,11 +106,10 @@ def slides(
     kernel = positive_per_axis(kernel, rank)
     stride = kernel if stride is None else positive_per_axis(stride, rank)
     dilation = positive_per_axis(dilation, rank)
-    if isinstance(padding, str) and padding.upper() == "SAME":
-        # Paddle's rule for "SAME" sets the dilation to 1 (UpdatePaddingAndDilation).
-        dilation = [1] * rank
-        axes = zip(extents, kernel, stride, strict=True)
-        totals = [max((-(-n // s) - 1) * s + k - n, 0) for n, k, s in axes]
+    if is_same(padding):
+        # As much as gives ceil(extent / stride) windows.
+        axes = zip(extents, kernel, stride, dilation, strict=True)
+        totals = [max((-(-n // s) - 1) * s + (k - 1) * d + 1 - n, 0) for n, k, s, d in axes]
         pads: Pads = [(total // 2, total - total // 2) for total in totals]
     else:
         pads = _explicit_pads(padding, rank, data_format)
@@ -123,7 +127,7 @@ def _explicit_pads(padding: Any, rank: int, data_format: str | None) -> Pads:
         channels = rest.pop(-1 if is_channel_last(data_format) else 0)
         demand(not any(batch + channels), "the batch and channel axes cannot be padded")
         amounts = [amount for pair in rest for amount in pair]
-    demand(min(amounts) >= 0, "padding cannot be negative")
+    covers(min(amounts) >= 0, "the docs give negative padding no meaning")
     if len(amounts) == 2 * rank:
         return list(zip(amounts[::2], amounts[1::2], strict=True))
     return [(amount, amount) for amount in per_axis(amounts, rank)]

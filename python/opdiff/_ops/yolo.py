@@ -8,12 +8,13 @@ import torch.nn.functional as F
 
 from opdiff._domains import Index, Range, Size, Slot
 from opdiff._ops.box_common import cornered, grid, overlap
-from opdiff._ops.common import Tensor, no_backward
+from opdiff._ops.common import Tensor, demand, differs_from_docs, no_backward
 from opdiff._records import op
 
 
 def _by_anchor(x: Tensor, anchors: int, class_num: int) -> Tensor:
     """[N, anchors, H, W, (x, y, w, h, objectness, classes...)]"""
+    demand(x.shape[1] == anchors * (5 + class_num), "the channels do not fit anchors and classes")
     return x.unflatten(1, (anchors, 5 + class_num)).movedim(2, -1)
 
 
@@ -44,6 +45,7 @@ def _yolo_box(
     if iou_aware:
         quality = x[:, :count, :, :, None].sigmoid()
         confidence = confidence ** (1 - iou_aware_factor) * quality**iou_aware_factor
+    demand([len(size) for size in img_size] == [2] * len(x), "each image must have its size")
     extent = x.new_tensor(img_size).reshape(len(x), 1, 1, 1, 2).flip(4)
     boxes = _predicted(cells, x.new_tensor(anchors).reshape(-1, 2), downsample_ratio, scale_x_y)
     low, high = boxes[..., :2] * extent, boxes[..., 2:] * extent
@@ -93,8 +95,9 @@ def _yolo_loss(
     scale_x_y: float,
 ) -> Tensor:
     side = x.shape[2]
-    if side != x.shape[3]:
-        raise ValueError("the grid must be square")
+    demand(side == x.shape[3], "the grid must be square")
+    demand(gt_box.shape == (len(x), *gt_label.shape[1:], 4), "each label must have its box")
+    differs_from_docs("a box's weight is 2 minus the true box's area, not 2 - t_w * t_h")
     cells = _by_anchor(x, len(anchor_mask), class_num)
     priors = x.new_tensor(anchors).reshape(-1, 2)
     centre, size = gt_box[..., :2], gt_box[..., 2:]
@@ -112,8 +115,10 @@ def _yolo_loss(
 
     place = _logistic(chosen[:, :2], position.frac())
     place = place + (chosen[:, 2:4] - (found / shapes[best[image, box]]).log()).abs()
-    # Paddle caps the smoothing at 1/40, as GluonCV does.
-    smoothing = min(1 / class_num, 1 / 40) if use_label_smooth else 0
+    smoothing = 1 / class_num if use_label_smooth else 0
+    if smoothing >= 0.5:
+        differs_from_docs("smoothing by 1 / class_num would erase the label; it is GluonCV's 1/40")
+        smoothing = 1 / 40
     target = F.one_hot(gt_label[image, box].long(), class_num).to(x.dtype)
     kind = _logistic(chosen[:, 5:], target * (1 - 2 * smoothing) + smoothing)
     box_loss = (place.sum(1) * (2 - found.prod(1)) + kind.sum(1)) * score
