@@ -344,7 +344,8 @@ def _adaptive_log_softmax_with_loss(
     for cluster, (projection, classifier) in enumerate(tail_weights):
         within = (input @ projection @ classifier).log_softmax(-1)
         log_p.append(head[..., shortlist + cluster, None] + within)
-    output = torch.cat(log_p, -1).gather(-1, _with_class_axis(label, input, -1)).squeeze(-1)
+    every = torch.cat(log_p, -1)
+    output = every.gather(-1, _with_class_axis(label, every, -1)).squeeze(-1)
     return output, -output.mean()
 
 

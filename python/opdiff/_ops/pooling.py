@@ -1,9 +1,9 @@
 """Pooling over sliding, adaptive and fractional windows, and unpooling."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -235,10 +235,12 @@ def _fractional_step(extent: int, size: int, kernel: int) -> float:
     return (extent - kernel) / max(size - bool(kernel), 1)
 
 
-def _fractional_bounds(x: Tensor, axes: Sequence[tuple[int, int, int]], u: float) -> Bounds:
+def _fractional_bounds(
+    x: Tensor, axes: Sequence[tuple[int, int, int]], offsets: Sequence[float]
+) -> Bounds:
     """The paper's steps, from the first element on."""
     bounds = []
-    for extent, size, kernel in axes:
+    for (extent, size, kernel), u in zip(axes, offsets, strict=True):
         step = _fractional_step(extent, size, kernel)
         if kernel:
             # The docs' step would take the last window outside. This is PyTorch's rule.
@@ -252,6 +254,10 @@ def _fractional_bounds(x: Tensor, axes: Sequence[tuple[int, int, int]], u: float
     return bounds
 
 
+def _is_pooled(theirs: Tensor, x: Tensor, bounds: Bounds) -> bool:
+    return torch.equal(_at(x, _winners(x, bounds)).nan_to_num(), theirs.to(x).nan_to_num())
+
+
 def _distinct_offsets(axes: Sequence[tuple[int, int, int]]) -> list[float]:
     """One `random_u` for each way in which the windows can lie."""
     changes = {0.0, 1.0}
@@ -260,6 +266,14 @@ def _distinct_offsets(axes: Sequence[tuple[int, int, int]]) -> list[float]:
             crossings = np.arange(extent + 2)[:, None] / step - np.arange(size + 1)
             changes.update(crossings[(crossings > 0) & (crossings < 1)].round(6))
     return [(low + high) / 2 for low, high in pairwise(sorted(changes))]
+
+
+def _offsets_seen(
+    theirs: Tensor, x: Tensor, axis: int, layout: tuple[int, int, int], offsets: Sequence[float]
+) -> list[float]:
+    """Those that fit the subject's result along one axis, where windows tile all the others."""
+    before, after = (t.detach().movedim(axis, 2).flatten(3).amax(3) for t in (x, theirs))
+    return [u for u in offsets if _is_pooled(after, before, _fractional_bounds(x, [layout], [u]))]
 
 
 def fractional_max_pool(
@@ -280,20 +294,26 @@ def fractional_max_pool(
         differs_from_docs("with kernel_size, the step shrinks so that the last window fits")
     elif random_u and any(random_u * n > size for n, size, _ in axes):
         differs_from_docs("the windows start at 0, so that they divide the whole input")
-    if random_u:
+
+    def legal(axes: Sequence[tuple[int, int, int]]) -> list[float]:
+        if not random_u:
+            return _distinct_offsets(axes)
         # An edge that falls on a whole number may be rounded to either side.
         slack = max(sizes) * 2**-22
-        offsets = [random_u - slack, random_u + slack, random_u]
-    else:
-        offsets = _distinct_offsets(axes)
-    # Where the subject's result is none of these, the last stands.
+        return [random_u, random_u - slack, random_u + slack]
+
+    choices: Iterable[Sequence[float]] = [[u] * len(axes) for u in legal(axes)]
+    bounds = _fractional_bounds(x, axes, next(iter(choices)))
     theirs = observed[0] if isinstance(observed, list) else observed
-    for u in offsets[-1:] if theirs is None else offsets:
-        bounds = _fractional_bounds(x, axes, u)
-        index = _winners(x, bounds)
-        if theirs is None or torch.equal(_at(x, index).nan_to_num(), theirs.to(x).nan_to_num()):
-            break
-    return _maxima(x, index, bounds, return_mask, observed)
+    if theirs is not None and theirs.numel() and theirs.shape == (*x.shape[:2], *sizes):
+        if not any(kernel):
+            # In the paper, each axis has a draw of its own.
+            choices = product(
+                *(_offsets_seen(theirs, x, i, a, legal([a])) for i, a in enumerate(axes, 2))
+            )
+        layouts = (_fractional_bounds(x, axes, offsets) for offsets in choices)
+        bounds = next((b for b in layouts if _is_pooled(theirs, x, b)), bounds)
+    return _maxima(x, _winners(x, bounds), bounds, return_mask, observed)
 
 
 def _unpooled_extents(
@@ -370,7 +390,7 @@ _pool(
     "fractional_max_pool",
     "23",
     fractional_max_pool,
-    "f32[2,3,9,7], [4,3], None, 0.3, True; f32[2,3,9,7], 3, 2",
+    "f32[2,3,9,7], [7,5], None, 0.3, True; f32[2,3,9,7], 3, 2",
     random=lambda: {},
 )
 _pool(

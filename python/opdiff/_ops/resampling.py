@@ -91,6 +91,7 @@ def interpolate(
     demand(not antialias or mode in ("bilinear", "bicubic"), f"mode {mode!r} has no antialias")
     demand(not recompute_scale_factor or scale_factor is not None, "there is no scale to recompute")
     demand(align_mode in (0, 1), "align_mode must be 0 or 1")
+    covers(x.is_floating_point() or mode == "nearest", "the docs do not say how integers round")
     sizes = _resized(extents_of(x, data_format), size, scale_factor)
     by_size = size is not None or recompute_scale_factor
     scales = None if by_size else [float(scale) for scale in per_axis(scale_factor, len(sizes))]

@@ -103,6 +103,7 @@ def slides(
     data_format: str | None = None,
 ) -> list[Slide]:
     rank = len(extents)
+    covers(0 not in per_axis(kernel, rank), "the docs give an empty kernel no meaning")
     kernel = positive_per_axis(kernel, rank)
     stride = kernel if stride is None else positive_per_axis(stride, rank)
     dilation = positive_per_axis(dilation, rank)
