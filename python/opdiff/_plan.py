@@ -69,8 +69,7 @@ class Plan:
         # A patched function has the one that it replaced for an independent reference.
         self.self_reference = self._is_own_reference and alias.unpatched is None
         self.has_reference = self._is_own_reference or record.reference is not None
-        # `view` reads the bits only if it is given a dtype, by name or not.
-        self.sees_dtype = record.sees_dtype and not set(self.kinds) & set("il")
+        self.sees_dtype = record.sees_dtype
         self.procedure = procedure = self._procedure(frameworks.references[self._root])
         domains = [record.domain(name) for name in self.binding.names]
         self.parameters = [

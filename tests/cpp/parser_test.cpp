@@ -48,8 +48,37 @@ TEST(Parser, TracersLinesPrintAsTheyWereWritten) {
   }
 }
 
+TEST(Parser, AutocastMemoryFormatsAndRangesArePartOfTheCase) {
+  for (
+      const std::string line : {
+          R"(torch.mm(Tensor([2, 2],"float32"), ) with autocast(bfloat16))",
+          "paddle.abs(1, ) with autocast(float16, O2)",
+          "torch.empty(2, memory_format=MemoryFormat(channels_last_3d), )",
+          R"(torch.abs(Tensor([2],"int8",range=[-3, 900]), Tensor([],"float32",range=[0.5, 1e+30]), ))",
+      }) {
+    EXPECT_EQ(complaint(line), "(accepted) " + line);
+  }
+  EXPECT_EQ(cause("torch.a() with autocast(float32)"), "25: autocast takes float16 or bfloat16");
+  EXPECT_EQ(cause("torch.a() with autocast(float16, O2)"),
+            "34: the only level that a line can name is Paddle's O2");
+  EXPECT_EQ(cause("torch.a() with care"), "11: unexpected text after the call");
+  EXPECT_EQ(cause("torch.a(MemoryFormat(nhwc))"), R"(22: unknown memory format "nhwc")");
+  for (const std::string range : {"[1]", "[2, 1]", "[0, inf]", "[nan, 1]", "[0, 1, 2]"}) {
+    EXPECT_EQ(cause(R"(a(Tensor([],"int8",range=)" + range + "))"),
+              "26: a range takes two finite numbers, the lesser first");
+  }
+  for (const std::string range : {"[0.2, 0.8]", "[128, 200]"}) {
+    EXPECT_EQ(cause(R"(a(Tensor([],"int8",range=)" + range + "))"),
+              "26: int8 has no value in this range");
+  }
+}
+
 TEST(Parser, OtherSpellingsMeanTheSame) {
   for (const auto& [typed, printed] : std::vector<std::pair<std::string, std::string>>{
+           {"(4,3)", "tuple(4,3,)"},
+           {"(4,)", "tuple(4,)"},
+           {"((4), ())", "tuple(4,tuple(),)"},
+           {"torch.channels_last", "MemoryFormat(channels_last)"},
            {"7.", "7.0"},
            {".25", "0.25"},
            {"+1E3", "1000.0"},

@@ -40,6 +40,33 @@ TEST(DefaultStandard, BothSidesOfEachDTypesLimit) {
   });
 }
 
+TEST(DefaultStandard, OnlyTheOtherSideOfAJumpIsExcused) {
+  for (const DType dtype : {DType::float32, DType::int64}) {
+    Appeal appeal = exactly({10, 10});
+    appeal.nearby = [] { return std::vector{vector_of(DType::float64, {30, 10})}; };
+    EXPECT_TRUE(passes(dtype, {30, 10}, {10, 10}, {}, appeal));
+    EXPECT_FALSE(passes(dtype, {20, 10}, {10, 10}, {}, appeal));
+    EXPECT_FALSE(passes(dtype, {30, 30}, {10, 10}, {}, appeal));
+  }
+}
+
+TEST(DefaultStandard, TheRoundingThatFloat64ShowsIsAllowedElementByElement) {
+  Appeal appeal = exactly({1e-3, 1e-3});
+  appeal.nearby = [] { return std::vector<Tensor>(); };
+  appeal.noise = [] { return vector_of(DType::float64, {100, 0}); };
+  EXPECT_TRUE(passes(DType::float32, {1e-3 + 4e-5, 1e-3}, {1e-3, 1e-3}, {}, appeal));
+  EXPECT_FALSE(passes(DType::float32, {1e-3 + 6e-5, 1e-3}, {1e-3, 1e-3}, {}, appeal));
+  EXPECT_FALSE(passes(DType::float32, {1e-3, 1e-3 + 1e-6}, {1e-3, 1e-3}, {}, appeal));
+}
+
+TEST(DefaultStandard, NoToleranceIsSuggestedThatContradictsTheWorstError) {
+  const Tensor actual = vector_of(DType::float64, {1.0001e30, 0.002});
+  const Tensor expected = vector_of(DType::float64, {1e30, 0.001});
+  const std::string text = message(actual, expected, {Standard::tolerance, 0, 0.01});
+  EXPECT_NE(text.find("worst absolute error 0.001 "), std::string::npos) << text;
+  EXPECT_TRUE(text.ends_with("there too; --rtol 1.1 would pass")) << text;
+}
+
 TEST(DefaultStandard, ComplexErrorsAreMeasuredByModulus) {
   for (const auto& [dtype, r] : {std::pair{DType::complex64, 2e-5}, {DType::complex128, 1e-10}}) {
     EXPECT_TRUE(passes(dtype, {1, 1, 0.70 * r, 0.70 * r}, {1, 1, 0, 0}));

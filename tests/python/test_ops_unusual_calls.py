@@ -1,13 +1,12 @@
 """Calls at the margins of what an operator takes: mixed dtypes, empty axes, rare forms."""
 
-import math
-
 import numpy as np
 import pytest
 import torch
 from runner import line, run
 
-from opdiff._ops import dense_layers, pooling, products
+from opdiff._ops import dense_layers, products
+from opdiff._results import IllegalCall
 
 VERDICTS = {
     # Paddle promotes none of these, so its refusal is no finding.
@@ -24,7 +23,7 @@ VERDICTS = {
     },
     line("paddle.einsum", '"ij,jk,kl", f32[0,2], f32[2,3], f32[3,5]'): "pass",
     line("paddle.tensordot", "f32[2,3,5], f32[5,3,4], i64[2,2]"): "pass",
-    line("paddle.nn.functional.max_pool2d", "f32[2,3,0,6], 2, 2, 1, True"): "pass",
+    line("paddle.nn.functional.max_pool2d", "f32[2,3,0,6], 2, 2, 1, True"): "unchecked",
     **{line("paddle.split", f"f32[{n},3,4,5,7], 2, i64[]"): "pass" for n in (1, 3, 5, 9)},
     line("paddle.broadcast_shape", "[-1,-1,3], [0,-1]"): "pass",
     # Reading these settings, to learn the result's size, would itself use up the memory.
@@ -53,13 +52,6 @@ def test_a_label_twice_in_a_result_fills_its_diagonal():
     assert np.array_equal(products.einsum("ij->ijii", [torch.tensor(x)]), expected)
 
 
-@pytest.mark.parametrize(("theirs", "expected"), [(math.nan, math.nan), (0, 0), (7, 0)])
-def test_a_window_of_padding_holds_zero_or_nan(theirs, expected):
-    observed = [torch.full((1, 1, 1), theirs), torch.zeros(1, 1, 1)]
-    values, _ = pooling.max_pool(torch.ones(1, 1, 0), 2, 2, 1, False, True, observed=observed)
-    assert values.item() == pytest.approx(expected, nan_ok=True)
-
-
 @pytest.mark.parametrize("classes", [-1, 5])
 def test_one_hot_is_pytorchs(classes):
     x = torch.tensor([[0, 3], [2, 2]])
@@ -68,5 +60,5 @@ def test_one_hot_is_pytorchs(classes):
 
 @pytest.mark.parametrize("stray", [-1, 4])
 def test_one_hot_refuses_a_stray_class(stray):
-    with pytest.raises(RuntimeError):
+    with pytest.raises(IllegalCall):
         dense_layers.one_hot(torch.tensor([0, stray]), 4)

@@ -58,8 +58,10 @@ def test_the_lines_run(models, tmp_path):
     rows = run(tmp_path, lines, "-j1").rows
     assert len(rows) == sum(not line.startswith("#") for line in lines)
     assert [r["case"] for r in rows if r["verdict"] in ("invalid", "unsupported", "error")] == []
-    passed = {row["api"] for row in rows if row["verdict"] == "pass"}
+    # On the CPU, PyTorch meets only its own kernels.
+    agreed = {"paddle": "pass", "torch": "unchecked"}
     for name in models:
+        passed = {r["api"] for r in rows if r["verdict"] == agreed[name] and r["outputs_compared"]}
         for layer in ("conv2d", "batch_norm", "linear", "layer_norm", "embedding", "cross_entropy"):
             assert f"{name}.nn.functional.{layer}" in passed
 
@@ -80,7 +82,9 @@ def test_pytorch_features(tmp_path):
         'torch.Tensor.__getitem__(Tensor([2, 14],"float32",is_contiguous=False,strides=[1, 2]), '
         "tuple(Ellipsis,None,slice(1,None,None)))  # 1 call",
         "# torch.Tensor.abs  # 1 call, not written: a tensor is sparse, nested or quantised",
-        f"torch.Tensor.matmul({frozen([17])}, {frozen([17])})  # 1 call, 1 under AMP",
+        f"torch.Tensor.matmul({frozen([17])}, {frozen([17])}) with autocast(bfloat16)  # 1 call",
+        f"torch.Tensor.contiguous({frozen([1, 2, 20, 2])}, "
+        "memory_format=MemoryFormat(channels_last))  # 1 call",
         rf'# torch.einsum("\"\n#", {frozen([18])})  # 1 call, not written: it raised RuntimeError',
     } <= set(lines)
     assert not [line for line in lines if "16,16" in line or "16, 16" in line or ".shape" in line]

@@ -144,7 +144,7 @@ op(
     weight=WEIGHT,
     example="f32[6,5], i64[6]; f32[6,5], i64[6,1], f32[5], 2; f32[6,5], i64[6], ignore_index=255;"
     'f32[2,5,3], i64[2,3], f32[5], axis=1, reduction="none";'
-    "f32[6,5], f32[6,5], f32[5], soft_label=True; f32[6,5], i64[6], label_smoothing=0.2;"
+    "f32[6,5], f32[6,5], soft_label=True; f32[6,5], i64[6], label_smoothing=0.2;"
     'f32[6,5], i64[6], use_softmax=False, reduction="sum"',
 )
 

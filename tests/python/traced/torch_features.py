@@ -48,6 +48,7 @@ def main():
         nn.Linear(16, 16)
     with torch.autocast("cpu"):
         torch.ones(17) @ torch.ones(17)
+    torch.ones(1, 2, 20, 2).contiguous(memory_format=torch.channels_last)
     with contextlib.suppress(RuntimeError):
         torch.einsum('"\n#', torch.ones(18))
     try:
