@@ -6,10 +6,11 @@ import torch
 from torch.nn import functional
 
 from opdiff._domains import Axis, Range
-from opdiff._ops.common import WIDE, Tensor
+from opdiff._ops.common import WIDE, Tensor, demand, differs_from_docs
 from opdiff._records import op
 
 _AROUND_ZERO = Range(-3, 3)
+_LAYOUTS = ("NC", "NCL", "NCHW", "NCDHW", "NLC", "NHWC", "NDHWC")
 
 
 def _gelu(x: Tensor, approximate: bool | str) -> Tensor:
@@ -19,29 +20,43 @@ def _gelu(x: Tensor, approximate: bool | str) -> Tensor:
 
 
 def _selu(x: Tensor, scale: float, alpha: float) -> Tensor:
-    if scale <= 1 or alpha < 0:
-        raise ValueError("scale must be above 1, and alpha at least 0")
+    demand(scale > 1 and alpha >= 0, "scale must be above 1, and alpha at least 0")
     return scale * functional.elu(x, alpha)
 
 
 def _hardtanh(x: Tensor, min: float, max: float) -> Tensor:
-    # Paddle accepts crossed bounds, of which the upper one wins.
-    return functional.hardtanh(x, min, max) if min <= max else x.clamp(min, max)
+    # Between crossed bounds, the documented cases contradict each other.
+    demand(min <= max, "min is above max")
+    return functional.hardtanh(x, min, max)
+
+
+def _hardsigmoid(x: Tensor, slope: float, offset: float) -> Tensor:
+    if abs(slope - 1 / 6) > 1e-6 or offset != 0.5:
+        differs_from_docs("the line is cut to [0, 1] as in the cited paper, not at -3 and 3")
+    return (x * slope + offset).clamp(0, 1)
+
+
+def _softshrink(x: Tensor, threshold: float) -> Tensor:
+    demand(threshold >= 0, "the threshold is negative")
+    return functional.softshrink(x, threshold)
 
 
 def _prelu(x: Tensor, weight: Tensor, data_format: str) -> Tensor:
-    if weight.ndim > 1:
-        raise ValueError("weight must have at most one axis")
+    demand(data_format in _LAYOUTS, f"there is no data format {data_format!r}")
+    demand(weight.ndim <= 1, "weight must have at most one axis")
     if weight.numel() == 1:
-        weight = weight.reshape(())
-    elif data_format[1] == "C":
+        return torch.where(x > 0, x, weight.reshape(()) * x)
+    channels_first = data_format[1] == "C"
+    fits = x.ndim > 1 and len(weight) == x.shape[1 if channels_first else -1]
+    demand(fits, "weight must have one element, or one for each channel")
+    if channels_first:
         weight = weight.reshape(weight.shape + (1,) * (x.ndim - 2))
     return torch.where(x > 0, x, weight * x)
 
 
 def _maxout(x: Tensor, groups: int, axis: int) -> Tensor:
-    if x.ndim != 4 or axis not in (1, 3, -1):
-        raise ValueError("x must have 4 axes, and axis must be 1, 3 or -1")
+    demand(x.ndim == 4 and axis in (1, 3, -1), "x must have 4 axes, and axis must be 1, 3 or -1")
+    demand(groups > 0 and x.shape[axis] % groups == 0, "groups must divide the channels")
     axis %= 4
     return x.unflatten(axis, (x.shape[axis] // groups, groups)).max(axis + 1).values
 
@@ -61,10 +76,10 @@ op("F.mish", functional.mish, x=Range(-5, 5))
 op("F.softsign", functional.softsign, x=_AROUND_ZERO)
 op("F.tanhshrink", functional.tanhshrink, x=_AROUND_ZERO)
 op("F.hardswish", functional.hardswish, x=Range(-5, 5))
-op("F.hardsigmoid", lambda x, slope, offset: (x * slope + offset).clamp(0, 1), x=Range(-5, 5))
+op("F.hardsigmoid", _hardsigmoid, x=Range(-5, 5))
 op("F.hardtanh", _hardtanh, x=_AROUND_ZERO)
 op("F.hardshrink", lambda x, threshold: functional.hardshrink(x, threshold), x=Range(-2, 2))
-op("F.softshrink", lambda x, threshold: functional.softshrink(x, threshold), x=Range(-2, 2))
+op("F.softshrink", _softshrink, x=Range(-2, 2))
 op(
     "F.softplus",
     lambda x, beta, threshold: functional.softplus(x, beta, threshold),

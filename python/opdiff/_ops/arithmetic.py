@@ -1,13 +1,25 @@
 """Element-wise arithmetic, and the Python operators whose rules differ from their functions'."""
 
 import functools
+import math
 from typing import Any
 
 import torch
 
 from opdiff._domains import Domain, Magnitude, Range, Scalar, Slot, Whole
-from opdiff._ops.common import NONZERO, POSITIVE, WIDE, Tensor, floating, single
-from opdiff._ops.promotion import beside, like, promoted
+from opdiff._ops.common import (
+    NONZERO,
+    POSITIVE,
+    WIDE,
+    Tensor,
+    demand,
+    differs_from_docs,
+    floating,
+    is_widened,
+    no_backward,
+    single,
+)
+from opdiff._ops.promotion import beside, promoted
 from opdiff._records import Function, op
 
 _STEPS = "the result is a step function of it"
@@ -37,9 +49,9 @@ def _subtract(x: Any, y: Any, alpha: float = 1) -> Tensor:
 
 def _divide(x: Any, y: Any, rounding_mode: str | None = None) -> Tensor:
     if rounding_mode is not None:
-        return torch.div(*promoted(x, y), rounding_mode=rounding_mode).detach()
+        return torch.div(*promoted(x, y), rounding_mode=rounding_mode)
     quotient = torch.true_divide(beside(x, y), beside(y, x))
-    # Paddle's division promotes integers, but not a pair of booleans.
+    # No dtype is documented. The quotient of two booleans is 0 or 1, which bool holds.
     is_logical = getattr(x, "dtype", None) is torch.bool and torch.result_type(x, y) is torch.bool
     return quotient.bool() if is_logical else quotient
 
@@ -47,7 +59,7 @@ def _divide(x: Any, y: Any, rounding_mode: str | None = None) -> Tensor:
 def _floor_divide(x: Any, y: Any) -> Tensor:
     if torch.is_tensor(x) and torch.is_tensor(y):
         x, y = promoted(x, y)
-    return torch.floor_divide(x, y).detach()
+    return torch.div(x, y, rounding_mode="floor")
 
 
 def _modulo(x: Any, y: Any) -> Tensor:
@@ -58,8 +70,10 @@ def _modulo(x: Any, y: Any) -> Tensor:
 
 def _add_n(inputs: Any) -> Tensor:
     terms = [inputs] if torch.is_tensor(inputs) else inputs
-    if len({term.dtype for term in terms}) != 1:
-        raise TypeError("the inputs must have one dtype")
+    demand(len({term.dtype for term in terms}) == 1, "the inputs must have one dtype")
+    # A scalar may come with or without an axis.
+    shapes = {term.shape or (1,) for term in terms}
+    demand(len(shapes) == 1, "the inputs must have one shape")
     return functools.reduce(torch.add, terms)
 
 
@@ -69,7 +83,7 @@ op("multiply", lambda x, y: beside(x, y) * beside(y, x))
 op("divide", _divide, y=NONZERO)
 op("true_divide", torch.true_divide, other=NONZERO)
 op("add_n", _add_n, example="[f32[3], f32[3]]")
-op("remainder", lambda x, y: torch.remainder(x, like(x, y)), x=_DIVIDEND, y=NONZERO)
+op("remainder", _modulo, x=_DIVIDEND, y=NONZERO)
 _python_operator("mod", _modulo, x=_DIVIDEND, y=NONZERO)
 
 _FLOORED: dict[str, Any] = {
@@ -101,14 +115,26 @@ op("pow", _pow, x=_base, y=_exponent, example="f32[3,5], f32[5]; f32[3,5], 3")
 _python_operator("pow", lambda x, y: torch.pow(x, y), x=_base, y=_exponent)
 
 
+def _affine(x: Tensor, scale: Any, bias: Any, bias_after_scale: bool = True) -> Tensor:
+    """In the dtype of x. With integers, only the result is truncated."""
+    values = x
+    if not (x.is_floating_point() or x.is_complex()):
+        if scale % 1 or bias % 1:
+            values = x.double()
+        else:
+            scale, bias = int(scale), int(bias)
+    return (values * scale + bias if bias_after_scale else (values + bias) * scale).to(x.dtype)
+
+
+def _increment(x: Tensor, value: Any) -> Tensor:
+    demand(x.numel() == 1, "x must have one element")
+    return x.copy_(_affine(x, 1, value))
+
+
 def _scale(
     x: Tensor, scale: Any, bias: float, bias_after_scale: bool, act: str | None = None
 ) -> Tensor:
-    scale = single(scale)
-    if not (x.is_floating_point() or x.is_complex()):
-        # The kernel computes in the dtype of x.
-        scale, bias = int(scale), int(bias)
-    result = (x * scale + bias if bias_after_scale else (x + bias) * scale).to(x.dtype)
+    result = _affine(x, single(scale), bias, bias_after_scale)
     if act == "softmax":
         return result.softmax(-1)
     return getattr(torch.nn.functional, act)(result) if act else result
@@ -117,8 +143,9 @@ def _scale(
 def _clip(x: Tensor, min: Any, max: Any) -> Tensor:
     if min is None and max is None:
         return x.clone()
-    if min is not None and max is not None and min > max:
-        raise ValueError("min is above max")
+    is_other_float = x.is_floating_point() and x.dtype is not torch.float32 and not is_widened()
+    if is_other_float and float in (type(min), type(max)):
+        differs_from_docs("a float bound leaves a float's dtype as it is, not float32")
     return torch.clamp(x, min, max)
 
 
@@ -138,11 +165,11 @@ op(
     max=Scalar(lambda min, slot: _bound(1, min, slot)),
     example="f32[3,5], -2.0, 3.0",
 )
-op("increment", lambda x, value: x.add_(like(x, value)), mutates=["x"], example="f32[1], 2.0")
+op("increment", _increment, mutates=["x"], example="f32[1], 2.0")
 op(
     "lerp",
     lambda x, y, weight: x + weight * (y - x),
-    no_gradient={"weight": "Paddle's lerp_grad has outputs for x and y only"},
+    example="f32[3,5], f32[5], 0.3",
 )
 
 op("maximum", lambda x, y: torch.maximum(*promoted(x, y)))
@@ -152,10 +179,10 @@ op("fmin", lambda x, y: torch.fmin(*promoted(x, y)))
 
 
 def _copysign(x: Tensor, y: Any) -> Tensor:
-    y = like(x, y)
+    y = y if torch.is_tensor(y) else torch.tensor(math.copysign(1, y), dtype=torch.int8)
     if x.is_floating_point():
         return torch.copysign(x, y)
-    # Integers keep their dtype in Paddle.
+    # The result is documented to have the dtype of x.
     magnitude = x.long().abs()
     return torch.where(torch.signbit(y), -magnitude, magnitude).to(x.dtype)
 
@@ -200,13 +227,34 @@ op("heaviside", _heaviside, x=Whole(-2, 2))
 op("hypot", lambda x, y: torch.hypot(floating(x), floating(y)))
 op("ldexp", _ldexp, y=WIDE)
 op("frexp", _frexp, x=Magnitude(0.01, 40))
-op("nextafter", lambda x, y: torch.nextafter(x, y).detach())
+op("nextafter", torch.nextafter, no_gradient=no_backward("x y"))
 op("gcd", torch.gcd, example="i32[3,5], i32[5]")
 op("lcm", torch.lcm, x=_multiples, y=_multiples, example="i64[3,5], i64[5]")
 
-op("abs", torch.abs)
-op("neg negative", torch.neg)
-op("positive", torch.positive)
+
+def _abs(x: Tensor) -> Tensor:
+    if x.is_complex():
+        differs_from_docs("a complex number's magnitude is real, not of the dtype of x")
+    return x.abs()
+
+
+def _signed(x: Tensor) -> Tensor:
+    demand(x.dtype is not torch.bool, "a boolean has no sign")
+    return x
+
+
+def _to_whole(function: Function) -> Function:
+    def reference(x: Tensor) -> Tensor:
+        if not x.is_floating_point():
+            differs_from_docs("integers keep their dtype, as float32 would change large ones")
+        return function(x)
+
+    return reference
+
+
+op("abs", _abs)
+op("neg negative", lambda x: -_signed(x))
+op("positive", lambda x: +_signed(x))
 
 
 def _sign(x: Tensor, observed: Any) -> Tensor:
@@ -223,8 +271,8 @@ def _sign(x: Tensor, observed: Any) -> Tensor:
 op("sign sgn", _sign)
 op("square", torch.square)
 op("reciprocal", torch.reciprocal, x=NONZERO)
-op("ceil", torch.ceil, x=WIDE)
-op("floor", torch.floor, x=WIDE)
+op("ceil", _to_whole(torch.ceil), x=WIDE)
+op("floor", _to_whole(torch.floor), x=WIDE)
 op("trunc", torch.trunc, input=WIDE)
 op("round", _round, x=Range(-200, 200))
 op("frac", lambda x: x.frac() if x.is_floating_point() else x * 0, x=WIDE, example="f32[9]; i32[9]")

@@ -65,8 +65,9 @@ op(
 
 
 def _gradients(forward: Callable[..., Tensor], inputs: list[Tensor], seed: Tensor) -> list[Tensor]:
-    leaves = [wide(x).detach().requires_grad_() for x in inputs]
-    found = torch.autograd.grad(forward(*leaves), leaves, wide(seed))
+    in_graph = any(tensor.requires_grad for tensor in (*inputs, seed))
+    leaves = [wide(x) if x.requires_grad else wide(x).detach().requires_grad_() for x in inputs]
+    found = torch.autograd.grad(forward(*leaves), leaves, wide(seed), create_graph=in_graph)
     return [gradient.to(x.dtype) for gradient, x in zip(found, inputs, strict=True)]
 
 
@@ -82,7 +83,6 @@ op(
     "_C_ops.matmul_grad",
     _matmul_grad,
     signature=lambda x, y, out_grad, transpose_x, transpose_y: ...,
-    no_gradient=dict.fromkeys(("x", "y", "out_grad"), _BACKWARD_KERNEL),
     example="f32[2,3,4], f32[5,4], f32[2,3,5], False, True",
 )
 op(

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from opdiff._domains import Range, Scalar, Size, Slot
-from opdiff._ops.common import Tensor, as_dtype, demand, elements, plain
+from opdiff._ops.common import Tensor, as_dtype, demand, differs_from_docs, elements, plain
 from opdiff._ops.positions import converted, extents, whole
 from opdiff._records import op
 
@@ -21,6 +21,8 @@ def full(shape: Any, fill_value: Any, dtype: Any, requires_grad: bool = False) -
         # Unlike in PyTorch, an integer gives the default floating-point dtype.
         usual = {bool: torch.bool, complex: torch.complex128}
         dtype = usual.get(type(value), torch.get_default_dtype())
+        if type(value) in usual:
+            differs_from_docs("a boolean or complex value keeps its kind, and is not made float32")
     sizes = extents(shape)
     demand(min(sizes, default=0) >= 0, "an extent is negative")
     return converted(value, dtype).expand(sizes).clone()
@@ -85,8 +87,12 @@ def fill(x: Tensor, value: Any) -> Tensor:
 
 def assign(x: Any, output: Any) -> Tensor:
     if not torch.is_tensor(x):
-        # Python numbers take NumPy's dtypes, and one number becomes a vector.
-        x = torch.from_numpy(np.atleast_1d(plain(x)))
+        # Python numbers take NumPy's dtypes.
+        x = torch.from_numpy(np.array(plain(x)))
+        if x.dtype is torch.float64:
+            differs_from_docs("float64 stays float64, as the section on the result says")
+        if output is not None and x.numel() == output.numel() == 1 and x.ndim == 0:
+            x = x.reshape(output.shape)
     if output is not None:
         # It takes the shape and dtype of x too.
         output.data = x.detach().clone()
@@ -124,6 +130,9 @@ def arange(
     start: Any, end: Any, step: Any, dtype: Any, observed: Any, requires_grad: bool = False
 ) -> Tensor:
     exact = _all_int(start, end, step)
+    demand(step != 0, "the step is 0")
+    if exact and dtype is None:
+        differs_from_docs("integers give int64, as in the example, not float32")
     dtype = dtype or (torch.int64 if exact else torch.get_default_dtype())
     count = _count(start, end, step)
     if not exact and torch.is_tensor(observed) and observed.is_floating_point():

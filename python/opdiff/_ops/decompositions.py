@@ -7,7 +7,7 @@ import torch
 from opdiff._arrays import Array
 from opdiff._domains import Size, Slot
 from opdiff._ops import matrices
-from opdiff._ops.common import Tensor, no_backward
+from opdiff._ops.common import Tensor, demand, no_backward
 from opdiff._ops.matrices import full_rank
 from opdiff._records import op
 from opdiff._results import UNSPECIFIED, require
@@ -16,6 +16,7 @@ View = dict[str, Tensor]
 
 _SQUARE = "f32[5,5]"
 _DEFAULT_LOW_RANK = 6
+_TOO_MANY = "the matrix has fewer than q singular values"
 
 
 def _gram(columns: Tensor) -> Tensor:
@@ -128,8 +129,8 @@ def _low_rank(x: Any, q: int | None) -> int:
 def _svd_lowrank(x: Tensor, q: int | None, niter: int, M: Tensor = None) -> list[Tensor]:
     """Inputs have rank q, so the randomised algorithm must find this exact decomposition."""
     q = _low_rank(x, q)
-    if niter < 0 or q < 0 or q > min(x.shape[-2:]) > 0:
-        raise ValueError("q or niter is out of range")
+    demand(niter >= 0 and q >= 0, "q or niter is negative")
+    demand(not q > min(x.shape[-2:]) > 0, _TOO_MANY)
     x = x if M is None else x - M
     # Differentiating a full SVD would divide by the singular values that are zero.
     row_space = torch.linalg.svd(x.detach(), full_matrices=False).Vh[..., :q, :]
@@ -139,8 +140,7 @@ def _svd_lowrank(x: Tensor, q: int | None, niter: int, M: Tensor = None) -> list
 
 
 def pca_lowrank(x: Tensor, q: int | None, center: bool, niter: int) -> list[Tensor]:
-    if _low_rank(x, q) > min(x.shape[-2:]):
-        raise ValueError("q is out of range")
+    demand(_low_rank(x, q) <= min(x.shape[-2:]), _TOO_MANY)
     return _svd_lowrank(x, q, niter, x.mean(-2, keepdim=True) if center else None)
 
 

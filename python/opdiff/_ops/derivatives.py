@@ -1,17 +1,23 @@
 """`autograd.jacobian` and `autograd.hessian`.
 
 A line gives `ys` and `xs` as unrelated tensors, since a trace cannot hold the graph between them.
-So each y becomes a smooth function of every x, with the line's y as its coefficients, and the lazy
-result is evaluated in full.
+So each y becomes a polynomial in every x, with the line's y as its coefficients, and the lazy
+result is evaluated in full. Only sums and products go into it, which Paddle differentiates to any
+order: a fault in another operator's derivative would be blamed on these two.
 """
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 
-from opdiff._ops.common import Tensor
-from opdiff._records import op
+from opdiff._ops.common import Tensor, covers, demand
+from opdiff._records import Function, op
+from opdiff._refusal import Reason, Refusal
+
+Curve = Callable[[Tensor], Tensor]
 
 
 def _each(tensors: Any, change: Callable[[Tensor], Any]) -> Any:
@@ -20,14 +26,18 @@ def _each(tensors: Any, change: Callable[[Tensor], Any]) -> Any:
     return change(tensors)
 
 
-def _dependent(y: Tensor, xs: Any, batched: bool) -> Tensor:
+def _parabola(t: Tensor) -> Tensor:
+    return t * t * 0.25
+
+
+def _dependent(curve: Curve, y: Tensor, xs: Any, batched: bool) -> Tensor:
     """Has y's shape, and no first or second derivative that is zero. Serves both frameworks."""
     rows = y.shape[0] if batched else 1
-    coefficients = y.reshape([rows, -1, 1])
+    coefficients = y.reshape([rows, math.prod(y.shape[batched:]), 1])
     product: Tensor = 1
     for place, x in enumerate(xs if isinstance(xs, list | tuple) else [xs], 1):
-        terms = (coefficients * x.reshape([rows, 1, -1]) + place).sin()
-        product = product * terms.sum(-1)
+        samples = x.reshape([rows, 1, math.prod(x.shape[batched:])])
+        product = product * curve(coefficients * samples + place).sum(-1)
     return (product * product).reshape(y.shape)
 
 
@@ -49,28 +59,30 @@ def _evaluated(lazy: Any) -> Tensor:
     return lazy[:] if rank == 1 else lazy[(slice(None),) * rank]
 
 
-def _invoke(function: Any, ys: Any, xs: Any, batch_axis: int | None) -> Any:
-    xs = _each(xs, _differentiable)
-    ys = _each(ys, lambda y: _dependent(y, xs, batch_axis is not None))
+def _invoke(curve: Curve, function: Any, ys: Any, xs: Any, batch_axis: int | None) -> Any:
+    try:
+        xs = _each(xs, _differentiable)
+        ys = _each(ys, lambda y: _dependent(curve, y, xs, batch_axis is not None))
+    except Exception as error:
+        complaint = f"ys cannot be made a function of xs: {error}"
+        raise Refusal(Reason.BAD_CALL, complaint) from error
     return _each(function(ys, xs, batch_axis), _evaluated)
 
 
 def _derivative(y: Tensor, x: Tensor, batched: bool) -> Tensor:
     """Of shape [batch, *y, *x]. The samples of a batch are independent."""
-    columns = (y.reshape(len(y), -1).sum(0) if batched else y.flatten()).unbind()
+    columns = (y.sum(0) if batched else y).flatten().unbind()
     rows = [torch.autograd.grad(column, x, create_graph=True)[0] for column in columns]
     shape = y.shape + x.shape[batched:]
     return torch.stack(rows, int(batched)).reshape(shape) if rows else y.new_zeros(shape)
 
 
-def _jacobian(ys: Any, xs: Any, batch_axis: int | None, twice: bool = False) -> Any:
-    if batch_axis not in (None, 0):
-        raise ValueError("the batch axis must be the first")
+def _jacobian(curve: Curve, ys: Any, xs: Any, batch_axis: int | None, twice: bool = False) -> Any:
+    covers(batch_axis in (None, 0), "only the first axis is documented as a batch axis")
     batched = batch_axis is not None
 
     def checked(tensor: Tensor) -> Tensor:
-        if tensor.ndim - batched not in (0, 1):
-            raise ValueError("each sample must be a scalar or a vector")
+        covers(tensor.ndim - batched in (0, 1), "only scalars and vectors are documented")
         return tensor
 
     def by_each_x(y: Tensor) -> Any:
@@ -78,18 +90,28 @@ def _jacobian(ys: Any, xs: Any, batch_axis: int | None, twice: bool = False) -> 
 
     xs = _each(_each(xs, checked), _differentiable)
     with torch.enable_grad():
-        first = _each(ys, lambda y: by_each_x(_dependent(checked(y), xs, batched)))
+        first = _each(ys, lambda y: by_each_x(_dependent(curve, checked(y), xs, batched)))
         return _each(first, by_each_x) if twice else first
 
 
-def _hessian(ys: Tensor, xs: Any, batch_axis: int | None) -> Any:
-    return _jacobian(ys.reshape(() if batch_axis is None else len(ys)), xs, batch_axis, twice=True)
+def _hessian(curve: Curve, ys: Tensor, xs: Any, batch_axis: int | None) -> Any:
+    shape = () if batch_axis is None else ys.shape[:1]
+    demand(ys.numel() == math.prod(shape), "ys must have one element for each sample")
+    return _jacobian(curve, ys.reshape(shape), xs, batch_axis, twice=True)
 
 
-op(
-    "autograd.jacobian",
-    _jacobian,
-    invoke=_invoke,
-    example="f64[3], f64[4]; [f64[2,3], f64[2,2]], [f64[2,4], f64[2,1]], 0",
-)
-op("autograd.hessian", _hessian, invoke=_invoke, example="f64[], f64[4]; f64[3,1], f64[3,2], 0")
+def _declare(name: str, reference: Function, example: str) -> None:
+    def sine(t: Tensor) -> Tensor:
+        return t.sin()
+
+    op(
+        f"autograd.{name}",
+        partial(reference, _parabola),
+        invoke=partial(_invoke, _parabola),
+        example=example,
+        formerly={1: {"reference": partial(reference, sine), "invoke": partial(_invoke, sine)}},
+    )
+
+
+_declare("jacobian", _jacobian, "f64[3], f64[4]; [f64[2,3], f64[2,2]], [f64[2,4], f64[2,1]], 0")
+_declare("hessian", _hessian, "f64[], f64[4]; f64[3,1], [f64[3,2], f64[3,2]], 0")

@@ -8,15 +8,14 @@ from typing import Any
 import torch
 
 from opdiff._domains import Axis, Range, Scalar, Size, Slot
-from opdiff._ops.common import Tensor, elements, listed
+from opdiff._ops.common import Tensor, covers, demand, differs_from_docs, elements, listed
 from opdiff._records import op
 
 _LENGTH = Size(2, 8)
 
 
 def _transform(function: Callable[..., Tensor], x: Tensor, s: Any, axes: Any, norm: str) -> Tensor:
-    if s is not None and min(listed(s), default=1) < 1:
-        raise ValueError("lengths must be positive")
+    demand(s is None or min(listed(s), default=1) >= 1, "lengths must be positive")
     if axes is None:
         axes = tuple(range(x.ndim - len(s) if s else 0, x.ndim))
     taken = {range(x.ndim)[axis] for axis in listed(axes)}
@@ -40,10 +39,21 @@ def _declare(name: str) -> None:
         output_elements=lambda x, n, axis: 2 * x.size * max((n or 0) / x.shape[axis], 1),
         example=f'{x}; {x}, 5, 1, "ortho"',
     )
-    for suffix, function in (("2", two), ("n", many)):
+
+    def in_plane(x: Tensor, s: Any, axes: Any, norm: str) -> Tensor:
+        counts = {len(listed(given)) for given in (s, axes) if given is not None}
+        covers(counts <= {2}, "only two lengths and two axes are documented")
+        return _transform(two, x, s, (-2, -1) if axes is None else axes, norm)
+
+    def in_space(x: Tensor, s: Any, axes: Any, norm: str) -> Tensor:
+        if name == "ihfft" and axes is None and x.ndim > 1:
+            differs_from_docs("the default axes are those of `hfftn`, its inverse, not the last")
+        return _transform(many, x, s, axes, norm)
+
+    for suffix, reference in (("2", in_plane), ("n", in_space)):
         op(
             f"fft.{name}{suffix}",
-            lambda x, s, axes, norm, f=function: _transform(f, x, s, axes, norm),
+            reference,
             s=_LENGTH,
             axes=Axis(),
             output_elements=_resized_elements,
@@ -62,8 +72,8 @@ for _name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft"):
 
 
 def _frequencies(function: Callable[..., Tensor], n: int, d: float, dtype: Any) -> Tensor:
-    if n * d == 0:
-        raise ValueError("n and d must not be zero")
+    demand(n >= 0 and d != 0, "n is negative, or d is 0")
+    covers(n > 0, "the documented formula divides by n")
     return function(n, d, dtype=dtype)
 
 
@@ -95,8 +105,8 @@ def _stft(
     normalized: bool,
     onesided: bool | None,
 ) -> Tensor:
-    if n_fft > x.shape[-1]:
-        raise ValueError("the signal is shorter than a frame")
+    padding = 2 * (n_fft // 2) if center else 0
+    demand(n_fft <= x.shape[-1] + padding, "the signal is shorter than a frame")
     window = _window(window, win_length or n_fft, x)
     settings = (center, pad_mode, normalized, onesided)
     return torch.stft(x, n_fft, hop_length, win_length, window, *settings, return_complex=True)

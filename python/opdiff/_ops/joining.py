@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from opdiff._domains import Arguments, Axis, Index, Size, Slot, slots_in
-from opdiff._ops.common import Tensor, demand
+from opdiff._ops.common import Tensor, covers, demand, differs_from_docs
 from opdiff._ops.positions import Depending, axis_in, extents, places, positions
 from opdiff._ops.promotion import unpromoted
 from opdiff._records import op
@@ -48,7 +48,7 @@ def split(x: Tensor, num_or_sections: Any, axis: int) -> Any:
     if isinstance(num_or_sections, int):
         demand(num_or_sections > 0 and length % num_or_sections == 0, "the parts are not equal")
         return x.split([length // num_or_sections] * num_or_sections, axis)
-    demand(not torch.is_tensor(num_or_sections), "the sections must be a list")
+    covers(not torch.is_tensor(num_or_sections), "no tensor is documented for the sections")
     sections = extents(num_or_sections)
     demand(sections.count(-1) <= 1, "only one section may be -1")
     return x.split([length - sum(sections) - 1 if n == -1 else n for n in sections], axis)
@@ -76,6 +76,8 @@ class _SplitAxis(Axis):
 
 def unstack(x: Tensor, axis: int, num: int | None) -> Any:
     demand(num in (None, x.shape[axis]), "num is not the length of the axis")
+    if num is None and x.shape[axis] == 0:
+        differs_from_docs("an empty axis gives no tensors, as in NumPy and PyTorch, not an error")
     return x.unbind(axis)
 
 
@@ -93,7 +95,7 @@ op(
     num_or_indices=Size(),
     example="f32[7,2], 3; f32[2,7], [2,-2], 1",
 )
-# Unlike PyTorch's, these three allow unequal parts.
+# These three are documented as `tensor_split`, so unlike PyTorch's they allow unequal parts.
 for _name, _axis, _least_rank in (("vsplit", 0, 2), ("hsplit", 1, 1), ("dsplit", 2, 3)):
 
     def _split(x: Tensor, num_or_indices: Any, along: int = _axis, rank: int = _least_rank) -> Any:
@@ -119,7 +121,8 @@ def grid_elements(vectors: Any) -> float:
 
 
 def multiplex(inputs: Any, index: Tensor) -> Tensor:
-    demand(len(inputs) > 1 and inputs[0].ndim > 1, "it takes several tensors of 2 axes or more")
+    demand(inputs[0].ndim > 1, "the inputs need 2 axes or more")
+    demand(len({x.shape for x in inputs}) == 1, "the inputs must have one shape")
     demand(index.shape[1:] == (1,), "the index must be one column")
     return torch.stack(inputs)[positions(index[:, 0], len(inputs)), torch.arange(len(index))]
 

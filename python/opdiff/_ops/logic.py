@@ -7,7 +7,7 @@ import torch
 
 from opdiff._arrays import Array
 from opdiff._domains import Domain, Scalar, Slot, Whole
-from opdiff._ops.common import Tensor
+from opdiff._ops.common import Tensor, covers
 from opdiff._records import Function, op
 
 # Few enough values that equal pairs and zeros are common.
@@ -19,7 +19,7 @@ def _ordering(compare: Function) -> Function:
     def reference(x: Tensor, y: Any) -> Tensor:
         if not torch.result_type(x, y).is_complex:
             return compare(x, y)
-        # Paddle orders complex numbers as NumPy does: by real part, then by imaginary part.
+        # Complex operands are documented, and NumPy orders them by real part first.
         x, y = (torch.as_tensor(value, dtype=torch.complex128) for value in (x, y))
         return torch.where(x.real == y.real, compare(x.imag, y.imag), compare(x.real, y.real))
 
@@ -58,7 +58,7 @@ def _near(x: Slot, rtol: Any, atol: Any, slot: Slot) -> Array | None:
 
 
 def _isclose(x: Tensor, y: Tensor, rtol: float, atol: float, equal_nan: bool) -> Tensor:
-    # Paddle evaluates the test in float64.
+    # Rounding the difference or the bound must not decide.
     wide = torch.complex128 if x.is_complex() else torch.float64
     x, y = x.to(wide), y.to(wide)
     if min(rtol, atol) >= 0:
@@ -102,9 +102,7 @@ op("logical_not", torch.logical_not, x=Whole(-1, 1))
 
 def _bitwise(combine: Function) -> Function:
     def reference(x: Any, y: Any) -> Tensor:
-        # Paddle has `3 & x`, but documents no `x & 3`.
-        if not torch.is_tensor(y):
-            raise TypeError("y must be a tensor")
+        covers(torch.is_tensor(y), "only a tensor is documented for y")
         return combine(x, y)
 
     return reference

@@ -7,23 +7,36 @@ import numpy as np
 import torch
 
 from opdiff._domains import Axis, Size, Slot
-from opdiff._ops.common import Tensor, demand, elements, listed, single
+from opdiff._ops.common import Tensor, covers, demand, differs_from_docs, elements, listed, single
 from opdiff._ops.positions import axis_in, extents, factors, places
 from opdiff._records import op
 
 
+def _fitted(shape: list[int], count: int) -> list[int] | None:
+    """The shape with its -1 worked out, if it can hold `count` elements in just one way."""
+    known = math.prod(extent for extent in shape if extent != -1)
+    if -1 not in shape:
+        return shape if known == count else None
+    if known == 0 or count % known:
+        return None
+    return [count // known if extent == -1 else extent for extent in shape]
+
+
 def reshape(x: Tensor, shape: Any) -> Tensor:
-    # 0 copies the input's extent, except that an empty tensor can be given an extent of 0.
     wanted = extents(shape)
-    if x.numel():
-        wanted = [extent or x.shape[axis] for axis, extent in enumerate(wanted)]
-    elif -1 in wanted and 0 in wanted:
-        # What -1 stands for then follows from the other extents, if the zeros are the input's.
-        demand(wanted.count(0) == x.shape.count(0), "the extent -1 is ambiguous")
-        rest = math.prod(filter(None, x.shape)) / -math.prod(filter(None, wanted))
-        demand(rest.is_integer(), "the shape does not divide the input's")
-        wanted[wanted.index(-1)] = int(rest)
-    return x.reshape(wanted)
+    demand(min(wanted, default=0) >= -1 and wanted.count(-1) <= 1, "only one extent may be -1")
+    # 0 copies the input's extent.
+    copied = [x.shape[a] if n == 0 and a < x.ndim else n for a, n in enumerate(wanted)]
+    if (fitted := _fitted(copied, x.numel())) is not None:
+        return x.reshape(fitted)
+    demand(x.numel() == 0 and 0 in wanted, "the shape does not hold the input's elements")
+    if -1 not in wanted:
+        differs_from_docs("0 is an extent of 0, as in NumPy, where a copied extent would not fit")
+        return x.reshape(wanted)
+    # Any number would do for -1. The natural one keeps the product of the extents that are not 0.
+    rest = _fitted([extent or 1 for extent in copied], math.prod(filter(None, x.shape)))
+    covers(rest and copied.count(0) == x.shape.count(0), "the extent -1 is ambiguous")
+    return x.reshape([old and new for old, new in zip(copied, rest or (), strict=True)])
 
 
 def squeeze(x: Tensor, axis: Any) -> Tensor:
@@ -31,11 +44,25 @@ def squeeze(x: Tensor, axis: Any) -> Tensor:
     return x.squeeze(list({axis_in(x.ndim, a) for a in axes})) if axes else x.squeeze()
 
 
-def unsqueeze(x: Tensor, axis: Any) -> Tensor:
-    # Each axis counts in the result of the one before.
-    for each in listed(axis):
-        x = x.unsqueeze(each)
-    return x
+def _with_ones(shape: Any, places: list[int]) -> list[int]:
+    """With a 1 at each of these places of the result. A repeated place pushes the other along."""
+    shape = list(shape)
+    for place in sorted(places):
+        shape.insert(place, 1)
+    return shape
+
+
+def unsqueeze(x: Tensor, axis: Any, observed: Any) -> Tensor:
+    """The axes are places in the result, whatever their order."""
+    axes = listed(axis)
+    shape = _with_ones(x.shape, [axis_in(x.ndim + len(axes), each) for each in axes])
+    # The documentation also counts a negative axis as if it were the only one.
+    alone = _with_ones(x.shape, [each + (x.ndim + 1) * (each < 0) for each in axes])
+    if torch.is_tensor(observed) and list(observed.shape) == alone:
+        return x.reshape(alone)
+    if shape != alone:
+        differs_from_docs("a negative axis counts from the end of the result, as in NumPy")
+    return x.reshape(shape)
 
 
 op(
@@ -66,10 +93,24 @@ op("atleast_2d", lambda inputs: torch.atleast_2d(*inputs), example="f32[3], f32[
 op("atleast_3d", lambda inputs: torch.atleast_3d(*inputs), example="f32[3], f32[2,3], f32[]")
 
 
+def permute(input: Tensor, dims: Any) -> Tensor:
+    axes = [axis_in(input.ndim, axis) for axis in listed(dims)]
+    demand(sorted(axes) == list(range(input.ndim)), f"{dims} is no permutation of the axes")
+    return input.permute(axes)
+
+
+def moveaxis(x: Tensor, source: Any, destination: Any) -> Tensor:
+    old, new = ([axis_in(x.ndim, axis) for axis in listed(axes)] for axes in (source, destination))
+    demand(len(set(old)) == len(old) == len(new) == len(set(new)), "the axes do not pair off")
+    return x.movedim(old, new)
+
+
 def transpose(x: Tensor, perm: Any, dim0: Any, dim1: Any) -> Tensor:
     """Two bare axes in place of a permutation are swapped."""
     swapped = [axis for axis in (perm, dim0, dim1) if isinstance(axis, int)]
-    return x.transpose(*swapped) if swapped else x.permute(perm)
+    if swapped:
+        return x.transpose(*(axis_in(x.ndim, axis) for axis in swapped))
+    return permute(x, perm)
 
 
 op(
@@ -82,13 +123,13 @@ op(
     dim1=Axis(),
     example="f32[3,4,5], [2,0,-2]; f32[3,4,5], 0, -1; f32[3,4], perm=[1,0]",
 )
-op("permute", lambda input, dims: input.permute(dims), dims=Axis(), example="f32[3,4,5], [2,0,1]")
+op("permute", permute, dims=Axis(), example="f32[3,4,5], [2,0,1]")
 op("t", torch.t)
 op("Tensor.mT", lambda x: x.transpose(-2, -1), signature=lambda x: ..., example="f32[2,3,4]")
 op("Tensor.T", lambda x: x.permute(list(range(x.ndim))[::-1]), signature=lambda x: ...)
 op(
     "moveaxis",
-    lambda x, source, destination: x.movedim(listed(source), listed(destination)),
+    moveaxis,
     source=Axis(),
     destination=Axis(),
     example="f32[2,3,4], [0,1], [-1,0]",
@@ -123,6 +164,15 @@ def expansion(slot: Slot, x: Slot, shape: Any) -> list[int]:
 
 def tile(x: Tensor, repeat_times: Any) -> Tensor:
     return x.tile(extents(repeat_times))
+
+
+def repeat(x: Tensor, counts: Any, repeats: Any) -> Tensor:
+    times = extents(single(counts or repeats))
+    if len(times) == 1 < x.ndim:
+        differs_from_docs("one count repeats the last axis, as in the example, not the first")
+        return x.tile(times)
+    demand(len(times) >= x.ndim, "there are fewer counts than axes")
+    return x.repeat(times)
 
 
 def repeat_interleave(x: Tensor, repeats: Any, axis: Any, output_size: Any = None) -> Tensor:
@@ -179,7 +229,7 @@ op(
 )
 op(
     "Tensor.repeat",
-    lambda x, counts, repeats: x.repeat(extents(single(counts or repeats))),
+    repeat,
     signature=lambda x, *counts, repeats=None: ...,
     counts=Size(1, 3),
     repeats=Size(1, 3),

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from opdiff._domains import Slot, Whole
-from opdiff._ops.common import Tensor, demand
+from opdiff._ops.common import Tensor, demand, differs_from_docs
 from opdiff._ops.positions import converted, trues
 from opdiff._records import op
 
@@ -20,6 +20,12 @@ def _scatter_mask(slot: Slot, x: Slot, value: Slot) -> Any:
     if value.size >= size:
         return None
     return trues(slot, min(value.size * slot.size // size, (slot.size + 1) // 2))
+
+
+def nonzero(x: Tensor, as_tuple: bool) -> Any:
+    if as_tuple:
+        differs_from_docs("each tensor has the shape [z], as in the example, not [z, 1]")
+    return x.nonzero(as_tuple=as_tuple)
 
 
 def where(condition: Tensor, x: Any, y: Any) -> Any:
@@ -39,5 +45,5 @@ op(
 )
 op("masked_scatter", torch.masked_scatter, mask=_scatter_mask, example="f32[3,5], b[3,5], f32[2,3]")
 op("where", where, condition=_SOME_ZEROS, example="b[3,5], f32[5], f32[3,1]; b[3,5]")
-op("nonzero", lambda x, as_tuple: x.nonzero(as_tuple=as_tuple), x=_SOME_ZEROS)
+op("nonzero", nonzero, x=_SOME_ZEROS)
 op("argwhere", torch.argwhere, input=_SOME_ZEROS)

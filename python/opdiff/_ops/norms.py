@@ -6,7 +6,8 @@ from typing import Any
 import torch
 
 from opdiff._domains import Range, Scalar, Slot, Whole
-from opdiff._ops.common import Tensor, listed, reduced_axes
+from opdiff._ops.common import Tensor, covers, demand, differs_from_docs, listed, reduced_axes
+from opdiff._ops.selection import checked_axes
 from opdiff._records import op
 
 _ORDER = Scalar(1, 3)
@@ -17,17 +18,21 @@ def _converted(x: Tensor, dtype: Any) -> Tensor:
 
 
 def _vector_norm(x: Tensor, p: float, axis: Any, keepdim: bool, dtype: Any = None) -> Tensor:
-    x, axes = _converted(x, dtype), reduced_axes(x, axis)
+    x, axes = _converted(x, dtype), checked_axes(x, axis)
     if x.numel() == 0:
-        # PyTorch refuses the orders that have no identity. An empty vector's norm is 0.
-        return x.abs().sum(axes, keepdim)
+        # PyTorch refuses the orders that have no identity. The formula gives 0 to the power 1 / p.
+        zeros = x.abs().sum(axes, keepdim)
+        covers(p != -math.inf or zeros.numel() == 0, "an empty vector has no least element")
+        return zeros if p >= 0 else zeros + math.inf
     return torch.linalg.vector_norm(x, p, axes, keepdim)
 
 
 def matrix_norm(x: Tensor, p: float | str, axis: Any, keepdim: bool) -> Tensor:
+    axes = checked_axes(x, axis)
+    demand(len(axes) == len(set(axes)) == 2, "a matrix norm takes two different axes")
     if x.numel() == 0 and p in (1, -1, 2, -2, math.inf, -math.inf):
         p = "fro"
-    return torch.linalg.matrix_norm(x, p, tuple(axis), keepdim)
+    return torch.linalg.matrix_norm(x, p, axes, keepdim)
 
 
 def _norm(x: Tensor, p: Any, axis: Any, keepdim: bool, dtype: Any = None) -> Tensor:
@@ -40,8 +45,14 @@ def _norm(x: Tensor, p: Any, axis: Any, keepdim: bool, dtype: Any = None) -> Ten
     return _vector_norm(x, 2 if p in (None, "fro") else p, axis, keepdim)
 
 
+def _public_vector_norm(x: Tensor, p: Any, axis: Any, keepdim: bool, dtype: Any = None) -> Tensor:
+    if axis is None and x.ndim > 1:
+        differs_from_docs("without an axis all are reduced, as in the example, not only the last")
+    return _vector_norm(x, 2 if p is None else p, axis, keepdim, dtype)
+
+
 op("linalg.norm norm", _norm, p=_ORDER, example='f32[3,5]; f32[3,4,5], "nuc", [0,2], True')
-op("linalg.vector_norm", _vector_norm, p=_ORDER, example="f32[3,4,5], 3.0, [0,2]")
+op("linalg.vector_norm", _public_vector_norm, p=_ORDER, example="f32[3,4,5], 3.0, [0,2]")
 op("linalg.matrix_norm", matrix_norm, example="f32[2,3,5]; f32[3,4,5], -1, [2,0]")
 op("dist", lambda x, y, p: _vector_norm(x - y, p, None, False), p=_ORDER)
 
@@ -58,8 +69,7 @@ def _cdist_elements(x: Slot, y: Slot) -> int:
 
 
 def _pdist(x: Tensor, p: float) -> Tensor:
-    if x.ndim != 2:
-        raise ValueError("pdist takes a matrix")
+    demand(x.ndim == 2, "it takes a matrix")
     first, second = torch.triu_indices(len(x), len(x), 1)
     return _vector_norm(x[first] - x[second], p, -1, False)
 
@@ -92,17 +102,24 @@ op(
 
 
 def _variables_in_rows(x: Tensor, rowvar: bool) -> Tensor:
-    """A single row is one variable whatever `rowvar` says."""
-    return x.T if x.ndim == 2 and not rowvar and len(x) != 1 else x
+    demand(x.ndim <= 2, "x has more than 2 axes")
+    return x.T if x.ndim == 2 and not rowvar else x
 
 
 def _cov(x: Tensor, rowvar: bool, ddof: bool, fweights: Tensor, aweights: Tensor) -> Tensor:
-    return torch.cov(
-        _variables_in_rows(x, rowvar),
-        correction=int(ddof),
-        fweights=None if fweights is None else fweights.long(),
-        aweights=None if aweights is None else aweights.to(x.real.dtype),
-    )
+    rows = torch.atleast_2d(_variables_in_rows(x, rowvar))
+    if fweights is None and aweights is None:
+        return torch.cov(rows, correction=int(ddof))
+    # PyTorch's own takes the counts only as integers, which have no gradient.
+    ones = x.real.new_ones(rows.shape[1])
+    counts, shares = (ones if given is None else given.to(ones) for given in (fweights, aweights))
+    demand(counts.shape == shares.shape == ones.shape, "each observation needs one weight")
+    covers(((counts % 1 == 0) & (counts >= 0) & (shares >= 0)).all(), "a weight has no meaning")
+    weights = counts * shares
+    total = weights.sum()
+    centred = rows - (rows * weights).sum(1, keepdim=True) / total
+    freedom = total - int(ddof) * (weights * shares).sum() / total
+    return ((centred * weights) @ centred.mH / freedom.clamp(min=0)).squeeze()
 
 
 def _covariance_elements(x: Slot, rowvar: bool) -> int:
@@ -114,7 +131,6 @@ op(
     _cov,
     fweights=Whole(1, 4),
     aweights=Range(1, 4),
-    no_gradient={"fweights": "they are counts"},
     output_elements=_covariance_elements,
     example="f32[3,8]; f64[8,3], False, True, i64[8], f64[8]",
 )

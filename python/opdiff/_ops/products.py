@@ -1,7 +1,6 @@
 """Matrix products and other contractions."""
 
 import math
-import string
 from collections.abc import Sequence
 from functools import reduce
 from itertools import product
@@ -11,7 +10,7 @@ import numpy as np
 import torch
 
 from opdiff._domains import Axis, Scalar, Size, Slot, is_tensor_like, slots_in
-from opdiff._ops.common import Tensor, listed, plain
+from opdiff._ops.common import Tensor, demand, differs_from_docs, listed, plain
 from opdiff._records import op
 
 _FIRST_AXIS_OF_THREE = 9  # Paddle's default axis of `cross`
@@ -36,6 +35,12 @@ def _matmul_elements(x: Slot, y: Slot, transpose_x: bool = False, transpose_y: b
     return math.prod(np.broadcast_shapes(x.shape[:-2], y.shape[:-2])) * rows * columns
 
 
+def _noting_scalar(product: Tensor) -> Tensor:
+    if product.ndim == 0:
+        differs_from_docs("the product of two vectors has no axes, as that of `matmul`")
+    return product
+
+
 def _all_pairs(x: Slot, y: Slot) -> int:
     return x.size * y.size
 
@@ -48,7 +53,7 @@ op(
 )
 op(
     "mm",
-    lambda input, mat2: matmul(input, mat2),
+    lambda input, mat2: _noting_scalar(matmul(input, mat2)),
     output_elements=lambda input, mat2: _matmul_elements(input, mat2),
     example="f32[3,5], f32[5,4]",
 )
@@ -68,7 +73,7 @@ for _name, _function, _example in (
     )
 op(
     "linalg.multi_dot",
-    lambda x: torch.linalg.multi_dot(list(x)),
+    lambda x: _noting_scalar(torch.linalg.multi_dot(list(x))),
     output_elements=lambda x: _matmul_elements(x[0], x[-1]),
     example="[f32[3,5], f32[5,4], f32[4,2]]",
 )
@@ -76,21 +81,25 @@ op(
 
 def _dot(x: Tensor, y: Tensor) -> Tensor:
     """Paddle also takes a batch of vectors."""
-    if x.shape != y.shape or x.ndim not in (1, 2):
-        raise ValueError("dot takes two vectors, or two matrices, of one shape")
+    demand(x.shape == y.shape and x.ndim in (1, 2), "it takes vectors or matrices of one shape")
     return torch.dot(x, y) if x.ndim == 1 else (x[:, None, :] @ y[:, :, None])[:, 0, 0]
 
 
 def _cross(x: Tensor, y: Tensor, axis: int | None) -> Tensor:
-    if x.shape != y.shape:
-        raise ValueError("cross does not broadcast")
+    demand(x.shape == y.shape, "x and y must have one shape")
     if axis in (None, _FIRST_AXIS_OF_THREE):
         axis = x.shape.index(3)
     return torch.linalg.cross(x, y, dim=axis)
 
 
+def _vecdot(x: Tensor, y: Tensor, axis: int) -> Tensor:
+    if x.is_complex():
+        differs_from_docs("x is conjugated, as in the array API standard")
+    return (x.conj() * y).sum(axis)
+
+
 op("dot", _dot, example="f32[7], f32[7]; f32[3,5], f32[3,5]")
-op("vecdot linalg.vecdot", lambda x, y, axis: (x.conj() * y).sum(axis))
+op("vecdot linalg.vecdot", _vecdot)
 op(
     "inner",
     lambda x, y: torch.inner(*_promoted(x, y)),
@@ -115,20 +124,12 @@ op("linalg.matrix_transpose matrix_transpose", lambda x: x.transpose(-2, -1))
 
 
 def einsum(equation: str, operands: list[Tensor]) -> Tensor:
-    """Paddle also takes a label twice in the result, and fills that diagonal."""
+    equation = equation.lower()  # The labels are documented as uncased.
+    terms, arrow, result = equation.partition("->")
+    labels = list(filter(str.isalpha, result))
+    demand(len(set(labels)) == len(labels), "a label stands twice in the result")
+    demand("..." in result or not (arrow and "..." in terms), "the result lacks the ellipsis")
     operands = _promoted(*operands)
-    terms, arrow, result = equation.replace(" ", "").partition("->")
-    unused = (label for label in string.ascii_letters if label not in equation)
-    for place, label in enumerate(result):
-        if label.isalpha() and label in result[:place]:
-            (extent,) = _contract(f"{terms}->{label}", [x.detach() for x in operands]).shape
-            twin = next(unused)
-            terms, result = f"{terms},{label}{twin}", result[:place] + twin + result[place + 1 :]
-            operands.append(torch.eye(extent, dtype=operands[0].dtype, device=operands[0].device))
-    return _contract(terms + arrow + result, operands)
-
-
-def _contract(equation: str, operands: list[Tensor]) -> Tensor:
     if all(operand.numel() for operand in operands):
         return torch.einsum(equation, *operands)
     # The search for the best order divides by the cost, which is zero.
@@ -144,15 +145,14 @@ op(
     "einsum",
     einsum,
     output_elements=_einsum_elements,
-    example='"bij,bkj->bik", f32[2,3,5], f32[2,4,5]; "ij->iji", f32[3,2]',
+    example='"bij,bkj->bik", f32[2,3,5], f32[2,4,5]; "iji->j", f32[3,2,3]',
 )
 
 
 def _contracted(axes: Any, rank: int) -> tuple[list[int], list[int]]:
     """One list serves both tensors, and the shorter of two is continued by the longer."""
     if isinstance(axes, int):
-        if axes < 0:
-            raise ValueError("the number of axes is negative")
+        demand(axes >= 0, "the number of axes is negative")
         return list(range(rank - axes, rank)), list(range(axes))
     if not axes or isinstance(axes[0], int):
         return list(axes), list(axes)

@@ -26,8 +26,3 @@ def unpromoted(tensors: Sequence[Tensor]) -> list[Tensor]:
     """For an operator that promotes nothing. Under autocast the reference sees only float64."""
     demand(len({tensor.dtype for tensor in tensors}) <= 1, "the dtypes differ")
     return list(tensors)
-
-
-def like(x: Tensor, y: Any) -> Tensor:
-    """Some of Paddle's functions, unlike its operators, give a Python number the dtype of x."""
-    return y if torch.is_tensor(y) else torch.tensor(y, dtype=x.dtype)

@@ -7,8 +7,17 @@ import torch
 
 from opdiff._arrays import Array
 from opdiff._domains import Axis, Domain, Magnitude, Range, Scalar, Size, Slot, Whole
-from opdiff._ops.common import Tensor, as_dtype, floating, reduced_axes
-from opdiff._ops.selection import as_rows, row_length, settle_ties
+from opdiff._ops.common import (
+    Tensor,
+    as_dtype,
+    covers,
+    demand,
+    differs_from_docs,
+    floating,
+    reduced_axes,
+)
+from opdiff._ops.positions import axis_in
+from opdiff._ops.selection import as_rows, checked_axes, row_length, settle_ties
 from opdiff._records import Function, op
 
 _LARGEST_COMPUTED = 1 << 24
@@ -16,7 +25,7 @@ _LARGEST_COMPUTED = 1 << 24
 
 
 def _sum_dtype(x: Tensor, dtype: Any) -> Any:
-    """Paddle widens only these two, where PyTorch widens every integer."""
+    """Only these two are documented to widen, where PyTorch widens every integer."""
     return dtype or (torch.int64 if x.dtype in (torch.bool, torch.int32) else x.dtype)
 
 
@@ -27,6 +36,8 @@ def _sum(x: Tensor, axis: Any, keepdim: bool, dtype: Any = None) -> Tensor:
 
 
 def _nansum(x: Tensor, axis: Any, keepdim: bool, dtype: Any) -> Tensor:
+    if dtype is None and _sum_dtype(x, None) is not x.dtype:
+        differs_from_docs("the sum is int64, as that of `sum` is, not of the dtype of x")
     return _sum(x.masked_fill(x.isnan(), 0), axis, keepdim, dtype)
 
 
@@ -34,7 +45,7 @@ def _mean(x: Tensor, axis: Any, keepdim: bool, dtype: Any = None) -> Tensor:
     x = x if dtype is None else x.to(dtype)
     if x.is_floating_point() or x.is_complex():
         return torch.mean(x, axis, keepdim)
-    # Paddle keeps the dtype of integers and booleans, which PyTorch refuses.
+    # Integers and booleans, which PyTorch refuses, are documented to keep their dtype.
     return torch.mean(x.double(), axis, keepdim).to(x.dtype)
 
 
@@ -66,6 +77,19 @@ def _rarely(value: bool) -> Function:
     return domain
 
 
+def _extremum(extreme: Function, on_ties: str = "") -> Function:
+    """Only shares that add up to 1 are a subgradient, whatever `max` and `min` document."""
+
+    def reference(x: Tensor, axis: Any, keepdim: bool) -> Tensor:
+        axes = checked_axes(x, axis)
+        result = extreme(x, axes, True)
+        if on_ties and x.requires_grad and (x == result).sum() > result.numel():
+            differs_from_docs(on_ties)
+        return result if keepdim else result.squeeze(axes)
+
+    return reference
+
+
 def _logsumexp(x: Tensor, axis: Any, keepdim: bool) -> Tensor:
     rows, shape = as_rows(floating(x), axis, keepdim)
     return rows.logsumexp(-1).reshape(shape)
@@ -80,9 +104,9 @@ op("nansum", _nansum)
 op("mean", _mean)
 op("nanmean", lambda x, axis, keepdim: torch.nanmean(x, axis, keepdim))
 op("prod", _prod, x=lambda x, axis: _factors(row_length(x, axis), x))
-# Paddle's max and min share the gradient evenly among ties, as amax and amin do.
-op("max amax", lambda x, axis, keepdim: torch.amax(x, reduced_axes(x, axis), keepdim))
-op("min amin", lambda x, axis, keepdim: torch.amin(x, reduced_axes(x, axis), keepdim))
+for _name, _extreme in (("max", torch.amax), ("min", torch.amin)):
+    op(_name, _extremum(_extreme, "ties share the gradient, and do not each get all of it"))
+    op(f"a{_name}", _extremum(_extreme))
 op("all", lambda x, axis, keepdim: x.bool().all(reduced_axes(x, axis), keepdim), x=_rarely(False))
 op("any", lambda x, axis, keepdim: x.bool().any(reduced_axes(x, axis), keepdim), x=_rarely(True))
 op("count_nonzero", lambda x, axis, keepdim: _sum(x != 0, axis, keepdim), x=Whole(-1, 1))
@@ -98,7 +122,13 @@ op(
 def _along(x: Tensor, axis: int | None, dtype: Any = None) -> tuple[Tensor, int]:
     """Without an axis, a cumulative operator runs through the flattened tensor."""
     x = x if dtype is None else x.to(dtype)
-    return (x.flatten(), 0) if axis is None else (x, int(axis))
+    return (x.flatten(), 0) if axis is None else (x, axis_in(x.ndim, axis))
+
+
+def _cumsum(x: Tensor, axis: int | None, dtype: Any = None) -> Tensor:
+    if dtype is None and x.dtype is torch.uint8:
+        differs_from_docs("uint8 widens to int64 too, as in NumPy and PyTorch")
+    return torch.cumsum(*_along(x, axis, dtype), dtype=dtype)
 
 
 def _running(extreme: Function) -> Function:
@@ -116,23 +146,22 @@ def _running(extreme: Function) -> Function:
 
 
 def _diff(x: Tensor, n: int, axis: int, prepend: Tensor, append: Tensor) -> Tensor:
-    if n < 1:
-        raise ValueError("n must be at least 1")
-    return torch.diff(x, n, axis, prepend, append)
+    demand(n >= 0, "n is negative")
+    covers(n > 0, "only a positive n is documented")
+    return torch.diff(x, n, axis_in(x.ndim, axis), prepend, append)
 
 
 def _integral(rule: Function) -> Function:
     def reference(y: Tensor, x: Tensor, dx: Any, axis: int) -> Tensor:
         if x is None:
             return rule(y, dx=1.0 if dx is None else dx, dim=axis)
-        if dx is not None:
-            raise ValueError("x and dx exclude each other")
+        covers(dx is None, "dx is documented only without x")
         return rule(y, x, dim=axis)
 
     return reference
 
 
-op("cumsum", lambda x, axis, dtype=None: torch.cumsum(*_along(x, axis, dtype), dtype=dtype))
+op("cumsum", _cumsum)
 op(
     "cumprod",
     lambda x, dim, dtype=None: torch.cumprod(*_along(x, dim, dtype), dtype=dtype or x.dtype),

@@ -6,18 +6,21 @@ from typing import Any
 import torch
 
 from opdiff._ops.common import Tensor, reduced_axes, same
+from opdiff._ops.positions import axis_in
+
+
+def checked_axes(x: Tensor, axis: Any) -> tuple[int, ...]:
+    """The axes that a reduction takes, counted from the front."""
+    return tuple(axis_in(x.ndim, each) for each in reduced_axes(x, axis))
 
 
 def as_rows(x: Tensor, axis: Any, keepdim: bool) -> tuple[Tensor, list[int]]:
     """x with the reduced axes merged into a last one, and the shape of the reduction's result."""
-    axes = reduced_axes(x, axis)
+    axes = checked_axes(x, axis)
     if x.ndim == 0:
-        if set(axes) - {0, -1}:
-            raise IndexError("a 0-d tensor has the axes 0 and -1")
         return x.reshape(1), []
     rows = x.movedim(axes, tuple(range(-len(axes), 0))).flatten(-len(axes))
-    reduced = {axis % x.ndim for axis in axes}
-    kept = [1 if axis in reduced else extent for axis, extent in enumerate(x.shape)]
+    kept = [1 if axis in axes else extent for axis, extent in enumerate(x.shape)]
     return rows, kept if keepdim else list(rows.shape[:-1])
 
 

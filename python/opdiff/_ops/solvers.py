@@ -8,7 +8,7 @@ import torch
 from opdiff._arrays import Array
 from opdiff._domains import Range, Scalar, Size, Slot
 from opdiff._ops import matrices
-from opdiff._ops.common import Tensor, no_backward, only_finite
+from opdiff._ops.common import Tensor, covers, demand, differs_from_docs, no_backward, only_finite
 from opdiff._ops.matrices import full_rank
 from opdiff._ops.norms import matrix_norm
 from opdiff._records import op
@@ -61,12 +61,12 @@ def _cholesky_factor(slot: Slot, upper: bool) -> Array:
 
 def _cholesky_inverse(x: Tensor, upper: bool) -> Tensor:
     """By the documented formula, whose gradient covers the whole of x."""
-    if x.ndim != 2:
-        raise ValueError("cholesky_inverse takes one matrix")
+    covers(x.ndim == 2, "only one matrix is documented")
     return torch.linalg.inv(x.mT @ x if upper else x @ x.mT)
 
 
 def _lu_solve(b: Tensor, lu: Tensor, pivots: Tensor, trans: str) -> Tensor:
+    demand(trans in ("N", "T", "C"), f"there is no transposition {trans!r}")
     factors = lu.conj() if trans == "T" else lu
     return torch.linalg.lu_solve(factors, pivots.int(), b, adjoint=trans != "N")
 
@@ -100,8 +100,9 @@ op(
 
 
 def _lstsq(x: Tensor, y: Tensor, rcond: float | None, driver: str | None) -> list[Tensor]:
-    if min(x.ndim, y.ndim) < 2:
-        raise ValueError("lstsq takes matrices")
+    covers(min(x.ndim, y.ndim) >= 2, "only matrices are documented")
+    if driver in (None, "gelsy") and x.shape[-2] > x.shape[-1]:
+        differs_from_docs("gelsy gives no residuals, as in LAPACK, SciPy and PyTorch")
     solution, residuals, rank, values = torch.linalg.lstsq(x, y, rcond, driver=driver or "gelsy")
     # Paddle's ranks are LAPACK's 32-bit integers.
     return [solution, residuals, rank if driver == "gels" else rank.int(), values]
@@ -138,8 +139,7 @@ def _deficient(slot: Slot, hermitian: bool, tol: Any, atol: Any, rtol: Any) -> A
 
 
 def _matrix_rank(x: Tensor, tol: Any, hermitian: bool, atol: Any, rtol: Any) -> Tensor:
-    if tol is not None and (atol is not None or rtol is not None):
-        raise ValueError("tol excludes atol and rtol")
+    demand(tol is None or (atol is None and rtol is None), "tol excludes atol and rtol")
     if tol is not None:
         atol, rtol = tol, 0.0
     only_finite(atol=atol, rtol=rtol)

@@ -7,7 +7,7 @@ import torch
 
 from opdiff._arrays import Array
 from opdiff._domains import Index, Size, Slot, Whole, single
-from opdiff._ops.common import Tensor, same
+from opdiff._ops.common import Tensor, demand, same
 from opdiff._ops.selection import as_rows, claimed_indices, pick, row_length, settle_ties
 from opdiff._records import Function, op
 
@@ -21,8 +21,7 @@ def _last_unless(axis: int | None) -> int:
 
 def _arg(extreme: Function) -> Function:
     def reference(x: Tensor, axis: int | None, keepdim: bool, dtype: Any, observed: Any) -> Tensor:
-        if dtype not in (torch.int32, torch.int64):
-            raise ValueError("dtype must be int32 or int64")
+        demand(dtype in (torch.int32, torch.int64), "dtype must be int32 or int64")
         rows, shape = as_rows(x.detach(), axis, keepdim)
         own = extreme(rows, -1, keepdim=True)
         return settle_ties(rows, -1, own, observed).reshape(shape).to(dtype)
@@ -156,6 +155,8 @@ def _searchsorted(
     side: str | None = None,
     sorter: Tensor = None,
 ) -> Tensor:
+    demand(side in (None, "left", "right"), f"there is no side {side!r}")
+    demand(not (right and side == "left"), "right contradicts side")
     right = right or side == "right"
     return torch.searchsorted(
         sorted_sequence, values, out_int32=out_int32, right=right, side=side, sorter=sorter

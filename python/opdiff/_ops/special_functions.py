@@ -5,9 +5,9 @@ from typing import Any
 import torch
 
 from opdiff._domains import Magnitude, Range
-from opdiff._ops.common import NONZERO, POSITIVE, PROBABILITY, WIDE, Tensor, floating
+from opdiff._ops.common import NONZERO, POSITIVE, PROBABILITY, WIDE, Tensor, demand, floating
 from opdiff._ops.promotion import promoted
-from opdiff._records import op
+from opdiff._records import Function, op
 
 _MODERATE = Range(-4, 4)
 _INSIDE_UNIT = Range(-0.98, 0.98)
@@ -70,6 +70,7 @@ class _Polygamma(torch.autograd.Function):
 
 
 def _polygamma(x: Tensor, n: int) -> Tensor:
+    demand(n >= 0, "the order is negative")
     return _Polygamma.apply(x, n)
 
 
@@ -88,12 +89,28 @@ op(
 for _name in ("i0", "i0e", "i1", "i1e"):
     op(_name, getattr(torch.special, _name), x=Range(-10, 10))
 
-_SHAPE = {"x": "neither framework differentiates by the shape parameter"}
-op("gammainc", lambda x, y: torch.igamma(x.detach(), y), x=POSITIVE, y=POSITIVE, no_gradient=_SHAPE)
-op(
-    "gammaincc",
-    lambda x, y: torch.igammac(x.detach(), y),
-    x=POSITIVE,
-    y=POSITIVE,
-    no_gradient=_SHAPE,
-)
+
+def _incomplete_gamma(function: Function) -> Function:
+    def reference(x: Tensor, y: Tensor) -> Tensor:
+        shape = x.detach()
+        result = function(shape, y)
+        if not x.requires_grad:
+            return result
+        # The derivative by the shape has no closed form, and PyTorch lacks it.
+        a, b = shape.double(), y.detach().double()
+        step = 1e-3 * a.clamp(max=1)
+        near, far = (function(a + h, b) - function(a - h, b) for h in (step, 2 * step))
+        slope = ((8 * near - far) / (12 * step)).nan_to_num()
+        return result + ((x - shape).nan_to_num() * slope).to(result.dtype)
+
+    return reference
+
+
+for _name, _function in (("gammainc", torch.igamma), ("gammaincc", torch.igammac)):
+    op(
+        _name,
+        _incomplete_gamma(_function),
+        x=POSITIVE,
+        y=POSITIVE,
+        no_gradient={"x": "neither framework differentiates by the shape parameter"},
+    )

@@ -7,7 +7,19 @@ import numpy as np
 import torch
 
 from opdiff._domains import Range, Scalar, Size, Slot, Whole
-from opdiff._ops.common import POSITIVE, Tensor, elements, listed, only_finite, same
+from opdiff._ops.common import (
+    POSITIVE,
+    Tensor,
+    covers,
+    demand,
+    elements,
+    floating,
+    listed,
+    no_backward,
+    only_finite,
+    plain,
+    same,
+)
 from opdiff._ops.selection import as_rows, pick, settle_ties
 from opdiff._records import Function, op
 
@@ -16,8 +28,7 @@ def _spread(measure: Function) -> Function:
     def reference(
         x: Tensor, axis: Any, unbiased: bool | None, keepdim: bool, correction: float = 1
     ) -> Tensor:
-        if unbiased is not None and correction != 1:
-            raise ValueError("unbiased and correction exclude each other")
+        # As documented, `unbiased` overrides `correction`.
         correction = correction if unbiased is None else int(unbiased)
         return measure(x, axis, correction=correction, keepdim=keepdim)
 
@@ -57,10 +68,12 @@ def _median(skips_nan: bool) -> Function:
     ) -> Any:
         if not skips_nan and "mode" not in spelled and {"input", "dim"} & set(spelled):
             mode = "min"  # With PyTorch's keywords comes its default.
-        if mode not in ("avg", "min") or axis == []:
-            raise ValueError("mode must be avg or min, and axis must not be empty")
+        demand(mode in ("avg", "min"), f"there is no mode {mode!r}")
+        covers(axis != [], "an empty list of axes has no documented meaning")
         if mode == "avg" and not skips_nan and x.dtype is not torch.float64:
             x = x.to(torch.get_default_dtype())  # As documented, for median alone.
+        elif mode == "avg":
+            x = floating(x)  # The mean of two integers need not be whole.
         rows, shape = as_rows(x, axis, keepdim)
         rows = _nan_if_empty(rows)
         lower, upper = _middle(rows, skips_nan)
@@ -76,60 +89,69 @@ def _median(skips_nan: bool) -> Function:
 
 def _quantile(function: Function) -> Function:
     def reference(x: Tensor, q: Any, axis: Any, keepdim: bool, interpolation: str) -> Tensor:
-        rows, shape = as_rows(x, axis, keepdim)
+        rows, shape = as_rows(floating(x), axis, keepdim)
         levels = listed(q)
+        demand(all(0 <= level <= 1 for level in levels), "q is outside [0, 1]")
         if rows.numel() == 0:
             # PyTorch refuses an empty tensor.
             result = _nan_if_empty(rows).sum(-1).expand(len(levels), *rows.shape[:-1])
         else:
-            q = torch.tensor(levels, dtype=x.dtype)
-            result = function(rows, q, -1, interpolation=interpolation)
-        # Paddle adds no axis for a list of one level.
-        return result.reshape(shape if len(levels) == 1 else [len(levels), *shape])
+            shares = torch.tensor(levels, dtype=rows.dtype)
+            result = function(rows, shares, -1, interpolation=interpolation)
+        return result.reshape([len(levels), *shape] if isinstance(q, list) else shape)
 
     return reference
+
+
+class _Levels(Scalar):
+    """A vector of one level is still a list, and gives the result an axis."""
+
+    def simplify(self, value: Any) -> Any:
+        return plain(value)
 
 
 _MEDIANS = 'f32[3,4]; f32[3,4], 1, mode="min"'
 op("median", _median(skips_nan=False), example=_MEDIANS)
 op("nanmedian", _median(skips_nan=True), example=_MEDIANS)
-op("quantile", _quantile(torch.quantile), q=Scalar(0, 1), example="f32[3,5], [0.3,0.6], 1")
-op("nanquantile", _quantile(torch.nanquantile), q=Scalar(0, 1), example="f32[3,5], 0.3")
+op("quantile", _quantile(torch.quantile), q=_Levels(0, 1), example="f32[3,5], [0.3,0.6], 1")
+op("nanquantile", _quantile(torch.nanquantile), q=_Levels(0, 1), example="f32[3,5], 0.3")
 
 
-def _limits(values: Tensor, low: float, high: float) -> tuple[float, float]:
-    """Two zeros stand for the data's own range."""
-    if high < low:
-        raise ValueError("max is below min")
+def _limits(values: Tensor, bins: int, low: float, high: float) -> tuple[float, float]:
+    """The outer edges of `histogram` and of `histogram_bin_edges`, documented to be the same."""
+    demand(bins > 0, "there are no bins")
+    demand(low <= high, "max is below min")
     if low == high == 0 and values.numel():
         low, high = values.min().item(), values.max().item()
         only_finite(range=[low, high])
-    return low, high
+    margin = 0.5 * (low == high)  # As in NumPy.
+    return low - margin, high + margin
+
+
+def _totals(places: Tensor, weights: Tensor, length: int) -> Tensor:
+    """`torch.bincount` has no gradient."""
+    if weights is None:
+        return torch.bincount(places, minlength=length)
+    return torch.zeros(length, dtype=torch.float64).index_add(0, places, weights.double())
 
 
 def _histogram(
     input: Tensor, bins: int, min: float, max: float, weight: Tensor, density: bool
 ) -> Tensor:
-    low, high = _limits(input, min, max)
-    if low == high:
-        low, high = low - 1, high + 1  # As torch.histc does.
-    if weight is not None and weight.shape != input.shape:
-        raise ValueError("weight must have the shape of input")
+    low, high = _limits(input, bins, min, max)
+    demand(weight is None or weight.shape == input.shape, "weight must have the shape of input")
     values = input.detach() if input.is_floating_point() else input.double()
     inside = (values >= low) & (values <= high)
     places = ((values[inside] - low) * bins / (high - low)).long().clamp(max=bins - 1)
-    weights = None if weight is None else weight.detach()[inside].double()
-    counts = torch.bincount(places, weights, bins)
+    counts = _totals(places, None if weight is None else weight[inside], bins)
     if density:
         counts = counts.double() / counts.sum() * bins / (high - low)
-    # Paddle documents int64 for plain counts, and float32 otherwise.
+    # No dtype is documented for these. That of the edges is float32.
     return counts.to(torch.get_default_dtype()) if density or weight is not None else counts
 
 
 def _bin_edges(input: Tensor, bins: int, min: float, max: float) -> Tensor:
-    low, high = _limits(input, min, max)
-    margin = 0.5 * (low == high)
-    return torch.linspace(low - margin, high + margin, bins + 1)
+    return torch.linspace(*_limits(input, bins, min, max), bins + 1)
 
 
 def _histogramdd(x: Tensor, bins: Any, ranges: Any, density: bool, weights: Tensor) -> Any:
@@ -148,20 +170,27 @@ def _around(min: float, max: float) -> Range | None:
 
 
 def _bincount(x: Tensor, weights: Tensor, minlength: Any) -> Tensor:
-    return torch.bincount(x, None if weights is None else weights.detach(), *listed(minlength))
+    (least,) = listed(minlength)
+    demand(x.ndim == 1 and least >= 0, "it takes a vector, and a length that is not negative")
+    counts = torch.bincount(x, minlength=least)
+    if weights is None:
+        return counts
+    demand(weights.shape == x.shape, "weights must have the shape of x")
+    totals = _totals(x, weights, len(counts))
+    return totals.float() if weights.dtype is torch.float32 else totals
 
 
 def _edges(slot: Slot) -> Any:
     return np.sort(slot.uniform(-1, 1))
 
 
-_COUNTED = "a histogram has no gradient in Paddle"
 op(
     "histogram",
     _histogram,
     input=_around,
     weight=POSITIVE,
     bins=Size(),
+    no_gradient=no_backward("weight"),
     output_elements=lambda bins: bins,
     example="f32[40], 5",
 )
@@ -172,11 +201,18 @@ op(
     x=Range(-1, 2),
     bins=_edges,
     weights=POSITIVE,
-    no_gradient=dict.fromkeys(("x", "bins", "weights"), _COUNTED),
+    no_gradient=no_backward("x bins weights"),
     output_elements=lambda x, bins: _cells(x, bins),
     example="f32[40,2], [3,4]",
 )
-op("bincount", _bincount, x=Whole(0, 20), minlength=Size(0, 40), example="i64[30]")
+op(
+    "bincount",
+    _bincount,
+    x=Whole(0, 20),
+    minlength=Size(0, 40),
+    no_gradient=no_backward("weights"),
+    example="i64[30]",
+)
 
 
 def _cells(x: Slot, bins: Any) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from opdiff._domains import Arguments, Axis, Domain, Index, Size, Slot, Whole
-from opdiff._ops.common import Tensor, demand, listed
+from opdiff._ops.common import Tensor, covers, demand, listed
 from opdiff._ops.positions import (
     apart,
     axis_in,
@@ -90,7 +90,7 @@ def _may_repeat(x: Tensor, parts: tuple[Any, ...]) -> bool:
 
 
 def setitem(x: Tensor, item: Any, value: Any, observed: Any = None) -> Tensor:
-    demand(not isinstance(value, list | tuple), "the value must be a tensor or a number")
+    covers(not isinstance(value, list | tuple), "no list is documented for the value")
     flipped, parts = _forwards(x, item)
     if torch.is_tensor(value) and _may_repeat(x, parts):
         fitted = value.reshape(value.shape[-getitem(x, item).ndim :])

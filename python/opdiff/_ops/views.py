@@ -6,56 +6,43 @@ from typing import Any
 import torch
 
 from opdiff._domains import Range, Size, Slot, Whole
-from opdiff._ops.common import Tensor, as_dtype, demand, elements, is_widened
+from opdiff._ops.common import Tensor, as_dtype, covers, demand, elements, is_widened
 from opdiff._ops.positions import extents
 from opdiff._records import op
 
 
 def as_strided(x: Tensor, shape: Any, stride: Any, offset: int, observed: Any) -> Tensor:
-    # Paddle's offset counts bytes, of the dtype that x had before any widening.
+    # The offset counts bytes, as in the example of `set_`, of x's dtype before any widening.
     skipped, misaligned = divmod(offset, (x if observed is None else observed).itemsize)
     demand(not misaligned, "the offset is not a whole number of elements")
     memory = x.clone(memory_format=torch.contiguous_format)
     return memory.as_strided(extents(shape), extents(stride), skipped)
 
 
-class _Reinterpret(torch.autograd.Function):
-    """Paddle reads the gradient's bits back in the input's dtype, where PyTorch gives none."""
-
-    @staticmethod
-    def forward(context: Any, x: Tensor, dtype: Any) -> Tensor:
-        context.dtype = x.dtype
-        return x.detach().view(dtype).clone()
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return gradient.contiguous().view(context.dtype), None
-
-
 def view(x: Tensor, shape_or_dtype: Any) -> Tensor:
     if isinstance(shape_or_dtype, list):
         return x.reshape(shape_or_dtype)
-    demand(not is_widened(), "reinterpreted bits have no wider form")
+    covers(not is_widened(), "reinterpreted bits have no wider form")
     dtype = as_dtype(shape_or_dtype)
     if dtype is x.dtype:
         return x
+    # Other bits are no smooth function of x, but the parts of a complex number are.
     viewed = x.view(dtype)
-    return (
-        _Reinterpret.apply(x, dtype)
-        if viewed.is_floating_point() or viewed.is_complex()
-        else viewed
-    )
+    if x.is_complex() and dtype is x.dtype.to_real():
+        return torch.view_as_real(x).reshape(viewed.shape)
+    if dtype.is_complex and x.dtype is dtype.to_real():
+        return torch.view_as_complex(x.reshape(*viewed.shape, 2))
+    return viewed
 
 
 def set_(x: Tensor, source: Any, shape: Any, stride: Any, offset: int, observed: Any) -> Tensor:
-    if source is None:
-        x.data = x.new_empty(0)
-        return x
-    if stride is None:
-        stride = torch.empty(source.shape if shape is None else shape, device="meta").stride()
+    source = x.new_empty(0) if source is None else source
     shape = source.shape if shape is None else shape
-    x.data = as_strided(source.detach(), list(shape), list(stride), offset, observed)
-    return x
+    if stride is None:
+        stride = torch.empty(shape, device="meta").stride()
+    result = as_strided(source, list(shape), list(stride), offset, observed)
+    x.data = result.detach()
+    return result
 
 
 op(
@@ -94,7 +81,7 @@ op(
     set_,
     stride=Size(),
     offset=Size(0, 0),
-    no_gradient=dict.fromkeys(("x", "source"), "memory is exchanged outside the graph"),
+    no_gradient={"source": "its memory is shared outside the graph"},
     sees_layout=True,
     example="i32[4], i32[5,3], [2,3], [6,2]",
 )
