@@ -2,12 +2,11 @@
 
 import math
 
-import numpy as np
 import pytest
 import torch
 from runner import line, run
 
-from opdiff._ops import dense_layers, pooling, products
+from opdiff._ops import dense_layers, pooling
 
 VERDICTS = {
     # Paddle promotes none of these, so its refusal is no finding.
@@ -43,14 +42,6 @@ def rows(tmp_path_factory):
 @pytest.mark.parametrize("case", VERDICTS)
 def test_verdict(rows, case):
     assert rows[case]["verdict"] == VERDICTS[case], rows[case]["message"]
-
-
-def test_a_label_twice_in_a_result_fills_its_diagonal():
-    x = np.arange(1.0, 7).reshape(2, 3)
-    expected = np.zeros((2, 3, 2, 2))
-    for i in range(2):
-        expected[i, :, i, i] = x[i]
-    assert np.array_equal(products.einsum("ij->ijii", [torch.tensor(x)]), expected)
 
 
 @pytest.mark.parametrize(("theirs", "expected"), [(math.nan, math.nan), (0, 0), (7, 0)])

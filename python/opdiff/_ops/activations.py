@@ -36,6 +36,15 @@ def _hardsigmoid(x: Tensor, slope: float, offset: float) -> Tensor:
     return (x * slope + offset).clamp(0, 1)
 
 
+def _log_sigmoid(x: Tensor) -> Tensor:
+    """Complex numbers are documented, which PyTorch's own does not take."""
+    return x.sigmoid().log() if x.is_complex() else functional.logsigmoid(x)
+
+
+def _silu(x: Tensor) -> Tensor:
+    return x * x.sigmoid() if x.is_complex() else functional.silu(x)
+
+
 def _softshrink(x: Tensor, threshold: float) -> Tensor:
     demand(threshold >= 0, "the threshold is negative")
     return functional.softshrink(x, threshold)
@@ -70,8 +79,8 @@ op("F.celu", lambda x, alpha: functional.celu(x, alpha), x=_AROUND_ZERO)
 op("F.selu", _selu, x=_AROUND_ZERO)
 op("F.gelu", _gelu, x=_AROUND_ZERO)
 op("F.sigmoid sigmoid", torch.sigmoid, x=Range(-5, 5))
-op("F.log_sigmoid", functional.logsigmoid, x=WIDE)
-op("F.silu F.swish", functional.silu, x=Range(-5, 5))
+op("F.log_sigmoid", _log_sigmoid, x=WIDE)
+op("F.silu F.swish", _silu, x=Range(-5, 5))
 op("F.mish", functional.mish, x=Range(-5, 5))
 op("F.softsign", functional.softsign, x=_AROUND_ZERO)
 op("F.tanhshrink", functional.tanhshrink, x=_AROUND_ZERO)

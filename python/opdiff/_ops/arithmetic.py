@@ -19,7 +19,7 @@ from opdiff._ops.common import (
     no_backward,
     single,
 )
-from opdiff._ops.promotion import beside, promoted
+from opdiff._ops.promotion import beside, promoted, unpromoted
 from opdiff._records import Function, op
 
 _STEPS = "the result is a step function of it"
@@ -69,8 +69,7 @@ def _modulo(x: Any, y: Any) -> Tensor:
 
 
 def _add_n(inputs: Any) -> Tensor:
-    terms = [inputs] if torch.is_tensor(inputs) else inputs
-    demand(len({term.dtype for term in terms}) == 1, "the inputs must have one dtype")
+    terms = [inputs] if torch.is_tensor(inputs) else unpromoted(inputs)
     # A scalar may come with or without an axis.
     shapes = {term.shape or (1,) for term in terms}
     demand(len(shapes) == 1, "the inputs must have one shape")

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from opdiff._domains import Index, Whole
-from opdiff._ops.common import Tensor, demand
+from opdiff._ops.common import Tensor, covers, demand
 from opdiff._records import op
 
 _ALWAYS_LISTED = ("dtype", "shape", "ndim", "numpy", "reshape", "__add__", "__getitem__")
@@ -14,6 +14,7 @@ _ALWAYS_LISTED = ("dtype", "shape", "ndim", "numpy", "reshape", "__add__", "__ge
 def item(x: Tensor, args: list[int]) -> Any:
     """One coordinate counts in the flattened tensor."""
     demand(len(args) in (0, 1, x.ndim), "there must be one coordinate, or one for each axis")
+    covers(min(args, default=0) >= 0, "no negative coordinate is documented")
     return (x.flatten() if len(args) == 1 else x)[tuple(args)].item()
 
 

@@ -7,7 +7,7 @@ import torch
 from opdiff._arrays import Array
 from opdiff._domains import Size, Slot
 from opdiff._ops import matrices
-from opdiff._ops.common import Tensor, demand, no_backward
+from opdiff._ops.common import Tensor, covers, demand, no_backward
 from opdiff._ops.matrices import full_rank
 from opdiff._records import op
 from opdiff._results import UNSPECIFIED, require
@@ -38,20 +38,25 @@ def eigh_view(result: list[Tensor]) -> View:
     return {"eigenvalues": values, "V diag(w) V^H": rebuilt, "V^H V": _gram(vectors)}
 
 
+def _triangle(UPLO: str) -> str:
+    demand(UPLO.upper() in ("L", "U"), f"there is no triangle {UPLO!r}")
+    return UPLO
+
+
 def _in_triangle(slot: Slot, UPLO: str) -> Array:
     return matrices.hermitian_in_triangle(slot, UPLO == "U")
 
 
 op(
     "linalg.eigh",
-    lambda x, UPLO: torch.linalg.eigh(x, UPLO),
+    lambda x, UPLO: torch.linalg.eigh(x, _triangle(UPLO)),
     x=_in_triangle,
     compare=eigh_view,
     example=f'{_SQUARE}; c128[4,4], "U"',
 )
 op(
     "linalg.eigvalsh",
-    lambda x, UPLO: torch.linalg.eigvalsh(x, UPLO),
+    lambda x, UPLO: torch.linalg.eigvalsh(x, _triangle(UPLO)),
     x=_in_triangle,
     example=_SQUARE,
 )
@@ -257,6 +262,9 @@ def _lu_view(result: list[Tensor], x: Tensor, pivot: bool) -> View:
 
 
 def _lu_unpack(x: Tensor, y: Tensor, unpack_ludata: bool, unpack_pivots: bool) -> list[Tensor]:
+    covers(not y.is_floating_point(), "only integers are documented for the pivots")
+    fits = x.ndim >= 2 and y.shape == (*x.shape[:-2], min(x.shape[-2:]))
+    demand(fits or not unpack_pivots, "the pivots do not fit x")
     permutation, *factors = torch.lu_unpack(x, y.int())
     return [
         permutation if unpack_pivots else UNSPECIFIED,

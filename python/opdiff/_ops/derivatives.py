@@ -36,8 +36,12 @@ def _dependent(curve: Curve, y: Tensor, xs: Any, batched: bool) -> Tensor:
     coefficients = y.reshape([rows, math.prod(y.shape[batched:]), 1])
     product: Tensor = 1
     for place, x in enumerate(xs if isinstance(xs, list | tuple) else [xs], 1):
-        samples = x.reshape([rows, 1, math.prod(x.shape[batched:])])
-        product = product * curve(coefficients * samples + place).sum(-1)
+        if 0 in x.shape:
+            # The same empty sum. Paddle cannot differentiate a broadcast over nothing twice.
+            product = product * coefficients.sum(-1) * x.sum()
+        else:
+            samples = x.reshape([rows, 1, -1])
+            product = product * curve(coefficients * samples + place).sum(-1)
     return (product * product).reshape(y.shape)
 
 

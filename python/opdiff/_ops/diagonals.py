@@ -13,14 +13,15 @@ _OFFSET = Size(-2, 2)
 
 
 def diag(x: Tensor, offset: int, padding_value: Any) -> Tensor:
-    if x.ndim != 1:
+    demand(x.ndim in (1, 2), "x must be a vector or a matrix")
+    if x.ndim == 2:
         return x.diag(offset)
     side = len(x) + abs(offset)
     return converted(padding_value, x.dtype).repeat(side, side).diagonal_scatter(x, offset)
 
 
 def fill_diagonal(x: Tensor, value: Any, offset: int, wrap: bool) -> Tensor:
-    demand(x.ndim == 2 or (x.ndim > 2 and len(set(x.shape)) == 1), "x is no matrix or hypercube")
+    demand(x.ndim >= 2, "a diagonal needs 2 axes or more")
     first, *middle, last = torch.meshgrid([torch.arange(n) for n in x.shape], indexing="ij")
     chosen = last == first + offset
     if wrap and x.ndim == 2:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from opdiff._domains import Arguments, Axis, Domain, Index, Scalar, Size, Slot, Whole
-from opdiff._ops.common import Tensor, demand, elements
+from opdiff._ops.common import Tensor, covers, demand, elements
 from opdiff._ops.positions import (
     Depending,
     apart,
@@ -22,6 +22,7 @@ from opdiff._ops.positions import (
 from opdiff._records import op
 
 _REDUCTIONS = {"add": "sum", "mul": "prod", "multiply": "prod"}
+_ONLY_VECTORS = "only a vector is documented for the index"
 
 
 class Overwriting(Index):
@@ -56,11 +57,21 @@ def either_order(negative: bool) -> dict[str, Any]:
     }
 
 
-def index_select(x: Tensor, index: Any, axis: Any) -> Tensor:
-    index, axis = in_order(index, axis)
+def _selected(x: Tensor, index: Tensor, axis: int) -> Tensor:
     axis = axis_in(x.ndim, axis)
     demand(index.shape[1:] in ((), (1,)), "the index must be a vector or one column")
     return x.index_select(axis, positions(index, x.shape[axis]).flatten())
+
+
+def index_select(x: Tensor, index: Any, axis: Any) -> Tensor:
+    index, axis = in_order(index, axis)
+    covers(index.ndim, _ONLY_VECTORS)
+    return _selected(x, index, axis)
+
+
+def index_sample(x: Tensor, index: Tensor) -> Tensor:
+    demand(x.ndim == 2 and x.shape[:1] == index.shape[:1], "it takes matrices with as many rows")
+    return take_along_axis(x, index, 1)
 
 
 def take_along_axis(arr: Tensor, indices: Tensor, axis: Any, broadcast: bool = False) -> Tensor:
@@ -79,7 +90,7 @@ def gather(x: Tensor, index: Any, axis: Any, dim: Any = None) -> Tensor:
     if (along := along_dim(index, dim)) is not None:
         return take_along_axis(x, axis if dim is None else index, along)
     axis = 0 if axis is None else whole(axis)
-    picked = index_select(x, index, axis)
+    picked = _selected(x, index, axis)
     return picked if index.ndim else picked.squeeze(axis)
 
 
@@ -100,7 +111,7 @@ def gather_nd(x: Tensor, index: Tensor) -> Tensor:
 
 def take(x: Tensor, index: Tensor, mode: str) -> Tensor:
     demand(mode in ("raise", "wrap", "clip"), f"there is no mode {mode!r}")
-    if mode != "raise" and index.numel():
+    if mode != "raise" and index.numel() and x.numel():
         index = index % x.numel() if mode == "wrap" else index.clamp(0, x.numel() - 1)
     return x.flatten()[positions(index, x.numel())]
 
@@ -141,7 +152,7 @@ op(
 )
 op(
     "index_sample",
-    lambda x, index: take_along_axis(x, index, 1),
+    index_sample,
     index=Index("x", 1),
     example="f32[3,4], i32[3,6]",
 )
@@ -173,6 +184,7 @@ def put_along_axis(
     demand(arr.ndim == indices.ndim, "the index must have the input's rank")
     axis = axis_in(arr.ndim, axis)
     indices = positions(indices, arr.shape[axis] if arr.ndim else 1)
+    covers(getattr(values, "dtype", arr.dtype) is arr.dtype, "only one dtype is documented")
     if broadcast:
         indices = indices.expand([-1 if a == axis else n for a, n in enumerate(arr.shape)])
     if broadcast or not torch.is_tensor(values):
@@ -209,6 +221,7 @@ def scatter(
     demand(index.shape[1:] in ((), (1,)), "the index must be a vector or one column")
     rows = positions(index, len(x)).flatten()
     updates = updates[: len(rows)] if index.ndim else updates.reshape(1, *x.shape[1:])
+    demand(updates.shape == (len(rows), *x.shape[1:]), "the updates do not fit x and the index")
     if overwrite and has_repeats(rows):
         return contested(x, lambda t: t[rows], updates, observed, all_count=True)
     if overwrite:
@@ -246,10 +259,15 @@ def scatter_nd_add(x: Tensor, index: Tensor, updates: Tensor) -> Tensor:
 
 def index_add(x: Tensor, index: Any, axis: Any, value: Tensor, alpha: Any = 1) -> Tensor:
     index, axis = in_order(index, axis)
+    axis = axis_in(x.ndim, axis)
+    fitting = (*x.shape[:axis], index.numel(), *x.shape[axis + 1 :])
+    demand(value.shape == fitting, "the value does not fit x and the index")
     return x.index_add(axis, positions(index, x.shape[axis]), value, alpha=alpha)
 
 
 def index_fill(x: Tensor, index: Tensor, axis: int, value: Any) -> Tensor:
+    covers(index.ndim == 1, _ONLY_VECTORS)
+    axis = axis_in(x.ndim, axis)
     return x.index_fill(axis, positions(index, x.shape[axis]), converted(value, x.dtype))
 
 

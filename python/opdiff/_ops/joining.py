@@ -44,14 +44,16 @@ op(
 
 def split(x: Tensor, num_or_sections: Any, axis: int) -> Any:
     """A number counts the parts, which must be equal. One section may be -1, for the rest."""
-    length = x.shape[axis]
+    length = x.shape[axis_in(x.ndim, axis)]
     if isinstance(num_or_sections, int):
         demand(num_or_sections > 0 and length % num_or_sections == 0, "the parts are not equal")
         return x.split([length // num_or_sections] * num_or_sections, axis)
     covers(not torch.is_tensor(num_or_sections), "no tensor is documented for the sections")
     sections = extents(num_or_sections)
     demand(sections.count(-1) <= 1, "only one section may be -1")
-    return x.split([length - sum(sections) - 1 if n == -1 else n for n in sections], axis)
+    sizes = [length - sum(sections) - 1 if n == -1 else n for n in sections]
+    demand(sum(sizes) == length and min(sizes) >= 0, "the sections do not add up to the axis")
+    return x.split(sizes, axis)
 
 
 def section_sizes(slot: Slot, x: Slot, num_or_sections: Any, axis: int) -> list[int]:
@@ -124,7 +126,8 @@ def multiplex(inputs: Any, index: Tensor) -> Tensor:
     demand(inputs[0].ndim > 1, "the inputs need 2 axes or more")
     demand(len({x.shape for x in inputs}) == 1, "the inputs must have one shape")
     demand(index.shape[1:] == (1,), "the index must be one column")
-    return torch.stack(inputs)[positions(index[:, 0], len(inputs)), torch.arange(len(index))]
+    chosen = positions(index[:, 0], len(inputs))
+    return torch.stack(unpromoted(inputs))[chosen, torch.arange(len(index))]
 
 
 op(

@@ -8,6 +8,7 @@ import torch
 from opdiff._arrays import Array
 from opdiff._domains import Domain, Scalar, Slot, Whole
 from opdiff._ops.common import Tensor, covers
+from opdiff._ops.promotion import demand_broadcast
 from opdiff._records import Function, op
 
 # Few enough values that equal pairs and zeros are common.
@@ -58,6 +59,7 @@ def _near(x: Slot, rtol: Any, atol: Any, slot: Slot) -> Array | None:
 
 
 def _isclose(x: Tensor, y: Tensor, rtol: float, atol: float, equal_nan: bool) -> Tensor:
+    demand_broadcast(x.shape, y.shape)
     # Rounding the difference or the bound must not decide.
     wide = torch.complex128 if x.is_complex() else torch.float64
     x, y = x.to(wide), y.to(wide)

@@ -9,6 +9,7 @@ import torch
 from opdiff._domains import Axis, Size, Slot
 from opdiff._ops.common import Tensor, covers, demand, differs_from_docs, elements, listed, single
 from opdiff._ops.positions import axis_in, extents, factors, places
+from opdiff._ops.promotion import unpromoted
 from opdiff._records import op
 
 
@@ -37,6 +38,12 @@ def reshape(x: Tensor, shape: Any) -> Tensor:
     rest = _fitted([extent or 1 for extent in copied], math.prod(filter(None, x.shape)))
     covers(rest and copied.count(0) == x.shape.count(0), "the extent -1 is ambiguous")
     return x.reshape([old and new for old, new in zip(copied, rest or (), strict=True)])
+
+
+def unflatten(x: Tensor, axis: int, shape: Any) -> Tensor:
+    wanted, axis = extents(shape), axis_in(x.ndim, axis)
+    demand(-1 in wanted or math.prod(wanted) == x.shape[axis], "the shape does not hold the axis")
+    return x.unflatten(axis, wanted)
 
 
 def squeeze(x: Tensor, axis: Any) -> Tensor:
@@ -73,7 +80,7 @@ op(
 )
 op(
     "unflatten",
-    lambda x, axis, shape: x.unflatten(axis, extents(shape)),
+    unflatten,
     shape=Size(lambda slot, x, axis, shape: factors(slot, shape, x.shape[axis])),
     example="f32[3,12], 1, [-1,4]; f32[3,12], -1, i64[2]",
 )
@@ -156,6 +163,15 @@ def expanded(x: Any, shape: Any) -> list[int]:
     return [old if new == -1 else new for old, new in zip(own, wanted, strict=True)]
 
 
+def expand(x: Tensor, shape: Any) -> Tensor:
+    wanted = extents(shape)
+    demand(len(wanted) >= x.ndim, "the shape has fewer axes than x")
+    demand(min(wanted, default=0) >= -1, "an extent is below -1")
+    pairs = zip(x.shape[::-1], wanted[::-1], strict=False)
+    demand(all(old == 1 or new in (old, -1) for old, new in pairs), "only an extent of 1 expands")
+    return x.expand(wanted)
+
+
 def expansion(slot: Slot, x: Slot, shape: Any) -> list[int]:
     numbers, mine = places(slot, shape)
     own = [1] * (len(numbers) - x.ndim) + list(x.shape)
@@ -191,7 +207,7 @@ def repeat_counts(slot: Slot, x: Slot, axis: Any, output_size: Any = None) -> An
 
 op(
     "expand broadcast_to",
-    lambda x, shape: x.expand(extents(shape)),
+    expand,
     shape=Size(expansion),
     output_elements=lambda x, shape: elements(expanded(x, shape)),
     example="f32[3,1], [2,-1,4]; f32[3,1], i32[3]",
@@ -204,7 +220,7 @@ op(
 )
 op(
     "broadcast_tensors",
-    lambda input: torch.broadcast_tensors(*input),
+    lambda input: torch.broadcast_tensors(*unpromoted(input)),
     output_elements=lambda input: (
         len(input) * elements(np.broadcast_shapes(*(x.shape for x in input)))
     ),
@@ -214,6 +230,7 @@ op(
 
 def _broadcast_shape(x_shape: Any, y_shape: Any) -> list[int]:
     """An unknown extent, -1, yields to any but 1."""
+    demand(min([*x_shape, *y_shape], default=0) >= -1, "an extent is below -1")
     known = torch.broadcast_shapes(*([1 if n == -1 else n for n in s] for s in (x_shape, y_shape)))
     unknown = {i - len(s) for s in (x_shape, y_shape) for i, n in enumerate(s) if n == -1}
     return [-1 if n == 1 and i in unknown else n for i, n in enumerate(known, -len(known))]

@@ -7,6 +7,7 @@ import torch
 
 from opdiff._domains import Range, Scalar, Slot, Whole
 from opdiff._ops.common import Tensor, covers, demand, differs_from_docs, listed, reduced_axes
+from opdiff._ops.promotion import demand_broadcast
 from opdiff._ops.selection import checked_axes
 from opdiff._records import op
 
@@ -51,10 +52,15 @@ def _public_vector_norm(x: Tensor, p: Any, axis: Any, keepdim: bool, dtype: Any 
     return _vector_norm(x, 2 if p is None else p, axis, keepdim, dtype)
 
 
+def _dist(x: Tensor, y: Tensor, p: float) -> Tensor:
+    demand_broadcast(x.shape, y.shape)
+    return _vector_norm(x - y, p, None, False)
+
+
 op("linalg.norm norm", _norm, p=_ORDER, example='f32[3,5]; f32[3,4,5], "nuc", [0,2], True')
 op("linalg.vector_norm", _public_vector_norm, p=_ORDER, example="f32[3,4,5], 3.0, [0,2]")
 op("linalg.matrix_norm", matrix_norm, example="f32[2,3,5]; f32[3,4,5], -1, [2,0]")
-op("dist", lambda x, y, p: _vector_norm(x - y, p, None, False), p=_ORDER)
+op("dist", _dist, p=_ORDER)
 
 
 def _cdist(x: Tensor, y: Tensor, p: float, compute_mode: str) -> Tensor:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import product
 from typing import Any
 
@@ -11,7 +11,7 @@ import torch
 
 from opdiff._domains import Axis, Scalar, Size, Slot, is_tensor_like, slots_in
 from opdiff._ops.common import Tensor, demand, differs_from_docs, listed, plain
-from opdiff._records import op
+from opdiff._records import Function, op
 
 _FIRST_AXIS_OF_THREE = 9  # Paddle's default axis of `cross`
 
@@ -41,6 +41,13 @@ def _noting_scalar(product: Tensor) -> Tensor:
     return product
 
 
+def _added_product(
+    function: Function, input: Tensor, x: Tensor, y: Tensor, beta: Any, alpha: Any
+) -> Tensor:
+    demand((*x.shape[:-2], *x.shape[-1:]) == y.shape[:-1], "x and y do not fit")
+    return function(input, x, y, beta=beta, alpha=alpha)
+
+
 def _all_pairs(x: Slot, y: Slot) -> int:
     return x.size * y.size
 
@@ -65,7 +72,7 @@ for _name, _function, _example in (
 ):
     op(
         _name,
-        lambda input, x, y, beta, alpha, f=_function: f(input, x, y, beta=beta, alpha=alpha),
+        partial(_added_product, _function),
         beta=Scalar(-2, 2),
         alpha=Scalar(-2, 2),
         output_elements=_matmul_elements,

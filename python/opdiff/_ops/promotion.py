@@ -1,11 +1,11 @@
-"""Paddle's rules for operands of different types, where they are not PyTorch's."""
+"""Rules for operands of different types and shapes, where PyTorch does not apply them."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from opdiff._ops.common import Tensor, at_least_single, demand
+from opdiff._ops.common import Tensor, at_least_single, covers, demand
 
 
 def promoted(x: Any, y: Any) -> tuple[Tensor, Tensor]:
@@ -24,5 +24,10 @@ def beside(x: Any, other: Any) -> Any:
 
 def unpromoted(tensors: Sequence[Tensor]) -> list[Tensor]:
     """For an operator that promotes nothing. Under autocast the reference sees only float64."""
-    demand(len({tensor.dtype for tensor in tensors}) <= 1, "the dtypes differ")
+    covers(len({tensor.dtype for tensor in tensors}) <= 1, "only one dtype is documented")
     return list(tensors)
+
+
+def demand_broadcast(first: Sequence[int], second: Sequence[int]) -> None:
+    pairs = zip(first[::-1], second[::-1], strict=False)
+    demand(all(a == b or 1 in (a, b) for a, b in pairs), "the shapes do not broadcast")

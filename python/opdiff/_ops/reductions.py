@@ -17,7 +17,7 @@ from opdiff._ops.common import (
     reduced_axes,
 )
 from opdiff._ops.positions import axis_in
-from opdiff._ops.selection import as_rows, checked_axes, row_length, settle_ties
+from opdiff._ops.selection import as_rows, checked_axes, demand_candidates, row_length, settle_ties
 from opdiff._records import Function, op
 
 _LARGEST_COMPUTED = 1 << 24
@@ -81,6 +81,7 @@ def _extremum(extreme: Function, on_ties: str = "") -> Function:
     """Only shares that add up to 1 are a subgradient, whatever `max` and `min` document."""
 
     def reference(x: Tensor, axis: Any, keepdim: bool) -> Tensor:
+        demand_candidates(x, axis)
         axes = checked_axes(x, axis)
         result = extreme(x, axes, True)
         if on_ties and x.requires_grad and (x == result).sum() > result.numel():

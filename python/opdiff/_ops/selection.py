@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from opdiff._ops.common import Tensor, reduced_axes, same
+from opdiff._ops.common import Tensor, demand, reduced_axes, same
 from opdiff._ops.positions import axis_in
 
 
@@ -29,6 +29,13 @@ def row_length(x: Any, axis: Any) -> int:
     if x.ndim == 0:
         return 1
     return math.prod(x.shape[axis % x.ndim] for axis in reduced_axes(x, axis))
+
+
+def demand_candidates(x: Tensor, axis: Any) -> None:
+    """For an operator that chooses among the elements that it reduces."""
+    axes = checked_axes(x, axis)
+    results = math.prod(extent for each, extent in enumerate(x.shape) if each not in axes)
+    demand(x.numel() or not results, "an empty axis has no element to choose")
 
 
 def claimed_indices(observed: Any, own: Tensor, length: int) -> Tensor | None:

@@ -11,14 +11,20 @@ from opdiff._ops import matrices
 from opdiff._ops.common import Tensor, covers, demand, differs_from_docs, no_backward, only_finite
 from opdiff._ops.matrices import full_rank
 from opdiff._ops.norms import matrix_norm
+from opdiff._ops.promotion import demand_broadcast
 from opdiff._records import op
 
 _SQUARE = "f32[2,5,5]"
 _SYSTEM = "f32[2,5,5], f32[2,5,3]"
 
 
+def _square(x: Tensor) -> Tensor:
+    demand(x.ndim >= 2 and x.shape[-2] == x.shape[-1], "the matrix must be square")
+    return x
+
+
 def _slogdet(x: Tensor) -> Tensor:
-    return torch.stack([part.to(x.dtype) for part in torch.linalg.slogdet(x)])
+    return torch.stack([part.to(x.dtype) for part in torch.linalg.slogdet(_square(x))])
 
 
 def _cond(x: Tensor, p: Any) -> Tensor:
@@ -28,8 +34,8 @@ def _cond(x: Tensor, p: Any) -> Tensor:
     return matrix_norm(x, p, (-2, -1), False) * matrix_norm(torch.linalg.inv(x), p, (-2, -1), False)
 
 
-op("linalg.inv inverse", torch.linalg.inv, x=full_rank, example=_SQUARE)
-op("linalg.det", torch.linalg.det, x=full_rank, example=_SQUARE)
+op("linalg.inv inverse", lambda x: torch.linalg.inv(_square(x)), x=full_rank, example=_SQUARE)
+op("linalg.det", lambda x: torch.linalg.det(_square(x)), x=full_rank, example=_SQUARE)
 op("linalg.slogdet", _slogdet, x=full_rank, example=_SQUARE)
 op("linalg.cond", _cond, x=full_rank, example='f32[3,5]; f32[2,4,4], "fro"')
 op("linalg.matrix_exp", torch.linalg.matrix_exp, x=full_rank, example=_SQUARE)
@@ -42,9 +48,15 @@ op(
 )
 
 
+def _solve(x: Tensor, y: Tensor, left: bool) -> Tensor:
+    demand_broadcast(_square(x).shape[:-2], y.shape[:-2] if y.shape != x.shape[:-1] else ())
+    return torch.linalg.solve(x, y, left=left)
+
+
 def _triangular_solve(
     x: Tensor, y: Tensor, upper: bool, transpose: bool, unitriangular: bool
 ) -> Tensor:
+    demand(_square(x).shape[-1:] == y.shape[-2:-1], "y must have as many rows as x")
     return torch.linalg.solve_triangular(
         x.mT if transpose else x, y, upper=upper != transpose, unitriangular=unitriangular
     )
@@ -61,19 +73,21 @@ def _cholesky_factor(slot: Slot, upper: bool) -> Array:
 
 def _cholesky_inverse(x: Tensor, upper: bool) -> Tensor:
     """By the documented formula, whose gradient covers the whole of x."""
+    _square(x)
     covers(x.ndim == 2, "only one matrix is documented")
     return torch.linalg.inv(x.mT @ x if upper else x @ x.mT)
 
 
 def _lu_solve(b: Tensor, lu: Tensor, pivots: Tensor, trans: str) -> Tensor:
     demand(trans in ("N", "T", "C"), f"there is no transposition {trans!r}")
+    covers(not pivots.is_floating_point(), "only integers are documented for the pivots")
     factors = lu.conj() if trans == "T" else lu
     return torch.linalg.lu_solve(factors, pivots.int(), b, adjoint=trans != "N")
 
 
 op(
     "linalg.solve",
-    lambda x, y, left: torch.linalg.solve(x, y, left=left),
+    _solve,
     x=full_rank,
     example=f"{_SYSTEM}; f32[4,4], f32[3,4], False",
 )
@@ -100,7 +114,7 @@ op(
 
 
 def _lstsq(x: Tensor, y: Tensor, rcond: float | None, driver: str | None) -> list[Tensor]:
-    covers(min(x.ndim, y.ndim) >= 2, "only matrices are documented")
+    covers(x.ndim == y.ndim >= 2, "only matrices in batches of one rank are documented")
     if driver in (None, "gelsy") and x.shape[-2] > x.shape[-1]:
         differs_from_docs("gelsy gives no residuals, as in LAPACK, SciPy and PyTorch")
     solution, residuals, rank, values = torch.linalg.lstsq(x, y, rcond, driver=driver or "gelsy")

@@ -8,7 +8,15 @@ import torch
 from opdiff._arrays import Array
 from opdiff._domains import Index, Size, Slot, Whole, single
 from opdiff._ops.common import Tensor, demand, same
-from opdiff._ops.selection import as_rows, claimed_indices, pick, row_length, settle_ties
+from opdiff._ops.positions import axis_in
+from opdiff._ops.selection import (
+    as_rows,
+    claimed_indices,
+    demand_candidates,
+    pick,
+    row_length,
+    settle_ties,
+)
 from opdiff._records import Function, op
 
 # Few enough values that repeats are common.
@@ -22,6 +30,7 @@ def _last_unless(axis: int | None) -> int:
 def _arg(extreme: Function) -> Function:
     def reference(x: Tensor, axis: int | None, keepdim: bool, dtype: Any, observed: Any) -> Tensor:
         demand(dtype in (torch.int32, torch.int64), "dtype must be int32 or int64")
+        demand_candidates(x, axis)
         rows, shape = as_rows(x.detach(), axis, keepdim)
         own = extreme(rows, -1, keepdim=True)
         return settle_ties(rows, -1, own, observed).reshape(shape).to(dtype)
@@ -49,7 +58,8 @@ def _argsort(x: Tensor, axis: int, descending: bool, stable: bool, observed: Any
 def _topk(
     x: Tensor, k: Any, axis: int | None, largest: bool, sorted: bool, observed: Any
 ) -> tuple[Tensor, Tensor]:
-    axis = _last_unless(axis)
+    axis = axis_in(x.ndim, _last_unless(axis))
+    demand(0 <= single(k) <= row_length(x, axis), "the axis does not have k elements")
     own = torch.topk(x.detach(), single(k), axis, largest).indices
     indices = _settle_order(x, axis, own, observed, sorted)
     return x.gather(axis, indices), indices
@@ -68,11 +78,13 @@ def _sorted_view(result: Tensor, axis: int = 0, stable: bool = False) -> dict[st
 
 def _kthvalue(x: Tensor, k: int, axis: int | None, keepdim: bool, observed: Any) -> Any:
     rows, shape = as_rows(x, _last_unless(axis), keepdim)
+    demand(1 <= k <= rows.shape[-1], "the axis has no k-th element")
     own = torch.kthvalue(rows.detach(), k, -1, keepdim=True).indices
     return pick(rows, settle_ties(rows, -1, own, observed), shape)
 
 
 def _mode(x: Tensor, axis: int, keepdim: bool, observed: Any) -> Any:
+    demand_candidates(x, axis)
     rows, shape = as_rows(x, axis, keepdim)
     indices = torch.mode(rows.detach(), -1, keepdim=True).indices
     claimed = claimed_indices(observed, indices, rows.shape[-1])
@@ -157,6 +169,7 @@ def _searchsorted(
 ) -> Tensor:
     demand(side in (None, "left", "right"), f"there is no side {side!r}")
     demand(not (right and side == "left"), "right contradicts side")
+    demand(sorter is None or sorter.shape == sorted_sequence.shape, "the sorter does not fit")
     right = right or side == "right"
     return torch.searchsorted(
         sorted_sequence, values, out_int32=out_int32, right=right, side=side, sorter=sorter

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from opdiff._domains import Range, Scalar, Size, Slot, Whole
+from opdiff._domains import Index, Range, Scalar, Size, Slot
 from opdiff._ops.common import (
     POSITIVE,
     Tensor,
@@ -158,6 +158,7 @@ def _histogramdd(x: Tensor, bins: Any, ranges: Any, density: bool, weights: Tens
     weights = None if weights is None else weights.detach()
     if isinstance(bins, int):
         bins = [bins] * x.shape[-1]
+    demand(all(torch.is_tensor(count) or count > 0 for count in bins), "there are no bins")
     if torch.is_tensor(bins[0]):
         edges = [tensor.detach() for tensor in bins]
         return tuple(torch.histogramdd(x.detach(), edges, weight=weights, density=density))
@@ -208,7 +209,7 @@ op(
 op(
     "bincount",
     _bincount,
-    x=Whole(0, 20),
+    x=Index(lambda: 21),
     minlength=Size(0, 40),
     no_gradient=no_backward("weights"),
     example="i64[30]",

@@ -18,6 +18,7 @@ from opdiff._ops.positions import (
     from_either_end,
     has_repeats,
     places,
+    positions,
     trues,
     whole,
 )
@@ -59,10 +60,24 @@ def _index_tensor(items: Any) -> Tensor:
     return torch.from_numpy(array if array.size else array.astype(np.int64))
 
 
+def _demand_within(x: Tensor, arrays: list[tuple[Tensor, int]]) -> None:
+    """An empty array selects nothing, so the others then do no harm."""
+    if not all(entry.numel() for entry, _ in arrays):
+        return
+    for entry, axis in arrays:
+        if _is_mask(entry):
+            demand(entry.shape == x.shape[axis : axis + entry.ndim], "a mask does not fit its axes")
+        else:
+            covers(entry.dtype in (torch.int32, torch.int64), "the index has no documented dtype")
+            positions(entry, x.shape[axis])
+
+
 def _forwards(x: Tensor, item: Any) -> tuple[list[int], tuple[Any, ...]]:
     """PyTorch has no negative steps: the axes to flip, and the subscript to use then."""
     flipped, parts = [], []
-    for entry, axis in _located(_entries(item, _index_tensor), x.ndim):
+    located = list(_located(_entries(item, _index_tensor), x.ndim))
+    _demand_within(x, [(entry, axis) for entry, axis in located if torch.is_tensor(entry)])
+    for entry, axis in located:
         if isinstance(entry, slice):
             given = (entry.start, entry.stop, entry.step)
             bounds = slice(*(None if bound is None else whole(bound) for bound in given))
@@ -179,6 +194,7 @@ def _gathered_elements(x: Slot, item: Any) -> float:
 
 def index_put(x: Tensor, indices: Any, value: Tensor, accumulate: bool, observed: Any) -> Tensor:
     if accumulate:
+        _demand_within(x, list(_located(list(indices), x.ndim))[: len(indices)])
         return x.index_put(tuple(indices), value, accumulate=True)
     return setitem(x, tuple(indices), value, observed)
 
@@ -207,10 +223,14 @@ op(
 
 
 def window(x: Tensor, axes: Any, starts: Any, ends: Any, strides: Any = None) -> tuple[slice, ...]:
-    steps = [1] * len(listed(axes)) if strides is None else extents(strides)
+    axes = [axis_in(x.ndim, axis) for axis in listed(axes)]
+    steps = [1] * len(axes) if strides is None else extents(strides)
+    bounds = extents(starts), extents(ends), steps
+    demand(all(len(each) == len(axes) for each in bounds), "each axis needs one of each bound")
+    demand(len(set(axes)) == len(axes), "an axis is sliced twice")
     item = [slice(None)] * x.ndim
-    for axis, *bounds in zip(listed(axes), extents(starts), extents(ends), steps, strict=True):
-        item[axis_in(x.ndim, axis)] = slice(*bounds)
+    for axis, *its_bounds in zip(axes, *bounds, strict=True):
+        item[axis] = slice(*its_bounds)
     return tuple(item)
 
 
@@ -221,11 +241,18 @@ def _bounds(slot: Slot, given: Any, x: Slot, axes: Any, upper: bool) -> Any:
     return slot.integers(half * upper, lengths + 1 if upper else half, lengths.shape)
 
 
+def select_scatter(x: Tensor, values: Tensor, axis: int, index: Any) -> Tensor:
+    axis = axis_in(x.ndim, axis)
+    positions(torch.tensor(whole(index)), x.shape[axis])
+    # PyTorch's own cannot be differentiated for complex numbers.
+    return setitem(x, (*[slice(None)] * axis, whole(index)), values)
+
+
 def crop(x: Tensor, shape: Any, offsets: Any) -> Tensor:
     sizes = [-1] * x.ndim if shape is None else extents(shape)
     starts = [0] * x.ndim if offsets is None else extents(offsets)
     for axis, start, size in zip(range(x.ndim), starts, sizes, strict=True):
-        demand(start >= 0, "an offset is negative")
+        demand(0 <= start <= x.shape[axis] - max(size, 0), "the crop leaves the tensor")
         x = x.narrow(axis, start, x.shape[axis] - start if size == -1 else size)
     return x
 
@@ -265,7 +292,7 @@ op(
 )
 op(
     "select_scatter",
-    lambda x, values, axis, index: x.select_scatter(values.to(x.dtype), axis, whole(index)),
+    select_scatter,
     index=Index("x", "axis", negative=True),
     example="f32[3,4,5], f32[3,5], 1, 2",
 )

@@ -7,16 +7,25 @@ import torch
 
 from opdiff._domains import Range, Size, Slot, Whole
 from opdiff._ops.common import Tensor, as_dtype, covers, demand, elements, is_widened
-from opdiff._ops.positions import extents
+from opdiff._ops.positions import axis_in, extents
 from opdiff._records import op
 
 
-def as_strided(x: Tensor, shape: Any, stride: Any, offset: int, observed: Any) -> Tensor:
+def _strided(x: Tensor, shape: Any, stride: Any, offset: int, observed: Any, check: Any) -> Tensor:
+    """`check` says what it means that the view leaves the memory of x."""
     # The offset counts bytes, as in the example of `set_`, of x's dtype before any widening.
     skipped, misaligned = divmod(offset, (x if observed is None else observed).itemsize)
     demand(not misaligned, "the offset is not a whole number of elements")
-    memory = x.clone(memory_format=torch.contiguous_format)
-    return memory.as_strided(extents(shape), extents(stride), skipped)
+    shape, stride = extents(shape), extents(stride)
+    demand(len(shape) == len(stride), "each axis needs one stride")
+    spans = [(extent - 1) * step for extent, step in zip(shape, stride, strict=True)]
+    first, last = (skipped + sum(end(span, 0) for span in spans) for end in (min, max))
+    check(0 in shape or 0 <= first <= last < x.numel(), "the view leaves the tensor's memory")
+    return x.clone(memory_format=torch.contiguous_format).as_strided(shape, stride, skipped)
+
+
+def as_strided(x: Tensor, shape: Any, stride: Any, offset: int, observed: Any) -> Tensor:
+    return _strided(x, shape, stride, offset, observed, demand)
 
 
 def view(x: Tensor, shape_or_dtype: Any) -> Tensor:
@@ -40,7 +49,8 @@ def set_(x: Tensor, source: Any, shape: Any, stride: Any, offset: int, observed:
     shape = source.shape if shape is None else shape
     if stride is None:
         stride = torch.empty(shape, device="meta").stride()
-    result = as_strided(source, list(shape), list(stride), offset, observed)
+    # It may make the memory grow, as PyTorch's does.
+    result = _strided(source, list(shape), list(stride), offset, observed, covers)
     x.data = result.detach()
     return result
 
@@ -70,7 +80,7 @@ op(
 )
 op(
     "unfold",
-    lambda x, axis, size, step: x.unfold(axis, size, step),
+    lambda x, axis, size, step: x.unfold(axis_in(x.ndim, axis), size, step),
     size=Size(),
     step=Size(),
     output_elements=lambda x, size, step: x.size * size / step,
