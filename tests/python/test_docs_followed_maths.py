@@ -30,6 +30,7 @@ def reference(name):
         ("remainder", (ints(7), 2.5), [2.0]),
         ("copysign", (ints(7), -0.5), [-7]),
         ("clip", (torch.tensor([7.0, 0.0]), 3, 2), [2.0, 2.0]),
+        ("less_than", (torch.tensor(complex(0, math.nan)), torch.tensor(1 + 1j)), False),
         ("assign", (3, None), 3),
         ("nanmedian", (ints(1, 2), None, False, "avg", None, []), 1.5),
         ("quantile", (ints(1, 2), 0.5, None, False, "linear"), 1.5),

@@ -169,6 +169,7 @@ op(
     "lerp",
     lambda x, y, weight: x + weight * (y - x),
     example="f32[3,5], f32[5], 0.3",
+    formerly={1: {"no_gradient": {"weight": "it was not recorded"}}},
 )
 
 op("maximum", lambda x, y: torch.maximum(*promoted(x, y)))

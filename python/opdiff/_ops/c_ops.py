@@ -84,6 +84,7 @@ op(
     _matmul_grad,
     signature=lambda x, y, out_grad, transpose_x, transpose_y: ...,
     example="f32[2,3,4], f32[5,4], f32[2,3,5], False, True",
+    formerly={1: {"no_gradient": dict.fromkeys(("x", "y", "out_grad"), "it was not recorded")}},
 )
 op(
     "_C_ops.swiglu_grad",

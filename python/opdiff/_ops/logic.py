@@ -22,7 +22,8 @@ def _ordering(compare: Function) -> Function:
             return compare(x, y)
         # Complex operands are documented, and NumPy orders them by real part first.
         x, y = (torch.as_tensor(value, dtype=torch.complex128) for value in (x, y))
-        return torch.where(x.real == y.real, compare(x.imag, y.imag), compare(x.real, y.real))
+        ordered = torch.where(x.real == y.real, compare(x.imag, y.imag), compare(x.real, y.real))
+        return ordered & ~x.isnan() & ~y.isnan()
 
     return reference
 

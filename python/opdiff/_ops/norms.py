@@ -139,6 +139,7 @@ op(
     aweights=Range(1, 4),
     output_elements=_covariance_elements,
     example="f32[3,8]; f64[8,3], False, True, i64[8], f64[8]",
+    formerly={1: {"no_gradient": {"fweights": "it was not recorded"}}},
 )
 op(
     "linalg.corrcoef",

@@ -7,7 +7,7 @@ import torch
 
 from opdiff._arrays import Array
 from opdiff._domains import Index, Size, Slot, Whole, single
-from opdiff._ops.common import Tensor, demand, same
+from opdiff._ops.common import Tensor, demand, differs_from_docs, same
 from opdiff._ops.positions import axis_in
 from opdiff._ops.selection import (
     as_rows,
@@ -159,6 +159,16 @@ def _ascending(slot: Slot, sorter: Slot | None = None) -> Array:
     return np.take_along_axis(values, np.argsort(sorter.values, axis=-1), axis=-1)
 
 
+def _note_least(sought: Tensor) -> None:
+    if sought.isneginf().any():
+        differs_from_docs("-inf goes before all others, as in NumPy, and not after them")
+
+
+def _bucketize(x: Tensor, sorted_sequence: Tensor, out_int32: bool, right: bool) -> Tensor:
+    _note_least(x)
+    return torch.bucketize(x, sorted_sequence, out_int32=out_int32, right=right)
+
+
 def _searchsorted(
     sorted_sequence: Tensor,
     values: Tensor,
@@ -170,6 +180,7 @@ def _searchsorted(
     demand(side in (None, "left", "right"), f"there is no side {side!r}")
     demand(not (right and side == "left"), "right contradicts side")
     demand(sorter is None or sorter.shape == sorted_sequence.shape, "the sorter does not fit")
+    _note_least(values)
     right = right or side == "right"
     return torch.searchsorted(
         sorted_sequence, values, out_int32=out_int32, right=right, side=side, sorter=sorter
@@ -187,9 +198,7 @@ op(
 )
 op(
     "bucketize",
-    lambda x, sorted_sequence, out_int32, right: torch.bucketize(
-        x, sorted_sequence, out_int32=out_int32, right=right
-    ),
+    _bucketize,
     x=_SOUGHT,
     sorted_sequence=_ascending,
     example="f32[3,5], f32[6]",

@@ -94,6 +94,7 @@ op(
     no_gradient={"source": "its memory is shared outside the graph"},
     sees_layout=True,
     example="i32[4], i32[5,3], [2,3], [6,2]",
+    formerly={1: {"no_gradient": dict.fromkeys(("x", "source"), "it was not recorded")}},
 )
 op(
     "as_complex",
