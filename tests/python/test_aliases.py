@@ -76,7 +76,8 @@ def done(tmp_path_factory):
 @pytest.mark.parametrize("call", SPELLINGS, ids=str)
 def test_a_spelling_is_judged_forward_and_backward(done, call):
     row = done[line(*call)]
-    assert row["verdict"] == "pass", row["message"]
+    # A PyTorch kernel that only agrees with itself in float64 has not earned a pass.
+    assert row["verdict"] == ("unchecked" if call[0].startswith("torch") else "pass"), row
     assert row["gradients_compared"] > 0
 
 
@@ -93,7 +94,8 @@ def test_an_entry_need_not_take_all_that_its_function_does(done):
 @pytest.mark.parametrize("call", WITHOUT_RECORDS, ids=str)
 def test_an_operator_runs_without_a_record(done, call):
     row = done[line(*call)]
-    assert row["verdict"] == ("pass" if call[0].startswith("torch") else "unchecked"), row
+    assert row["verdict"] == "unchecked", row
+    assert bool(row["gradients_compared"]) == call[0].startswith("torch"), row
 
 
 @pytest.mark.parametrize("api", NOT_OPERATORS)

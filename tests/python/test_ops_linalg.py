@@ -15,7 +15,7 @@ DTYPES = pytest.mark.parametrize("dtype", ["float64", "complex128"])
 
 
 def slot(*shape, dtype="float64"):
-    return Slot(SimpleNamespace(shape=shape, dtype=dtype), 7, lambda _: None)
+    return Slot(SimpleNamespace(shape=shape, dtype=dtype, range=None), 7, lambda _: None)
 
 
 def matrix(domain, *shape):
