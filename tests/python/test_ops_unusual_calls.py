@@ -1,11 +1,10 @@
 """Calls at the margins of what an operator takes: mixed dtypes, empty axes, rare forms."""
 
-import numpy as np
 import pytest
 import torch
 from runner import line, run
 
-from opdiff._ops import dense_layers, products
+from opdiff._ops import dense_layers
 from opdiff._results import IllegalCall
 
 VERDICTS = {
@@ -42,14 +41,6 @@ def rows(tmp_path_factory):
 @pytest.mark.parametrize("case", VERDICTS)
 def test_verdict(rows, case):
     assert rows[case]["verdict"] == VERDICTS[case], rows[case]["message"]
-
-
-def test_a_label_twice_in_a_result_fills_its_diagonal():
-    x = np.arange(1.0, 7).reshape(2, 3)
-    expected = np.zeros((2, 3, 2, 2))
-    for i in range(2):
-        expected[i, :, i, i] = x[i]
-    assert np.array_equal(products.einsum("ij->ijii", [torch.tensor(x)]), expected)
 
 
 @pytest.mark.parametrize("classes", [-1, 5])

@@ -5,19 +5,22 @@ from typing import Any
 
 import torch
 
-from opdiff._ops.common import Tensor, reduced_axes, same
+from opdiff._ops.common import Tensor, demand, reduced_axes, same
+from opdiff._ops.positions import axis_in
+
+
+def checked_axes(x: Tensor, axis: Any) -> tuple[int, ...]:
+    """The axes that a reduction takes, counted from the front."""
+    return tuple(axis_in(x.ndim, each) for each in reduced_axes(x, axis))
 
 
 def as_rows(x: Tensor, axis: Any, keepdim: bool) -> tuple[Tensor, list[int]]:
     """x with the reduced axes merged into a last one, and the shape of the reduction's result."""
-    axes = reduced_axes(x, axis)
+    axes = checked_axes(x, axis)
     if x.ndim == 0:
-        if set(axes) - {0, -1}:
-            raise IndexError("a 0-d tensor has the axes 0 and -1")
         return x.reshape(1), []
     rows = x.movedim(axes, tuple(range(-len(axes), 0))).flatten(-len(axes))
-    reduced = {axis % x.ndim for axis in axes}
-    kept = [1 if axis in reduced else extent for axis, extent in enumerate(x.shape)]
+    kept = [1 if axis in axes else extent for axis, extent in enumerate(x.shape)]
     return rows, kept if keepdim else list(rows.shape[:-1])
 
 
@@ -26,6 +29,13 @@ def row_length(x: Any, axis: Any) -> int:
     if x.ndim == 0:
         return 1
     return math.prod(x.shape[axis % x.ndim] for axis in reduced_axes(x, axis))
+
+
+def demand_candidates(x: Tensor, axis: Any) -> None:
+    """For an operator that chooses among the elements that it reduces."""
+    axes = checked_axes(x, axis)
+    results = math.prod(extent for each, extent in enumerate(x.shape) if each not in axes)
+    demand(x.numel() or not results, "an empty axis has no element to choose")
 
 
 def claimed_indices(observed: Any, own: Tensor, length: int) -> Tensor | None:

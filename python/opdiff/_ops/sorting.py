@@ -7,8 +7,16 @@ import torch
 
 from opdiff._arrays import Array
 from opdiff._domains import Index, Size, Slot, Whole, single
-from opdiff._ops.common import Tensor, same
-from opdiff._ops.selection import as_rows, claimed_indices, pick, row_length, settle_ties
+from opdiff._ops.common import Tensor, demand, differs_from_docs, same
+from opdiff._ops.positions import axis_in
+from opdiff._ops.selection import (
+    as_rows,
+    claimed_indices,
+    demand_candidates,
+    pick,
+    row_length,
+    settle_ties,
+)
 from opdiff._records import Function, op
 
 # Few enough values that repeats are common.
@@ -21,8 +29,8 @@ def _last_unless(axis: int | None) -> int:
 
 def _arg(extreme: Function) -> Function:
     def reference(x: Tensor, axis: int | None, keepdim: bool, dtype: Any, observed: Any) -> Tensor:
-        if dtype not in (torch.int32, torch.int64):
-            raise ValueError("dtype must be int32 or int64")
+        demand(dtype in (torch.int32, torch.int64), "dtype must be int32 or int64")
+        demand_candidates(x, axis)
         rows, shape = as_rows(x.detach(), axis, keepdim)
         own = extreme(rows, -1, keepdim=True)
         return settle_ties(rows, -1, own, observed).reshape(shape).to(dtype)
@@ -50,7 +58,8 @@ def _argsort(x: Tensor, axis: int, descending: bool, stable: bool, observed: Any
 def _topk(
     x: Tensor, k: Any, axis: int | None, largest: bool, sorted: bool, observed: Any
 ) -> tuple[Tensor, Tensor]:
-    axis = _last_unless(axis)
+    axis = axis_in(x.ndim, _last_unless(axis))
+    demand(0 <= single(k) <= row_length(x, axis), "the axis does not have k elements")
     own = torch.topk(x.detach(), single(k), axis, largest).indices
     indices = _settle_order(x, axis, own, observed, sorted)
     return x.gather(axis, indices), indices
@@ -69,11 +78,13 @@ def _sorted_view(result: Tensor, axis: int = 0, stable: bool = False) -> dict[st
 
 def _kthvalue(x: Tensor, k: int, axis: int | None, keepdim: bool, observed: Any) -> Any:
     rows, shape = as_rows(x, _last_unless(axis), keepdim)
+    demand(1 <= k <= rows.shape[-1], "the axis has no k-th element")
     own = torch.kthvalue(rows.detach(), k, -1, keepdim=True).indices
     return pick(rows, settle_ties(rows, -1, own, observed), shape)
 
 
 def _mode(x: Tensor, axis: int, keepdim: bool, observed: Any) -> Any:
+    demand_candidates(x, axis)
     rows, shape = as_rows(x, axis, keepdim)
     indices = torch.mode(rows.detach(), -1, keepdim=True).indices
     claimed = claimed_indices(observed, indices, rows.shape[-1])
@@ -148,6 +159,16 @@ def _ascending(slot: Slot, sorter: Slot | None = None) -> Array:
     return np.take_along_axis(values, np.argsort(sorter.values, axis=-1), axis=-1)
 
 
+def _note_least(sought: Tensor) -> None:
+    if sought.isneginf().any():
+        differs_from_docs("-inf goes before all others, as in NumPy, and not after them")
+
+
+def _bucketize(x: Tensor, sorted_sequence: Tensor, out_int32: bool, right: bool) -> Tensor:
+    _note_least(x)
+    return torch.bucketize(x, sorted_sequence, out_int32=out_int32, right=right)
+
+
 def _searchsorted(
     sorted_sequence: Tensor,
     values: Tensor,
@@ -156,6 +177,10 @@ def _searchsorted(
     side: str | None = None,
     sorter: Tensor = None,
 ) -> Tensor:
+    demand(side in (None, "left", "right"), f"there is no side {side!r}")
+    demand(not (right and side == "left"), "right contradicts side")
+    demand(sorter is None or sorter.shape == sorted_sequence.shape, "the sorter does not fit")
+    _note_least(values)
     right = right or side == "right"
     return torch.searchsorted(
         sorted_sequence, values, out_int32=out_int32, right=right, side=side, sorter=sorter
@@ -173,9 +198,7 @@ op(
 )
 op(
     "bucketize",
-    lambda x, sorted_sequence, out_int32, right: torch.bucketize(
-        x, sorted_sequence, out_int32=out_int32, right=right
-    ),
+    _bucketize,
     x=_SOUGHT,
     sorted_sequence=_ascending,
     example="f32[3,5], f32[6]",
