@@ -26,6 +26,8 @@ class Procedure:
     seeded: bool
     changing: Sequence[int]
     """The arguments whose tensors the call may write to."""
+    overwritten: Sequence[int]
+    """Those that it writes to within the graph, which a leaf does not allow."""
     receiver: int | None
     """The argument that an in-place call updates, and gives back."""
     resizes: bool
@@ -34,6 +36,12 @@ class Procedure:
     """Other arguments to compare after the call."""
     views: Sequence[tuple[Kind, Caller]]
     convert_for_views: Callable[[str, str], Any]
+
+    def copies(self, argument: int, differentiable: bool) -> bool:
+        """Whether the call gets a copy of a tensor, as the original is still needed."""
+        if self.views:
+            return argument in self.changing
+        return differentiable and argument in self.overwritten
 
 
 class Runner:
@@ -89,8 +97,7 @@ class Runner:
             return inputs
         return [
             self.framework.clone(tensor)
-            if owner in procedure.changing
-            and (procedure.views or self.framework.is_differentiable(tensor))
+            if procedure.copies(owner, self.framework.is_differentiable(tensor))
             else tensor
             for tensor, owner in zip(inputs, call.owners, strict=True)
         ]

@@ -163,15 +163,18 @@ class Plan:
             Kind.TENSOR: record.compare,
             Kind.DRAWS: _every_tensor if record.random is True else record.random,
         }
+        changing = [
+            index
+            for index, name in enumerate(binding.names)
+            if index == receiver
+            or name in mutated
+            or (unknown and self.kinds[index] in _WITH_TENSORS)
+        ]
         return Procedure(
             seeded=self.random or self.alias.record is None or self._is_own_reference,
-            changing=[
-                index
-                for index, name in enumerate(binding.names)
-                if index == receiver
-                or name in mutated
-                or (unknown and self.kinds[index] in _WITH_TENSORS)
-            ],
+            changing=changing,
+            # Other calls update state, such as an embedding's norms, behind the graph's back.
+            overwritten=[i for i in changing if i == receiver or unknown or self.alias.in_place],
             receiver=receiver,
             resizes=receiver is not None and binding.names[receiver] == "out",
             updated={name: partial(binding.get, name) for name in mutated},

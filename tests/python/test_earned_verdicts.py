@@ -35,10 +35,11 @@ VERDICTS = {
     line("torch.erfc", "f32[3]"): "error",
     OUT_OF_RANGE: "invalid",
     line("paddle.quantile", "i32[3,4], 0.5"): "error",
-    line("paddle.quantile", "bool[3,4], 0.5"): "unsupported",
+    line("paddle.quantile", "b[3,4], 0.5"): "unsupported",
     line("paddle.lerp", "i32[3], i32[3], 0.5"): "unsupported",
     line("paddle.sum", 'f32[3], dtype="bool"'): "pass",
     line("paddle.matmul", "f32[2,2], f32[2,2]") + " with autocast(float16)": "unsupported",
+    line("paddle.nn.functional.embedding", "i64[4], f32[6,3], max_norm=0.5, sparse=True"): "pass",
     line("paddle.times", "f32[3], 12"): "unchecked",
 }
 # Verdict, gradients compared, and a part of the message.

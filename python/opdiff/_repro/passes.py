@@ -142,7 +142,7 @@ class Replay:
                     self.lines.append(
                         f"checks.append({self.source.call(runtime.watch, name, Code(name))})"
                     )
-            elif needs_gradient or procedure.views:
+            elif procedure.copies(self.owners[i], needs_gradient):
                 self.operands[i] = self.script.local(f"{name}_copy")
                 self.lines.append(f"{self.operands[i]} = {name}.clone()")
 
