@@ -40,10 +40,11 @@ enum class Kind : uint8_t {
   input_changed,
   distribution,
   accepted,
+  state_changed,
 };
-inline constexpr std::array<std::string_view, 9> kKindNames = {
-    "value",     "nonfinite",     "precision",    "shape",   "dtype",
-    "structure", "input_changed", "distribution", "accepted"};
+inline constexpr std::array<std::string_view, 10> kKindNames = {
+    "value",     "nonfinite",     "precision",    "shape",    "dtype",
+    "structure", "input_changed", "distribution", "accepted", "state_changed"};
 constexpr const auto& names_of(Kind) { return kKindNames; }
 
 enum class Stage : uint8_t { parse, inputs, forward, backward };
