@@ -39,8 +39,13 @@ std::optional<DeviceMemory> device_memory(const nb::object& accelerator) {
                       nb::cast<double>(site.attr("wait_seconds"))};
 }
 
+nb::object process_state(const nb::object& catalogue) {
+  return nb::module_::import_("opdiff._process_state")
+      .attr("ProcessState")(catalogue.attr("frameworks"));
+}
+
 void work(WorkerEnds ends, std::string_view greeting, const Settings& settings,
-          const nb::object& catalogue, const nb::callable& on_start) {
+          const nb::object& catalogue, const nb::object& state, const nb::callable& on_start) {
   print_stack_on_crash();
   on_start();
   PythonCatalogue bound(catalogue);
@@ -49,8 +54,12 @@ void work(WorkerEnds ends, std::string_view greeting, const Settings& settings,
   bound.rows = rows.get();
   const nb::object frameworks = catalogue.attr("frameworks");
   const auto after_large_case = [&] { frameworks.attr("release_memory")(); };
+  state.attr("start")();
+  const nb::object plainly_changed = state.attr("plainly_changed");
   serve_orders(std::move(ends), settings, bound,
-               {after_large_case, device_memory(frameworks.attr("accelerator"))});
+               {after_large_case, device_memory(frameworks.attr("accelerator")),
+                [&] { return plainly_changed().is(Py_True); },
+                [&] { return nb::cast<std::string>(state.attr("changes")()); }});
   // The frameworks' exit handlers are slow, and belong to the template.
   _exit(0);
 }
@@ -58,7 +67,8 @@ void work(WorkerEnds ends, std::string_view greeting, const Settings& settings,
 void serve(std::string_view greeting, std::string_view settings_text, const nb::object& catalogue,
            const nb::callable& on_start) {
   const Settings settings = settings_from_json(settings_text);
-  work(serve_forks(greeting, fork_python), greeting, settings, catalogue, on_start);
+  const nb::object state = process_state(catalogue);
+  work(serve_forks(greeting, fork_python), greeting, settings, catalogue, state, on_start);
 }
 
 void serve_by_exec(std::string_view greeting, const std::vector<std::string>& command) {
@@ -68,7 +78,8 @@ void serve_by_exec(std::string_view greeting, const std::vector<std::string>& co
 void serve_alone(std::string_view greeting, std::string_view settings_text,
                  const nb::object& catalogue, const nb::callable& on_start, int socket,
                  int status) {
-  work({Fd(socket), Fd(status)}, greeting, settings_from_json(settings_text), catalogue, on_start);
+  work({Fd(socket), Fd(status)}, greeting, settings_from_json(settings_text), catalogue,
+       process_state(catalogue), on_start);
 }
 
 bool agree(nb::handle actual, nb::handle expected, int rule, double atol, double rtol) {

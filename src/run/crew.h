@@ -8,10 +8,11 @@ namespace opdiff {
 
 struct Work {
   std::vector<Task> tasks;  // to be started in this order
-  std::function<Order(const Task&)> order;
+  Scheduler::Describe order;
   Scheduler::Weigh weigh;
   Scheduler::Settle settle;
   std::function<void()> tick;  // several times a second
+  Scheduler::Revise revise;    // may be empty
 };
 
 class Crew {

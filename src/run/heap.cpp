@@ -31,6 +31,12 @@ void WorkerHeap::finish(double bytes) {
   if (bytes == 0 || bytes > kMostKept) release();
 }
 
+void WorkerHeap::shift() {
+  for (int i = 0; i < 4; ++i) ballast_.emplace_back(1 + random_() % (128U << 2 * i));
+}
+
+void WorkerHeap::inspect() { malloc_trim(0); }
+
 void WorkerHeap::release() {
   if (held_ == 0) return;
   keep_freed_memory(false);

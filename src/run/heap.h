@@ -3,6 +3,9 @@
 // anything else comes, since no reservation covers it between cases.
 #pragma once
 
+#include <random>
+#include <vector>
+
 namespace opdiff {
 
 class WorkerHeap {
@@ -14,12 +17,19 @@ class WorkerHeap {
   // After any case, with what it was granted; 0 if it was small or did not run.
   void finish(double bytes);
   void release();
+  // Moves the next allocations, so that a stray write hits something else. The memory that this
+  // takes is freed only with the worker.
+  void shift();
+  // Has the allocator go through its free blocks. It aborts at one that was overwritten.
+  static void inspect();
   bool holds_memory() const { return held_ > 0; }
 
  private:
   static void keep_freed_memory(bool keep);
 
   double held_ = 0;
+  std::minstd_rand random_{std::random_device()()};
+  std::vector<std::vector<char>> ballast_;
 };
 
 }  // namespace opdiff

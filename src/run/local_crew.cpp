@@ -44,10 +44,15 @@ Provenance LocalCrew::start() {
 }
 
 double LocalCrew::run(Work work) {
+  scheduler_.emplace(std::move(work.tasks), workers(), budget_, work.weigh, work.settle, work.order,
+                     work.revise);
+  tick_ = std::move(work.tick);
+  return go_on();
+}
+
+double LocalCrew::go_on() {
   const double began = now();
-  scheduler_.emplace(std::move(work.tasks), workers(), budget_, work.weigh, work.settle);
-  supervisor_->run(*scheduler_, {options_.timeout_seconds, budget_, cores_for(options_)},
-                   {work.order, work.tick});
+  supervisor_->run(*scheduler_, {options_.timeout_seconds, budget_, cores_for(options_)}, tick_);
   return (now() - began) * double(workers());
 }
 

@@ -15,14 +15,17 @@ class LocalCrew : public Crew {
   size_t workers() const;
   Provenance start() override;
   double run(Work work) override;
-  // While run() calls `tick`: one more task.
+  // One more task, while run() calls `tick` or after it has returned.
   void add(const Task& task) { scheduler_->add(task); }
+  // As run(), for the tasks added since. What it has learnt of workers and operators still holds.
+  double go_on();
 
  private:
   const RunOptions& options_;
   std::vector<Station> stations_;
   std::optional<Supervisor> supervisor_;
   std::optional<Scheduler> scheduler_;
+  std::function<void()> tick_;
   double budget_ = 0;
 };
 

@@ -23,6 +23,15 @@ struct Order {
   double granted_bytes = 0;
   bool reference_first = false;
   bool confirming = false;
+  bool crashed_before = false;  // its operator has, for all that this supervisor may know
+  bool watched = false;         // the process's state is read after each pass
+  // If not 0, the batch is an inquiry's experiment, which leaves no files and ends the worker. The
+  // case runs up to so many times, until it fails.
+  uint32_t rounds = 0;
+
+  std::string_view api() const {
+    return std::string_view(text).substr(0, text.find_first_of("( "));
+  }
 };
 
 struct Result {
@@ -31,7 +40,17 @@ struct Result {
   std::string operator_name;
   double seconds = 0;
   Spent spent;
+  bool changed_state = false;  // whichever side did it
 };
+
+// What becomes of a task's row after it is settled: see Investigator.
+enum class Revision : uint8_t { doubted, cleared, replaced };
+
+// Whether the case went wrong in a way that an earlier case in its worker could explain.
+inline bool went_wrong(const Outcome& outcome) {
+  return outcome.verdict == Verdict::crash ||
+         (is_finding(outcome) && outcome.verdict != Verdict::oom);
+}
 
 // From a worker. If it wants memory, it waits for a Grant.
 struct Report {
@@ -39,6 +58,8 @@ struct Report {
   uint32_t position = 0;
   double wanted_bytes = 0;
   bool idle = false;  // the worker gives back what is left of the batch, and will take another
+  // One of the unreported cases up to `position` has changed the process's state.
+  bool state_changed = false;
 };
 
 struct Grant {
@@ -69,7 +90,8 @@ struct WorkerExit {
 
 template <class Archive>
 void fields(Archive& archive, Order& order) {
-  archive(order.text, order.check, order.granted_bytes, order.reference_first, order.confirming);
+  archive(order.text, order.check, order.granted_bytes, order.reference_first, order.confirming,
+          order.crashed_before, order.watched, order.rounds);
 }
 
 template <class Archive>
@@ -83,12 +105,13 @@ void fields(Archive& archive, Result& result) {
   Outcome& outcome = result.outcome;
   archive(result.position, result.operator_name, result.seconds, result.spent, outcome.verdict,
           outcome.kind, outcome.stage, outcome.side, outcome.message, outcome.outputs_compared,
-          outcome.gradients_compared, outcome.details, outcome.tensors, outcome.reference);
+          outcome.gradients_compared, outcome.details, outcome.tensors, outcome.reference,
+          result.changed_state);
 }
 
 template <class Archive>
 void fields(Archive& archive, Report& report) {
-  archive(report.results, report.position, report.wanted_bytes, report.idle);
+  archive(report.results, report.position, report.wanted_bytes, report.idle, report.state_changed);
 }
 
 template <class T>

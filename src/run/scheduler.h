@@ -8,19 +8,13 @@
 #include <memory>
 #include <vector>
 
-#include "run/protocol.h"
+#include "run/investigator.h"
 
 namespace opdiff {
 
-// One check of one case.
-struct Task {
-  uint32_t case_index;
-  uint32_t check_index;
-  int64_t replaces = 0;  // the place of a stored row that this supersedes
-};
-
 struct Job {
   Task task;
+  Order order;
   double bytes = 0;  // reserved while it runs; 0 until it has asked
   bool needs_fresh_worker = false;
   bool reference_first = false;
@@ -28,18 +22,22 @@ struct Job {
   int kills = 0;       // by the kernel, for memory
   int outside_kills = 0;
   std::shared_ptr<const Outcome> earlier;  // the failure that this attempt is to confirm
+  PastCases suspects;                      // what the worker of that failure had run before
   Spent spent;                             // by earlier attempts
 };
 
 class Scheduler {
  public:
-  using Settle = std::function<void(const Task&, Result)>;
+  using Settle = Investigator::Settle;
+  using Revise = Investigator::Revise;
+  using Describe = std::function<Order(const Task&)>;
   // A case's size in bytes, as far as its line tells.
   using Weigh = std::function<double(const Task&)>;
 
-  // Tasks are handed out in order. `settle` is called once for each, with its final result.
+  // Tasks are handed out in order. `settle` is called once for each, with its result. Only
+  // `revise` can change that.
   Scheduler(std::vector<Task> tasks, size_t workers, double memory_budget, Weigh weigh,
-            Settle settle);
+            Settle settle, Describe describe = {}, Revise revise = {});
 
   // One more, after the others.
   void add(const Task& task);
@@ -49,10 +47,10 @@ class Scheduler {
   // From now on a batch is one job.
   void hand_out_singly() { singly_ = true; }
 
-  bool done() const { return unsettled_ == 0; }
+  bool done() const { return unsettled_ == 0 && !investigator_.busy(); }
 
-  // Gives an idle worker its next batch: empty if there is nothing for it now. A job that needs a
-  // fresh worker comes alone. What is left of its last batch goes back first.
+  // Gives an idle worker its next batch: empty if there is nothing for it now. The first job says
+  // whether it needs a fresh worker. What is left of its last batch goes back first.
   std::vector<Job> assign(size_t worker);
   // These throw Garbled for a position that the worker does not hold.
   void finish(size_t worker, Result result);
@@ -60,12 +58,25 @@ class Scheduler {
   // As finish, for a kill that the supervisor did not send: it may not be the case's doing. The
   // verdict is `oom` if it was the kernel's.
   void killed(size_t worker, Result result);
+  // The worker's unreported jobs up to `position` are to run again, watched.
+  void watch_again(size_t worker, uint32_t position);
+  // The worker's batch goes to a new process.
+  void renew(size_t worker) { workers_[worker].history = {}; }
   // The worker is gone. Whatever it had not reported goes back, without blame.
   void release(size_t worker);
 
   double reserved_by(size_t worker) const { return workers_[worker].reserved; }
 
  private:
+  struct Experiment {
+    std::shared_ptr<Investigator::File> file;
+    std::vector<Order> orders;
+    double bytes = 0;
+    std::optional<Evidence> failure;
+    bool complete = false;
+    double seconds = 0;
+  };
+
   struct Worker {
     std::vector<std::optional<Job>> batch;
     double reserved = 0;
@@ -73,8 +84,18 @@ class Scheduler {
     std::optional<size_t> device;
     double device_bytes = 0;
     std::optional<Job> next;  // one that is to run alone, until the device's other workers are idle
+    std::optional<Experiment> experiment;
+    History history;
+    uint32_t recorded = 0;         // how much of the batch is in the history
+    std::string kept_for;          // the crashed operator that its process has run, if it has
+    size_t crashed_operators = 0;  // how many were known at its last batch
   };
 
+  std::vector<Job> fill_batch(const Worker& state);
+  std::vector<Job> start_experiment(size_t worker);
+  bool may_follow(Worker& state, const Order& order);
+  void observe(Worker& state, Result result);
+  void record_before(Worker& state, uint32_t position);
   void take_back_batch(Worker& state);
   Job take(size_t worker, uint32_t position);
   std::optional<Job> next_waiting(size_t worker);
@@ -87,12 +108,16 @@ class Scheduler {
   std::deque<Task> queue_;
   // Second attempts, and jobs that wait for memory. They get it in this order.
   std::deque<Job> waiting_;
+  // The tasks of operators that have crashed. They come last, each operator in workers of its own.
+  std::map<std::string, std::deque<Task>, std::less<>> apart_;
+  std::optional<Experiment> next_experiment_;  // it waits for memory
   std::vector<Worker> workers_;
   double budget_;
   size_t unsettled_;
   bool singly_ = false;
   Weigh weigh_;
-  Settle settle_;
+  Describe describe_;
+  Investigator investigator_;
 };
 
 }  // namespace opdiff

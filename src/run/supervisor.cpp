@@ -53,10 +53,10 @@ Supervisor::Supervisor(std::vector<Station> stations) : stations_(std::move(stat
 
 Supervisor::~Supervisor() = default;
 
-void Supervisor::run(Scheduler& scheduler, const Limits& limits, const Hooks& hooks) {
+void Supervisor::run(Scheduler& scheduler, const Limits& limits,
+                     const std::function<void()>& tick) {
   scheduler_ = &scheduler;
   limits_ = limits;
-  hooks_ = hooks;
   for (size_t slot = 0; slot < slots_.size(); ++slot) {
     const Station& station = stations_[slots_[slot].station];
     if (station.device_bytes) scheduler.place(slot, slots_[slot].station, *station.device_bytes);
@@ -66,7 +66,7 @@ void Supervisor::run(Scheduler& scheduler, const Limits& limits, const Hooks& ho
     for (size_t slot = 0; slot < slots_.size(); ++slot) dispatch(slot);
     if (now() - watched >= kWatchSeconds) {
       watch();
-      hooks.tick();
+      tick();
       watched = now();
     }
     wait_for_events();
@@ -145,6 +145,7 @@ void Supervisor::hear_worker(size_t index) {
         // The worker takes this for the end of the run, and exits.
         shutdown(channel.fd(), SHUT_WR);
       }
+      if (report.state_changed) scheduler_->watch_again(index, report.position);
       if (report.wanted_bytes > 0) {
         Grant grant = scheduler_->request_memory(index, report.position, report.wanted_bytes);
         channel.send(encode_message(grant));
@@ -161,7 +162,7 @@ void Supervisor::dispatch(size_t index) {
   Slot& slot = slots_[index];
   TemplateProcess& parent = *templates_[slot.station];
   if (slot.busy || parent.greeting().empty()) return;
-  const std::vector<Job> jobs = scheduler_->assign(index);
+  std::vector<Job> jobs = scheduler_->assign(index);
   if (jobs.empty()) return;
 
   if (jobs[0].alone && stations_[slot.station].device_bytes) clear_device_for(index);
@@ -169,15 +170,12 @@ void Supervisor::dispatch(size_t index) {
     if (slot.process) parent.kill_worker(slot.process->serial);
     slot = {slot.station, parent.start_worker()};
     slot.connected = true;
+    scheduler_->renew(index);
     slot.baseline_bytes = resident_bytes(parent.pid()).value_or(0);
   }
   std::vector<Order> orders;
-  for (const Job& job : jobs) {
-    Order& order = orders.emplace_back(hooks_.order(job.task));
-    order.granted_bytes = job.bytes;
-    order.reference_first = job.reference_first;
-    order.confirming = job.earlier != nullptr;
-  }
+  orders.reserve(jobs.size());
+  for (Job& job : jobs) orders.push_back(std::move(job.order));
   slot.busy = true;
   slot.dispatched = now();
   slot.process->output.clear();

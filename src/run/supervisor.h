@@ -25,11 +25,6 @@ class Supervisor {
     double memory_budget;
     int cores;
   };
-  struct Hooks {
-    std::function<Order(const Task&)> order;
-    // Called several times a second.
-    std::function<void()> tick;
-  };
 
   // Starts the templates and waits until they are ready. Throws UserError if one cannot start.
   explicit Supervisor(std::vector<Station> stations);
@@ -39,8 +34,9 @@ class Supervisor {
   const std::string& greeting() const { return greeting_; }
   size_t workers() const { return slots_.size(); }
 
-  // Until the scheduler is done. Throws Interrupted, or UserError if workers cannot be kept alive.
-  void run(Scheduler& scheduler, const Limits& limits, const Hooks& hooks);
+  // Until the scheduler is done, calling `tick` several times a second. Throws Interrupted, or
+  // UserError if workers cannot be kept alive.
+  void run(Scheduler& scheduler, const Limits& limits, const std::function<void()>& tick);
 
  private:
   struct Slot {
@@ -72,7 +68,6 @@ class Supervisor {
   std::string greeting_;
   Scheduler* scheduler_ = nullptr;
   Limits limits_ = {};
-  Hooks hooks_;
   // Deaths since the last result that no case can be blamed for.
   size_t idle_failures_ = 0;
 };

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "run/float_modes.h"
 #include "run/heap.h"
 #include "run/protocol.h"
 #include "run/status_page.h"
@@ -19,6 +20,8 @@ namespace {
 constexpr double kReportEvery = 0.02;
 // A batch that takes this long was misjudged, and other workers may be idle.
 constexpr double kLongestBatch = 0.25;
+// For the repeats of one case in an experiment.
+constexpr double kLongestRounds = 0.25;
 constexpr int kIdleMilliseconds = 100;
 constexpr size_t kLongestMessage = 16 << 10;
 
@@ -26,6 +29,19 @@ constexpr size_t kLongestMessage = 16 << 10;
 struct Deferred {};
 struct SupervisorGone {};
 
+struct StateChange {
+  std::string what;
+  std::optional<Stage> stage;
+  Side side;
+};
+
+Outcome blame_for(const StateChange& change) {
+  return {Verdict::mismatch, Kind::state_changed, change.stage, change.side,
+          "the call leaves " + change.what};
+}
+
+// Reading all of the state takes as long as a small case, so it is done before each report. No
+// result leaves the worker until the state that it was reached in is known to be sound.
 class Worker : public Host {
  public:
   Worker(WorkerEnds ends, const Settings& settings, Catalogue& catalogue, const WorkerHooks& hooks)
@@ -44,13 +60,21 @@ class Worker : public Host {
       const auto orders = decode_message<std::vector<Order>>(wait_for_message());
       const double began = last_report_ = now();
       for (report_.position = 0; report_.position < orders.size(); ++report_.position) {
-        const bool trusted = run(orders[report_.position]);
-        page_->position = -1;
-        const bool last = report_.position + 1 == orders.size() || now() - began > kLongestBatch;
-        report_.idle = last && trusted;
-        if (last || !trusted || granted_ > kFreeMemory || now() - last_report_ > kReportEvery) {
-          send_report();
+        const Order& order = orders[report_.position];
+        const bool experiment = order.rounds > 0;
+        bool trusted = run(order);
+        const bool last =
+            report_.position + 1 == orders.size() || (!experiment && now() - began > kLongestBatch);
+        if (last && experiment) {
+          WorkerHeap::inspect();
+          trusted = false;
         }
+        const bool reports =
+            last || !trusted || granted_ > kFreeMemory || now() - last_report_ > kReportEvery;
+        if (reports && !audit()) trusted = false;
+        page_->position = -1;
+        report_.idle = last && trusted;
+        if (reports) send_report();
         if (!trusted) return;
         if (last) break;
       }
@@ -58,6 +82,10 @@ class Worker : public Host {
   }
 
   void enter(Stage stage, std::optional<Side> side) override {
+    // At once, since nothing after it can be trusted.
+    if (watched_ && look_for_change() && change_->side == Side::subject) {
+      throw Concluded{blame_for(*change_)};
+    }
     page_->stage.store(stage, std::memory_order_relaxed);
     page_->side.store(side.value_or(Side::both), std::memory_order_relaxed);
     set_thread_limit(page_->threads.load(std::memory_order_relaxed));
@@ -87,8 +115,8 @@ class Worker : public Host {
 
   void ask_supervisor(double bytes) {
     const Doing waiting(Activity::waiting);
-    report_.wanted_bytes = bytes;
-    send_report();
+    Report request{{}, report_.position, bytes};
+    if (!channel_.send(encode_message(request))) throw SupervisorGone();
     const auto grant = decode_message<Grant>(wait_for_message());
     if (grant.answer == Grant::later) throw Deferred();
     if (grant.answer == Grant::never) {
@@ -100,20 +128,97 @@ class Worker : public Host {
     granted_ = bytes;
   }
 
+  // Since the last call.
+  std::string read_changes() {
+    const FloatModes modes = FloatModes::read();
+    const std::string in_unit = modes.change_from(std::exchange(float_modes_, modes));
+    const std::string in_frameworks = hooks_.changes();
+    return in_frameworks + (in_unit.empty() || in_frameworks.empty() ? "" : ", ") + in_unit;
+  }
+
+  // Lays a change to the side that has just run.
+  bool look_for_change() {
+    std::string what = read_changes();
+    if (what.empty()) return false;
+    if (!change_ || change_->side != Side::subject) {
+      change_ = {std::move(what), page_->stage.load(), page_->side.load()};
+    }
+    return true;
+  }
+
+  // Whether the cases since the last audit have left the state alone. If not, only the result of
+  // one that is known to have done it is kept.
+  bool audit() {
+    const size_t cases = std::exchange(unaudited_, 0);
+    std::string what = cases == 0 ? "" : read_changes();
+    if (what.empty()) return true;
+    if (cases == 1 && !deferred_) {
+      blame(report_.results.back(), {std::move(what), std::nullopt, Side::both});
+    } else {
+      report_.results.clear();
+      report_.state_changed = true;
+    }
+    return false;
+  }
+
+  static void blame(Result& result, const StateChange& change) {
+    result.changed_state = true;
+    const Verdict verdict = result.outcome.verdict;
+    if (verdict != Verdict::crash && verdict != Verdict::oom) result.outcome = blame_for(change);
+  }
+
+  // For a watched case, whose changes are each known to be one side's.
+  void judge_change(Result& result, const Order& order) const {
+    if (change_->side == Side::subject) return blame(result, *change_);
+    result.changed_state = true;
+    const std::string note = fmt::format(
+        "{} leaves {}", change_->side == Side::reference ? "the reference" : "preparing the call",
+        change_->what);
+    // A table's own code says what is right, in whatever state it likes.
+    if (order.check == "e2e" || result.outcome.verdict == Verdict::crash) {
+      return add_note(result.outcome, note);
+    }
+    result.outcome = {Verdict::unchecked, std::nullopt, change_->stage, Side::reference, note};
+  }
+
+  Checked check_once(const Order& order, const Settings& settings) {
+    used_ = 0;
+    on_device_ = false;
+    page_->started = now();
+    page_->side = Side::both;
+    page_->reference_survived = false;
+    return run_check(
+        {*find_check(order.check), order.text, order.reference_first, order.confirming}, settings,
+        catalogue_, *this);
+  }
+
+  Checked check_in_experiment(const Order& order) {
+    // What a damaged worker computes must replace no dump and no recording.
+    Settings settings = settings_;
+    settings.local.dump_folder.clear();
+    if (order.check == "record") settings.place.clear();
+    const double began = now();
+    for (uint32_t round = 1;; ++round) {
+      Checked checked = check_once(order, settings);
+      const bool enough = round >= order.rounds || now() - began > kLongestRounds;
+      if (enough || went_wrong(checked.outcome)) return checked;
+      heap_.shift();
+    }
+  }
+
   // False if the process should not run another case.
   bool run(const Order& order) {
     const double start = now();
     granted_ = std::max(order.granted_bytes, kFreeMemory);
-    used_ = 0;
-    on_device_ = false;
+    watched_ = order.watched;
+    deferred_ = false;
+    ++unaudited_;
     page_->started = start;
-    page_->reference_survived = false;
     page_->position = static_cast<int>(report_.position);
     bool trusted = true;
     try {
       Checked checked =
-          run_check({*find_check(order.check), order.text, order.reference_first, order.confirming},
-                    settings_, catalogue_, *this);
+          order.rounds > 0 ? check_in_experiment(order) : check_once(order, settings_);
       Outcome& outcome = checked.outcome;
       // A stray write may have damaged the heap.
       trusted = outcome.verdict != Verdict::crash && outcome.verdict != Verdict::oom &&
@@ -126,16 +231,35 @@ class Worker : public Host {
     } catch (const Deferred&) {
       // The supervisor will hand the case out again.
       used_ = 0;
+      deferred_ = true;
     }
     if (granted_ > kFreeMemory) hooks_.after_large_case();
     heap_.finish(used_);
-    return trusted && !settings_.local.fresh_workers;
+    return state_is_intact(order) && trusted && !settings_.local.fresh_workers;
+  }
+
+  // After each case. It may miss what only an audit sees.
+  bool state_is_intact(const Order& order) {
+    if (order.watched) {
+      look_for_change();
+      unaudited_ = 0;
+      if (change_ && !deferred_) judge_change(report_.results.back(), order);
+      return !change_;
+    }
+    if (order.rounds > 0) return audit();
+    if (FloatModes::read() == float_modes_ && !hooks_.plainly_changed()) return true;
+    // This case did it, so the audit need not doubt the others. They run again, unaudited as they
+    // are.
+    if (!deferred_) {
+      report_.results.erase(report_.results.begin(), report_.results.end() - 1);
+      unaudited_ = 1;
+    }
+    return false;
   }
 
   void send_report() {
     if (!channel_.send(encode_message(report_))) throw SupervisorGone();
     report_.results.clear();
-    report_.wanted_bytes = 0;
     report_.idle = false;
     last_report_ = now();
   }
@@ -158,6 +282,11 @@ class Worker : public Host {
   double granted_ = 0;
   double used_ = 0;  // the most that a large case has said it needs
   WorkerHeap heap_;
+  FloatModes float_modes_ = FloatModes::read();
+  bool watched_ = false;
+  bool deferred_ = false;  // the latest case, which so has no result
+  size_t unaudited_ = 0;
+  std::optional<StateChange> change_;  // by a watched case, which is the worker's last
 };
 
 }  // namespace

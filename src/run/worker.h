@@ -9,6 +9,9 @@ namespace opdiff {
 struct WorkerHooks {
   std::function<void()> after_large_case;  // should give memory back to the system
   std::optional<DeviceMemory> device;      // none on the CPU
+  // Of the frameworks' state: see _process_state.py.
+  std::function<bool()> plainly_changed = [] { return false; };
+  std::function<std::string()> changes = [] { return ""; };
 };
 
 // A worker's life: runs orders until the supervisor goes away or the process cannot be trusted.
