@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -55,7 +57,8 @@ double ClusterCrew::run(Work work) {
     if (runner.workers > 0) dealer_.join(number, runner.workers);
   }
   double worker_seconds = 0;
-  while (!dealer_.done()) {
+  const auto inquires = [](const auto& runner) { return runner.second.doubts > 0; };
+  while (!dealer_.done() || std::any_of(runners_.begin(), runners_.end(), inquires)) {
     const double began = now();
     for (const auto& [number, runner] : runners_) {
       if (runner.workers == 0) continue;
@@ -105,6 +108,13 @@ void ClusterCrew::admit(uint32_t runner, std::string_view hello) {
 void ClusterCrew::take_answers(uint32_t runner, std::string_view message) {
   try {
     for (Answer& answer : decode_message<std::vector<Answer>>(message)) {
+      if (const auto revision = answer.revision) {
+        if (answer.number >= work_.tasks.size()) throw Garbled();
+        runners_[runner].doubts +=
+            (revision == Revision::doubted) - (revision == Revision::cleared);
+        work_.revise(work_.tasks[answer.number], *revision, std::move(answer.result));
+        continue;
+      }
       if (!dealer_.answer(runner, answer.number, now())) throw Garbled();
       work_.settle(work_.tasks[answer.number], std::move(answer.result));
     }

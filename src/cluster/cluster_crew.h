@@ -23,6 +23,7 @@ class ClusterCrew : public Crew {
   struct Runner {
     std::string node;
     size_t workers = 0;  // 0 until it is admitted
+    int64_t doubts = 0;  // that it has raised and not cleared
   };
 
   void hear();

@@ -35,6 +35,7 @@ struct Assignment {
 struct Answer {
   uint64_t number;
   Result result;
+  std::optional<Revision> revision;  // none for the answer that settles the task
 };
 
 template <class Archive>
@@ -44,7 +45,7 @@ void fields(Archive& archive, Assignment& assignment) {
 
 template <class Archive>
 void fields(Archive& archive, Answer& answer) {
-  archive(answer.number, answer.result);
+  archive(answer.number, answer.result, answer.revision);
 }
 
 }  // namespace opdiff

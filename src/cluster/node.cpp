@@ -29,14 +29,19 @@ class Node {
       answers_.push_back({held(task).number, std::move(result)});
       held_.erase(task.case_index);
     };
+    const auto revise = [&](const Task& task, Revision revision, Result result) {
+      answers_.push_back({task.case_index, std::move(result), revision});
+    };
     const auto tick = [&] {
       send_answers();
       for (const Task& task : receive(/*wait=*/false)) crew_.add(task);
     };
+    crew_.run({receive(/*wait=*/true), [&](const Task& task) { return held(task).order; },
+               [&](const Task& task) { return held(task).bytes; }, settle, tick, revise});
     while (true) {
-      crew_.run({receive(/*wait=*/true), [&](const Task& task) { return held(task).order; },
-                 [&](const Task& task) { return held(task).bytes; }, settle, tick});
       send_answers();
+      for (const Task& task : receive(/*wait=*/true)) crew_.add(task);
+      crew_.go_on();
     }
   }
 
@@ -46,8 +51,8 @@ class Node {
     std::vector<Task> tasks;
     while (const auto message = channel_.next()) {
       for (Assignment& assignment : decode_message<std::vector<Assignment>>(*message)) {
-        tasks.push_back({next_index_, 0});
-        held_.emplace(next_index_++, std::move(assignment));
+        tasks.push_back({static_cast<uint32_t>(assignment.number), 0});
+        held_.emplace(tasks.back().case_index, std::move(assignment));
       }
     }
     return tasks;
@@ -66,7 +71,6 @@ class Node {
   Channel channel_;
   LocalCrew crew_;
   std::unordered_map<uint32_t, Assignment> held_;
-  uint32_t next_index_ = 0;
   std::vector<Answer> answers_;
 };
 

@@ -16,6 +16,10 @@ class Progress : public RunObserver {
   void planned(const RunPlan& plan) override;
   void started() override;
   void settled(const Row& row) override;
+  void corrected(const Row& row) override {
+    --done_;
+    settled(row);
+  }
   void tick() override;
   void note(const std::string& text) override { terminal_.print_line(terminal_.styled(text)); }
 

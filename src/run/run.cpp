@@ -9,6 +9,7 @@
 #include "check/checks.h"
 #include "cluster/cluster_crew.h"
 #include "run/case_list.h"
+#include "run/doubts.h"
 #include "run/interrupt.h"
 #include "run/local_crew.h"
 
@@ -84,7 +85,9 @@ class Run {
         const auto row = std::lower_bound(stored.begin(), stored.end(), id,
                                           [](const auto& a, uint64_t b) { return a.id < b; });
         const bool is_stored = row != stored.end() && row->id == id;
-        if (is_stored && (excluded || (!row->excluded && !options_.rerun.contains(row->verdict)))) {
+        if (is_stored && row->verdict == Verdict::crash) crashed_.insert(cases_.api(entry));
+        if (is_stored && (excluded || (!row->excluded && !options_.rerun.contains(row->verdict) &&
+                                       !doubts_.left_open(id)))) {
           ++plan.stored;
         } else {
           (runs ? tasks_ : unrun_).push_back({index, check, is_stored ? row->place : 0});
@@ -126,9 +129,12 @@ class Run {
 
   void supervise(Crew& crew) {
     const auto order = [&](const Task& task) {
-      return Order{cases_.text(entry(task)), options_.checks[task.check_index]};
+      return Order{.text = cases_.text(entry(task)),
+                   .check = options_.checks[task.check_index],
+                   .crashed_before = crashed_.contains(cases_.api(entry(task)))};
     };
     const auto tick = [&, committed = now()]() mutable {
+      doubts_.save();
       if (now() - committed >= kCommitSeconds) {
         store_.commit();
         committed = now();
@@ -137,7 +143,9 @@ class Run {
     };
     const double offered =
         crew.run({std::move(tasks_), order, [&](const Task& task) { return entry(task).bytes; },
-                  [&](const Task& task, Result result) { settle(task, std::move(result)); }, tick});
+                  [&](const Task& task, Result result) { settle(task, std::move(result)); }, tick,
+                  std::bind_front(&Run::revise, this)});
+    doubts_.save();
     // A worker cannot count the time in which it does not exist.
     spent_[Activity::waiting] = 0;
     spent_[Activity::waiting] = std::max(0.0, offered - spent_.total());
@@ -155,21 +163,36 @@ class Run {
     }
   }
 
+  void revise(const Task& task, Revision revision, Result result) {
+    const uint64_t id = row_id(entry(task).identity, options_.checks[task.check_index]);
+    if (revision == Revision::doubted) doubts_.raise(id);
+    if (revision == Revision::cleared) doubts_.clear(id);
+    if (revision != Revision::replaced) return;
+    const Task again{task.case_index, task.check_index, store_.place_of(id)};
+    observer_.corrected(store_row(again, std::move(result), /*excluded=*/false));
+  }
+
   void settle(const Task& task, Result result, bool excluded = false) {
+    observer_.settled(store_row(task, std::move(result), excluded));
+  }
+
+  Row store_row(const Task& task, Result result, bool excluded) {
     const std::string& check = options_.checks[task.check_index];
     const std::string& api = cases_.api(entry(task));
-    const Row row{row_id(entry(task).identity, check),
-                  cases_.text(entry(task)),
-                  api,
-                  result.operator_name.empty() ? api : result.operator_name,
-                  check,
-                  options_.settings.device,
-                  std::move(result.outcome),
-                  result.seconds,
-                  excluded};
+    Row row{row_id(entry(task).identity, check),
+            cases_.text(entry(task)),
+            api,
+            result.operator_name.empty() ? api : result.operator_name,
+            check,
+            options_.settings.device,
+            std::move(result.outcome),
+            result.seconds,
+            excluded};
     spent_ += result.spent;
     store_.add(row, task.replaces);
-    observer_.settled(row);
+    doubts_.settled(row.id);
+    if (row.outcome.verdict == Verdict::crash) crashed_.insert(api);
+    return row;
   }
 
   const Entry& entry(const Task& task) const { return cases_.entries()[task.case_index]; }
@@ -182,6 +205,8 @@ class Run {
   std::vector<Task> unrun_;  // bad lines and excluded cases
   std::set<std::string> frameworks_;
   Spent spent_;
+  Doubts doubts_{store_};
+  std::set<std::string> crashed_;  // APIs
 };
 
 }  // namespace

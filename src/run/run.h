@@ -45,6 +45,8 @@ class RunObserver {
   // The workers are about to begin.
   virtual void started() = 0;
   virtual void settled(const Row& row) = 0;
+  // A row that this run has settled turns out to be a finding.
+  virtual void corrected(const Row& row) { settled(row); }
   // Several times a second.
   virtual void tick() = 0;
   // News of a cluster's nodes.

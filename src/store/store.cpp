@@ -176,6 +176,12 @@ int64_t Store::add(const Row& row, int64_t replaces) {
   return place;
 }
 
+int64_t Store::place_of(uint64_t id) const {
+  return scalar(database_,
+                fmt::format("SELECT place FROM results WHERE id = '{}' ORDER BY place DESC LIMIT 1",
+                            id_text(id)));
+}
+
 void Store::begin() {
   if (!database_.in_transaction()) database_.execute("BEGIN IMMEDIATE");
 }

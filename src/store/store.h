@@ -46,6 +46,8 @@ class Store {
 
   // `replaces` is the place of an earlier row with the same id, or 0. Returns the new row's.
   int64_t add(const Row& row, int64_t replaces = 0);
+  // The place of the row with this id, or 0. It searches from the latest row back.
+  int64_t place_of(uint64_t id) const;
   // Makes everything so far survive a kill.
   void commit();
 
