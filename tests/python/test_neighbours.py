@@ -2,10 +2,13 @@
 
 import os
 import sqlite3
+import tempfile
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from processes import running, wait_until
+from ray_cluster import Cluster
 from runner import FINDINGS, PLUGINS, export, line, run
 
 NEIGHBOURS = ("--plugin", PLUGINS / "neighbours.py", "-j1")
@@ -115,3 +118,14 @@ def test_a_run_killed_during_the_search_does_the_suspects_again(tmp_path):
     resumed = run(tmp_path, [culprit, victim], *NEIGHBOURS)
     assert [resumed[text]["verdict"] for text in (culprit, victim)] == ["mismatch", "pass"]
     assert "0 new verdicts" in run(tmp_path, [culprit, victim], *NEIGHBOURS).output
+
+
+@pytest.mark.slow
+def test_a_clusters_node_corrects_the_culprits_row(tmp_path):
+    culprit, victim = case("spoils_table"), case("reads_table")
+    # Short, since Ray's sockets live there.
+    with tempfile.TemporaryDirectory() as folder, closing(Cluster(Path(folder), "head")) as cluster:
+        flags = (*NEIGHBOURS, "--ray", cluster.address, "--device", "cpu")
+        done = run(tmp_path, among_sound_lines(culprit, victim), *flags, env=cluster.environment)
+    assert len(done.rows) == 22
+    assert findings(done.rows) == {culprit: "mismatch"}
