@@ -34,3 +34,18 @@ def schema_signature(schema: Any) -> Signature:
             name += "_"
         parameters.append(Parameter(name, kind, default=default))
     return Signature(parameters)
+
+
+class SignatureOf:
+    """A record's `signature`: that of an ATen overload, read only when a call needs it."""
+
+    def __init__(self, overload: str) -> None:
+        self._api = f"torch.ops.aten.{overload}"
+
+    @property
+    def __signature__(self) -> Signature | None:
+        schema = schema_of(self._api)
+        return schema_signature(schema) if schema else None
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        """`inspect.signature` takes only what is callable."""

@@ -1,0 +1,71 @@
+"""What the records of PyTorch's operators share.
+
+They have no reference: it is the same call in float64. A method, an in-place form and an ATen
+operator borrow their function's record. An ATen overload keeps its schema's names for its
+parameters, so a record's functions take those too where they differ.
+"""
+
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from opdiff._arrays import Array
+from opdiff._aten import SignatureOf
+from opdiff._domains import Arguments, Axis, Computed, Index, Slot
+from opdiff._namespaces import look_up
+from opdiff._records import full_name, op
+
+ONE, TWO = "f32[3,5]", "f32[3,5], f32[3,5]"
+DIM = Axis()
+
+
+def each(names: str, example: str | None = None, like: str = "", **fields: Any) -> None:
+    """A record for each name, since the functions' parameters differ.
+
+    `aten.NAME` is an operator that has no function. Python cannot see a built-in's parameters, so
+    they are those of its ATen operator, or of that operator's overload `like`.
+    """
+    for name in names.split():
+        home, _, member = name.rpartition(".")
+        api = full_name(f"torch.ops.{name}" if home == "aten" else f"torch.{name}")
+        operator = f"{home}_{member}" if home in ("fft", "linalg", "special") else member
+        defaults: dict[str, Any] = {"formerly": {1: None}}
+        if home == "aten" or not isinstance(look_up(api), FunctionType):
+            defaults["signature"] = SignatureOf(f"{operator}.{like}" if like else operator)
+        # Otherwise ATen's name without an overload would stand for the first, or have no record.
+        if home != "aten" and (home == "Tensor" or like or "signature" in fields):
+            api += f" torch.ops.aten.{operator}"
+        op(api, example=example, **defaults | fields)
+
+
+def since_edition_1(names: str, example: str | None = None, **fields: Any) -> None:
+    """The same for names that the oldest recordings had a record for, with its parameters."""
+    for name in names.split():
+        op(f"torch.{name}", example=example, **fields)
+
+
+def underived(parameters: str) -> dict[str, str]:
+    return dict.fromkeys(parameters.split(), "PyTorch has no derivative for it")
+
+
+class Positions(Computed):
+    """Indices, offsets or lengths that a function chooses. `within` gives their limits."""
+
+    role = "index"
+
+    def __init__(self, function: Callable[..., Any], within: Index | None = None) -> None:
+        super().__init__(function)
+        self._within = within
+
+    def limits(self, slot: Slot | None, arguments: Arguments) -> Any:
+        return self._within and self._within.limits(slot, arguments)
+
+
+def cuts(slot: Slot, total: int, count: int) -> Array:
+    """Ascending rows of `count` offsets from 0 to `total`. A segment between two may be empty."""
+    offsets = np.sort(slot.integers(0, total + 1, (*slot.shape[:-1], count)))
+    offsets[..., -1] = total
+    offsets[..., 0] = 0
+    return offsets

@@ -1,0 +1,194 @@
+"""Legal targets, weights and lengths for PyTorch's losses."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from opdiff._arrays import Array
+from opdiff._domains import Computed, Domain, Index, Range, Size, Slot
+from opdiff._ops.common import POSITIVE, PROBABILITY, WIDE, listed
+from opdiff._ops.torch_common import ONE, TWO, Positions, each, since_edition_1, underived
+
+
+def _class_count(input: Slot, linear_weight: Any = None) -> int:
+    return int(linear_weight.shape[0] if linear_weight else input.shape[1 if input.ndim > 1 else 0])
+
+
+def _some_ignored(slot: Slot, input: Slot, ignore_index: Any, linear_weight: Any = None) -> Array:
+    """Never the first, so that a mean has a term."""
+    classes = slot.integers(0, _class_count(input, linear_weight))
+    if ignore_index is None or (ignore_index < 0 and slot.dtype == "uint8"):
+        return classes
+    ignored = (slot.uniform() < 0.2) & (np.arange(slot.size).reshape(slot.shape) > 0)
+    return np.where(ignored, ignore_index, classes)
+
+
+def _classes_or_probabilities(slot: Slot) -> Domain:
+    return PROBABILITY if slot.is_inexact else _TARGETS
+
+
+def _signs(slot: Slot) -> Any:
+    return 2 * slot.integers(0, 2) - 1
+
+
+def _label_sets(slot: Slot) -> Array:
+    """Each row has distinct labels, and -1 after the last."""
+    shape = slot.shape or (1,)
+    labels = np.argsort(slot.uniform(shape=shape), kind="stable")
+    counts = slot.integers(1, shape[-1] + 1, (*shape[:-1], 1))
+    return np.where(np.arange(shape[-1]) < counts, labels, -1)
+
+
+def _is_label(slot: Slot, target: Slot) -> Any:
+    labels = np.atleast_1d(target.values)
+    return (labels[..., None] == np.arange(labels.shape[-1])).any(-2)
+
+
+_CLASSES = Index(_class_count)
+_TARGETS = Positions(_some_ignored, _CLASSES)
+_WEIGHTED: dict[str, Any] = {"weight": POSITIVE, "no_gradient": underived("weight pos_weight")}
+_SCORES = "f32[4,5], i64[4]"
+
+since_edition_1(
+    "F.nll_loss",
+    f"{_SCORES}, weight=f32[5]",
+    target=_TARGETS,
+    formerly={1: {"target": _CLASSES}},
+    **_WEIGHTED,
+)
+each(
+    "aten.nll_loss_nd aten.nll_loss_forward",
+    f"{_SCORES}, f32[5], 1, -100",
+    target=_TARGETS,
+    **_WEIGHTED,
+)
+each(
+    "aten.nll_loss2d aten.nll_loss2d_forward",
+    "f32[2,5,2,3], i64[2,2,3], f32[5], 1, -100",
+    target=_TARGETS,
+    **_WEIGHTED,
+)
+for _name, _scores in (("nll_loss", _SCORES), ("nll_loss2d", "f32[2,5,2,3], i64[2,2,3]")):
+    each(
+        f"aten.{_name}_backward",
+        f"f32[], {_scores}, f32[5], 1, -100, f32[]",
+        target=_TARGETS,
+        weight=POSITIVE,
+        total_weight=POSITIVE,
+        no_gradient=underived("weight total_weight"),
+    )
+since_edition_1(
+    "F.cross_entropy",
+    f"{_SCORES}, f32[5]; f32[4,5], f32[4,5]",
+    target=_classes_or_probabilities,
+    formerly={1: {"target": Computed(lambda slot: PROBABILITY if slot.is_inexact else _CLASSES)}},
+    **_WEIGHTED,
+)
+each("aten.cross_entropy_loss", _SCORES, target=_classes_or_probabilities, **_WEIGHTED)
+each(
+    "F.linear_cross_entropy",
+    "f32[4,3], f32[5,3], i64[4]",
+    target=_classes_or_probabilities,
+    **_WEIGHTED,
+)
+since_edition_1("F.multi_margin_loss", f"{_SCORES}, weight=f32[5]", target=_CLASSES, **_WEIGHTED)
+each(
+    "aten.multi_margin_loss_backward",
+    f"f32[], {_SCORES}, 1, 1.0",
+    target=_CLASSES,
+    weight=POSITIVE,
+    no_gradient=underived("grad_output input weight"),
+)
+each(
+    "F.multilabel_margin_loss aten.multilabel_margin_loss_forward",
+    "f32[4,5], i64[4,5], 1",
+    target=Positions(_label_sets),
+)
+each(
+    "aten.multilabel_margin_loss_backward",
+    "f32[], f32[4,5], i64[4,5], 1, f32[4,5]",
+    target=Positions(_label_sets),
+    is_target=Positions(_is_label),
+    no_gradient=underived("grad_output input"),
+)
+
+_PROBABILITIES: dict[str, Any] = {"input": PROBABILITY, "target": PROBABILITY, **_WEIGHTED}
+
+since_edition_1("F.binary_cross_entropy", f"{TWO}, {ONE}", **_PROBABILITIES)
+each("aten.binary_cross_entropy_backward", f"f32[], {TWO}", **_PROBABILITIES)
+since_edition_1(
+    "F.binary_cross_entropy_with_logits",
+    f"{TWO}, {ONE}",
+    input=WIDE,
+    target=PROBABILITY,
+    pos_weight=POSITIVE,
+    **_WEIGHTED,
+)
+since_edition_1("F.kl_div", TWO, target=PROBABILITY)
+since_edition_1("F.poisson_nll_loss", TWO, input=POSITIVE, target=POSITIVE)
+since_edition_1("F.gaussian_nll_loss", f"{TWO}, {ONE}", var=POSITIVE)
+since_edition_1("F.soft_margin_loss", TWO, target=_signs, no_gradient=underived("target"))
+since_edition_1("F.hinge_embedding_loss", TWO, target=_signs)
+since_edition_1("F.margin_ranking_loss", f"{TWO}, {ONE}", target=_signs)
+since_edition_1("F.cosine_embedding_loss", f"{TWO}, f32[3]", target=_signs)
+each(
+    "binary_cross_entropy_with_logits",
+    f"{TWO}, {ONE}",
+    input=WIDE,
+    target=PROBABILITY,
+    pos_weight=POSITIVE,
+    **_WEIGHTED,
+)
+each("kl_div", TWO, target=PROBABILITY)
+each("poisson_nll_loss", f"{TWO}, False, False, 1e-8, 1", input=POSITIVE, target=POSITIVE)
+each("hinge_embedding_loss", TWO, target=_signs)
+each("margin_ranking_loss", f"{TWO}, {ONE}", target=_signs)
+each("cosine_embedding_loss", f"{TWO}, f32[3]", target=_signs)
+
+
+def _log_probabilities(slot: Slot) -> Domain:
+    """Around those of equally likely classes."""
+    middle = -round(math.log(slot.shape[-1]), 1)
+    return Range(middle - 1.5, min(middle + 1, 0))
+
+
+def _labels(slot: Slot, log_probs: Slot, blank: int) -> Array:
+    labels = slot.integers(0, log_probs.shape[-1] - 1)
+    return labels + (labels >= blank)
+
+
+def _input_lengths(slot: Slot, log_probs: Slot) -> Array:
+    steps = log_probs.shape[0]
+    return slot.integers(steps - steps // 4, steps + 1)
+
+
+def _target_lengths(slot: Slot, targets: Slot, input_lengths: Any) -> Array:
+    """Short enough to have an alignment, even if each label repeats, unless the line fixes them."""
+    if targets.ndim == 1:
+        return np.diff(np.arange(slot.size + 1) * targets.size // slot.size)
+    longest = np.minimum(targets.shape[1], (np.array(listed(input_lengths)) + 1) // 2)
+    return slot.integers(0, longest + 1, longest.shape)
+
+
+_CTC: dict[str, Any] = {
+    "log_probs": _log_probabilities,
+    "targets": Positions(_labels),
+    "input_lengths": Size(_input_lengths),
+    "target_lengths": Size(_target_lengths),
+}
+
+
+each(
+    "F.ctc_loss ctc_loss",
+    "f32[12,2,5], i64[2,4], i64[2], i64[2]; f32[12,2,5], i64[7], i64[2], i64[2], 2",
+    like="Tensor",
+    **_CTC,
+)
+each(
+    "_ctc_loss",
+    "f32[12,2,5], i64[7], [12,11], [3,4], 2",
+    # The second result is a workspace, written only as far as each sequence goes.
+    compare=lambda result: {"loss": result[0]},
+    **_CTC,
+)
