@@ -50,6 +50,19 @@ def underived(parameters: str) -> dict[str, str]:
     return dict.fromkeys(parameters.split(), "PyTorch has no derivative for it")
 
 
+def only_results(*places: int) -> Callable[..., Any]:
+    """A record's `invoke`, where the other results are workspaces for the backward pass.
+
+    These may be partly unwritten, and even their shapes depend on the dtype, layout and device.
+    """
+
+    def invoke(function: Any, positional: list[Any], keywords: dict[str, Any]) -> list[Any]:
+        results = function(*positional, **keywords)
+        return [results[place] for place in places]
+
+    return invoke
+
+
 class Positions(Computed):
     """Indices, offsets or lengths that a function chooses. `within` gives their limits."""
 

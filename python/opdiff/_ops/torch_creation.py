@@ -62,14 +62,20 @@ each(
 )
 
 
-def _kept_view(result: Tensor, input: Tensor) -> dict[str, Tensor]:
+def _with_growth_zeroed(function: Any, positional: list[Any], keywords: dict[str, Any]) -> Tensor:
     """What a tensor grows by is left unwritten."""
-    kept = min(result.numel(), input.numel())
-    return {"kept": result if result.shape == input.shape else result.as_strided([kept], [1])}
+    x = positional[0] if positional else keywords["input"]
+    kept = x.numel()
+    # An input's memory is opdiff's, which PyTorch cannot enlarge.
+    x.set_(x.untyped_storage().clone(), x.storage_offset(), x.shape, x.stride())
+    result = function(*positional, **keywords)
+    if result.numel() > kept:
+        result.as_strided([result.numel()], [1])[kept:] = 0
+    return result
 
 
 _RESIZED: dict[str, Any] = {
-    "compare": _kept_view,
+    "invoke": _with_growth_zeroed,
     "sees_layout": True,
     "no_gradient": underived("input the_template"),
 }

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from opdiff._domains import Index, Slot, Whole
-from opdiff._ops.torch_common import Positions, cuts, each, since_edition_1, underived
+from opdiff._ops.torch_common import Positions, cuts, each, only_results, since_edition_1, underived
 
 
 def _embedded_elements(weight: Slot, input: Any = None, indices: Any = None) -> float:
@@ -56,12 +56,7 @@ each(
 )
 
 
-def _bags_alone(function: Any, positional: list[Any], keywords: dict[str, Any]) -> Any:
-    """The other results are workspaces, whose very shapes depend on the dtype and the device."""
-    return function(*positional, **keywords)[0]
-
-
-_KERNEL = {**_BAGS, "indices": _WORD, "invoke": _bags_alone}
+_KERNEL = {**_BAGS, "indices": _WORD, "invoke": only_results(0)}
 
 each("embedding_bag _embedding_bag", "f32[6,3], i64[7], i64[3]", **_KERNEL)
 each(

@@ -13,7 +13,7 @@ from opdiff._ops import matrices
 from opdiff._ops.common import Tensor
 from opdiff._ops.decompositions import _as_set, _eig_view, eigh_view, svd_view
 from opdiff._ops.matrices import Pivots, full_rank, noise, symmetrised, triangular
-from opdiff._ops.torch_common import Positions, each, since_edition_1, underived
+from opdiff._ops.torch_common import Positions, each, only_results, since_edition_1, underived
 from opdiff._results import require
 
 View = dict[str, Tensor]
@@ -58,9 +58,9 @@ since_edition_1(
 )
 each("linalg.inv_ex linalg.polar", _SQUARE, **_DENSE)
 each("linalg.solve_ex linalg.lstsq", f"{_SQUARE}, {_SIDES}", **_DENSE)
-# These also return their pivots, which a dominant diagonal leaves in no doubt.
-each("_linalg_det _linalg_slogdet", _SQUARE, **_MATRIX)
-each("_linalg_solve_ex", f"{_SQUARE}, {_SIDES}", **_MATRIX)
+each("_linalg_det", _SQUARE, invoke=only_results(0), **_DENSE)
+each("_linalg_slogdet", _SQUARE, invoke=only_results(0, 1), **_DENSE)
+each("_linalg_solve_ex", f"{_SQUARE}, {_SIDES}", invoke=only_results(0, 3), **_DENSE)
 each("linalg.cholesky_ex linalg.matrix_sqrth", _SQUARE, input=matrices.positive_definite)
 each("triangular_solve", f"{_SIDES}, {_SQUARE}", A=lambda slot: triangular(slot))
 each(

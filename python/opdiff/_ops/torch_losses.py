@@ -8,7 +8,15 @@ import numpy as np
 from opdiff._arrays import Array
 from opdiff._domains import Computed, Domain, Index, Range, Size, Slot
 from opdiff._ops.common import POSITIVE, PROBABILITY, WIDE, listed
-from opdiff._ops.torch_common import ONE, TWO, Positions, each, since_edition_1, underived
+from opdiff._ops.torch_common import (
+    ONE,
+    TWO,
+    Positions,
+    each,
+    only_results,
+    since_edition_1,
+    underived,
+)
 
 
 def _class_count(input: Slot, linear_weight: Any = None) -> int:
@@ -26,6 +34,11 @@ def _some_ignored(slot: Slot, input: Slot, ignore_index: Any, linear_weight: Any
 
 def _classes_or_probabilities(slot: Slot) -> Domain:
     return PROBABILITY if slot.is_inexact else _TARGETS
+
+
+def _total_weight(target: Slot, weight: Any, ignore_index: int) -> Any:
+    counted = target.values[target.values != ignore_index]
+    return counted.size if weight is None else math.fsum(weight.values[counted])
 
 
 def _signs(slot: Slot) -> Any:
@@ -75,7 +88,7 @@ for _name, _scores in (("nll_loss", _SCORES), ("nll_loss2d", "f32[2,5,2,3], i64[
         f"f32[], {_scores}, f32[5], 1, -100, f32[]",
         target=_TARGETS,
         weight=POSITIVE,
-        total_weight=POSITIVE,
+        total_weight=_total_weight,
         no_gradient=underived("weight total_weight"),
     )
 since_edition_1(
@@ -188,7 +201,6 @@ each(
 each(
     "_ctc_loss",
     "f32[12,2,5], i64[7], [12,11], [3,4], 2",
-    # The second result is a workspace, written only as far as each sequence goes.
-    compare=lambda result: {"loss": result[0]},
+    invoke=only_results(0),
     **_CTC,
 )
