@@ -154,9 +154,9 @@ def _repeats(slot: Slot, input: Any, dim: Any = None, output_size: Any = None) -
     return output_size // (input.size if dim is None else input.shape[dim])
 
 
-def _interleaved(input: Slot, repeats: Any) -> float:
+def _interleaved(input: Any, repeats: Any) -> float:
     counts = listed(input if repeats is None else repeats)
-    return float(input.size * sum(counts) / len(counts))
+    return float(sum(counts) * (input.size / len(counts) if input else 1))
 
 
 def _unfolded(input: Slot, dimension: int, size: int, step: int) -> float:

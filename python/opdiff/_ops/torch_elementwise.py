@@ -92,7 +92,7 @@ each(
     n=Size(-1, 12),
 )
 
-_QUANTISED = {
+_QUANTISED: dict[str, Any] = {
     "scale": Scalar(0.005, 0.05),
     "zero_point": Size(lambda quant_min, quant_max: Whole(quant_min, quant_max)),
 }

@@ -23,7 +23,7 @@ def _bagged_elements(weight: Slot, offsets: Any, input: Any = None) -> float:
 
 
 _WORD = Index("weight")
-_BAGS = {"offsets": Positions(_bag_offsets), "output_elements": _bagged_elements}
+_BAGS: dict[str, Any] = {"offsets": Positions(_bag_offsets), "output_elements": _bagged_elements}
 
 since_edition_1(
     "F.embedding",
@@ -56,7 +56,7 @@ each(
 )
 
 
-_KERNEL = {**_BAGS, "indices": _WORD, "invoke": only_results(0)}
+_KERNEL: dict[str, Any] = {**_BAGS, "indices": _WORD, "invoke": only_results(0)}
 
 each("embedding_bag _embedding_bag", "f32[6,3], i64[7], i64[3]", **_KERNEL)
 each(
@@ -71,23 +71,52 @@ def _table_elements(num_weights: int, grad: Any = None, grad_output: Any = None)
     return float(num_weights * (grad or grad_output).shape[-1])
 
 
-_TABLE = {"indices": Index(lambda num_weights: num_weights), "output_elements": _table_elements}
+_TABLE: dict[str, Any] = {
+    "indices": Index(lambda num_weights: num_weights),
+    "output_elements": _table_elements,
+}
 
 each("aten.embedding_dense_backward", "f32[4,3], i64[4], 6, -1, False", **_TABLE)
 each("aten.embedding_backward", "f32[4,3], i64[4], 6, -1, False, False", **_TABLE)
+
+
+def _bag_of_each(slot: Slot, grad: Slot, offsets: Any = None) -> Any:
+    if offsets is None:
+        return np.sort(slot.integers(0, grad.shape[0]))
+    return np.searchsorted(offsets.values, np.arange(slot.size), "right") - 1
+
+
+def _bag_sizes(slot: Slot, offset2bag: Slot, indices: Slot, offsets: Any = None) -> Any:
+    if offsets is None:
+        return np.bincount(offset2bag.values, minlength=slot.size)
+    return np.diff(offsets.values, append=indices.size)[: slot.size]
+
+
+_BAGS_BACKWARD: dict[str, Any] = {
+    "offsets": Positions(
+        lambda slot, grad, indices: _bag_offsets(slot, indices, None, slot.size > grad.shape[0])
+    ),
+    "offset2bag": Positions(_bag_of_each),
+    "bag_size": Positions(_bag_sizes),
+    "maximum_indices": Positions(lambda num_weights: Whole(0, num_weights - 1)),
+    "no_gradient": underived("grad weight per_sample_weights"),
+}
+
 each(
     "aten._embedding_bag_backward",
     "f32[3,2], i64[7], i64[3], i64[7], i64[3], i64[3,2], 6, False, 1, False, None",
-    offsets=Positions(
-        lambda slot, grad, indices: _bag_offsets(slot, indices, None, slot.size > grad.shape[0])
-    ),
-    offset2bag=Positions(
-        lambda slot, offsets: np.searchsorted(offsets.values, np.arange(slot.size), "right") - 1
-    ),
-    bag_size=Positions(
-        lambda slot, offsets, indices: np.diff(offsets.values, append=indices.size)[: slot.size]
-    ),
-    maximum_indices=Positions(lambda num_weights: Whole(0, num_weights - 1)),
-    no_gradient=underived("grad per_sample_weights"),
+    **_BAGS_BACKWARD,
     **_TABLE,
+)
+each(
+    "aten._embedding_bag_dense_backward",
+    "f32[3,2], i64[7], i64[7], i64[3], i64[3,2], 6, False, 2, None",
+    **_BAGS_BACKWARD,
+    **_TABLE,
+)
+each(
+    "aten._embedding_bag_per_sample_weights_backward",
+    "f32[3,2], f32[6,2], i64[7], i64[3], i64[7], 0",
+    indices=_WORD,
+    **_BAGS_BACKWARD,
 )

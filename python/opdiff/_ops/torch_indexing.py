@@ -18,6 +18,7 @@ from opdiff._ops.torch_common import (
     cuts,
     each,
     since_edition_1,
+    underived,
 )
 from opdiff._records import op
 
@@ -125,13 +126,24 @@ each(
     tensor_indices_or_sections=Size(_sections),
 )
 each("masked_scatter", f"{ONE}, b[3,5], f32[4]", mask=_mask_for_source)
+
+_SEGMENTS: dict[str, Any] = {
+    "lengths": Positions(
+        lambda slot, data, axis: np.diff(cuts(slot, data.shape[axis], slot.shape[-1] + 1))
+    ),
+    "offsets": Positions(lambda slot, data, axis: cuts(slot, data.shape[axis], slot.shape[-1])),
+}
+
 each(
     "segment_reduce",
     'f32[9,2], "sum", lengths=i64[4]; f32[2,9], "max", offsets=i64[2,4], axis=1, initial=-2',
-    lengths=Positions(
-        lambda slot, data, axis: np.diff(cuts(slot, data.shape[axis], slot.shape[-1] + 1))
-    ),
-    offsets=Positions(lambda slot, data, axis: cuts(slot, data.shape[axis], slot.shape[-1])),
+    **_SEGMENTS,
+)
+each(
+    "aten._segment_reduce_backward",
+    'f32[4], f32[4], f32[9], "sum", lengths=i64[4]',
+    no_gradient=underived("grad output data"),
+    **_SEGMENTS,
 )
 
 _SUBSCRIPT = Subscript("item")

@@ -176,11 +176,12 @@ def _input_lengths(slot: Slot, log_probs: Slot) -> Array:
     return slot.integers(steps - steps // 4, steps + 1)
 
 
-def _target_lengths(slot: Slot, targets: Slot, input_lengths: Any) -> Array:
+def _target_lengths(slot: Slot, targets: Slot, input_lengths: Any, log_alpha: Any = None) -> Array:
     """Short enough to have an alignment, even if each label repeats, unless the line fixes them."""
     if targets.ndim == 1:
         return np.diff(np.arange(slot.size + 1) * targets.size // slot.size)
-    longest = np.minimum(targets.shape[1], (np.array(listed(input_lengths)) + 1) // 2)
+    room = targets.shape[1] if log_alpha is None else log_alpha.shape[-1] // 2
+    longest = np.minimum(room, (np.array(listed(input_lengths)) + 1) // 2)
     return slot.integers(0, longest + 1, longest.shape)
 
 
@@ -202,5 +203,12 @@ each(
     "_ctc_loss",
     "f32[12,2,5], i64[7], [12,11], [3,4], 2",
     invoke=only_results(0),
+    **_CTC,
+)
+each(
+    "aten._ctc_loss_backward",
+    "f32[2], f32[12,2,5], i64[2,4], i64[2], i64[2], f32[2], f32[2,12,7], 0",
+    like="Tensor",
+    no_gradient=underived("grad log_probs neg_log_likelihood log_alpha"),
     **_CTC,
 )

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from opdiff._domains import Scalar, Size
 from opdiff._ops.common import POSITIVE
 from opdiff._ops.torch_common import each, since_edition_1, underived
 
@@ -66,4 +67,15 @@ each(
     f"f32[2,4,3], f32[2,4,3], f32[2,2], f32[2,2], f32[4], 2, 4, 3, 2, {_ALL}",
     rstd=POSITIVE,
     no_gradient=underived("grad_out input mean rstd weight"),
+)
+each(
+    "fused_moving_avg_obs_fake_quant _fused_moving_avg_obs_fq_helper",
+    "f32[3,5], i64[1], i64[1], f32[1], f32[1], f32[1], i32[1], 0.01, 0, 255, 0",
+    mutates=["running_min", "running_max", "scale", "zero_point"],
+    observer_on=Size(1, 1),
+    fake_quant_on=Size(1, 1),
+    running_min=Scalar(-1, -0.5),
+    running_max=Scalar(0.5, 1),
+    scale=Scalar(0.005, 0.05),
+    zero_point=Size(0, 0),
 )

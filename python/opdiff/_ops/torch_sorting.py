@@ -143,9 +143,13 @@ def _increasing(slot: Slot) -> Array:
     return np.asarray(2 * steps / slot.size - 1)
 
 
+def _count(bins: Any) -> int:
+    return int(bins.size if isinstance(bins, Slot) else bins)
+
+
 def _histogram_elements(input: Slot, bins: Any) -> float:
     counts = bins if isinstance(bins, list | tuple) else [bins] * input.shape[-1]
-    return elements([getattr(count, "size", count) for count in counts])
+    return elements([_count(count) for count in counts])
 
 
 def _exact_if_alone(slot: Slot) -> Any:
@@ -172,7 +176,7 @@ each(
     "histogram",
     f"{ONE}, 40; {ONE}, f32[4], weight={ONE}, density=True",
     like="bin_ct",
-    output_elements=lambda bins: 2 * getattr(bins, "size", bins) + 1,
+    output_elements=lambda bins: 2 * _count(bins) + 1,
     **_HISTOGRAM,
 )
 each(
