@@ -1,15 +1,19 @@
-"""Every record has an example that passes, and that fails when a fault is planted.
+"""Every record has an example that raises no alarm, and that fails when a fault is planted.
 
 OPDIFF_TEST_FAMILIES=pooling,losses limits the walk to those modules of opdiff/_ops.
 """
 
 import json
 import os
+import re
 import subprocess
 import sys
 
 import pytest
 from runner import PLUGINS, run
+
+# The last is a kernel that takes float32 alone.
+OWN_REFERENCE = re.compile(r"the same (kernel|computation)|refuses.*(found Double|a float tensor)")
 
 LIST_EXAMPLES = """
 import importlib, json, sys
@@ -26,17 +30,27 @@ if not sys.argv[1:]:
     load_records()
 aliases = Aliases(Snapshot())
 records = {id(record): record for record in RECORDS.values()}.values()
-print(json.dumps([line for record in records for line in example_lines(record, aliases)]))
+examples = {
+    line: bool(r.reference or r.compare or r.random or r.invoke or r.mutates)
+    for r in records
+    for line in example_lines(r, aliases)
+}
+print(json.dumps(examples))
 """
 
 
 @pytest.fixture(scope="module")
-def walk(tmp_path_factory):
+def examples():
+    """Each line, and whether its record has a say in what is compared, so could hide a fault."""
     families = os.environ.get("OPDIFF_TEST_FAMILIES", "").replace(",", " ").split()
     listing = subprocess.check_output([sys.executable, "-c", LIST_EXAMPLES, *families], text=True)
-    examples = json.loads(listing.splitlines()[-1])
+    return json.loads(listing.splitlines()[-1])
 
+
+@pytest.fixture(scope="module")
+def walk(tmp_path_factory, examples):
     def with_fault(fault, lines=examples):
+        lines = [line for line in lines if fault == "none" or examples[line]]
         flags = ("--plugin", PLUGINS / "fault_everywhere.py", "--timeout", "120")
         folder = tmp_path_factory.mktemp(fault)
         return run(folder, lines, *flags, env={"OPDIFF_TEST_FAULT": fault}).rows if lines else []
@@ -62,10 +76,17 @@ def values_are_free(row):
     return "shape and dtype only" in message or "checked shape, dtype and repeat" in message
 
 
+def is_own_reference(row):
+    """For most of PyTorch's records, all that a run on the CPU can say."""
+    in_torch = row["case"].startswith("torch.") and row["verdict"] == "unchecked"
+    return in_torch and OWN_REFERENCE.search(row["message"])
+
+
 def test_every_example_passes(clean):
     assert clean
-    assert not (failures := other_than("pass", clean)), failures
-    assert all(row["outputs_compared"] > 0 for row in clean)
+    judged = [row for row in clean if not is_own_reference(row)]
+    assert not (failures := other_than("pass", judged)), failures
+    assert all(row["outputs_compared"] > 0 for row in judged)
 
 
 def test_a_wrong_output_is_found(walk, clean):

@@ -45,6 +45,9 @@ LEGAL = {
         ("Tensor.quantile", "f32[9], f32[8]"),
         ("cov", "f32[3,8], fweights=i32[8], aweights=f32[8]"),
         ("histogram", "f32[], 2, weight=f32[], density=True"),
+        ("histc", "f32[400000], 1000"),
+        ("histogram", "f32[400000], 1000, range=(-0.3, 0.9)"),
+        ("histogramdd", "f32[200000,2], [500,3]"),
         ("ops.aten.remainder", "i32[999], i32[999]"),
     ],
     "unwritten results": [

@@ -147,18 +147,34 @@ def _count(bins: Any) -> int:
     return int(bins.size if isinstance(bins, Slot) else bins)
 
 
+def _per_axis(input: Slot, bins: Any) -> list[Any]:
+    return list(bins) if isinstance(bins, list | tuple) else [bins] * input.shape[-1]
+
+
 def _histogram_elements(input: Slot, bins: Any) -> float:
-    counts = bins if isinstance(bins, list | tuple) else [bins] * input.shape[-1]
-    return elements([_count(count) for count in counts])
+    return elements([_count(count) for count in _per_axis(input, bins)])
 
 
-def _exact_if_alone(slot: Slot) -> Any:
-    """Bins are centred on a lone value, so it lies on an edge, which must not be rounded."""
-    return slot.integers(-64, 65) / 64 if slot.is_inexact and slot.size == 1 else None
+def _off_the_edges(slot: Slot, counts: list[Any], limits: Any) -> Any:
+    """Rounding decides the bin of a value at an edge, which is likely among very many or one."""
+    if not slot.is_inexact or any(isinstance(count, Slot) for count in counts):
+        return None
+    shape = (slot.size // len(counts), len(counts))
+    if shape[0] == 1:
+        # The bins are centred on it, and these values leave the middle edge exact.
+        return slot.integers(-64, 65) / 64
+    if slot.size * max(counts) < 2**12:
+        return None
+    low, high = np.reshape(limits or [-1, 1] * len(counts), (-1, 2)).T
+    beyond = int(bool(limits))
+    places = slot.integers(-beyond, np.add(counts, beyond), shape) + slot.uniform(0.02, 0.98, shape)
+    values = low + (high - low) * places / counts
+    if not limits:
+        values[0], values[-1] = low, high
+    return values
 
 
 _HISTOGRAM: dict[str, Any] = {
-    "input": _exact_if_alone,
     "bins": _increasing,
     # A density is divided by the weights' sum.
     "weight": lambda density: POSITIVE if density else None,
@@ -168,7 +184,7 @@ _HISTOGRAM: dict[str, Any] = {
 each(
     "histc",
     f"{ONE}, 40",
-    input=_exact_if_alone,
+    input=lambda slot, bins, min, max: _off_the_edges(slot, [bins], [min, max] * (min != max)),
     output_elements=lambda bins: bins,
     no_gradient=underived("input"),
 )
@@ -176,12 +192,14 @@ each(
     "histogram",
     f"{ONE}, 40; {ONE}, f32[4], weight={ONE}, density=True",
     like="bin_ct",
+    input=lambda slot, bins, range=None: _off_the_edges(slot, [bins], range),
     output_elements=lambda bins: 2 * _count(bins) + 1,
     **_HISTOGRAM,
 )
 each(
     "histogramdd",
     "f32[9,2], [5,6]; f32[9,2], [f32[3], f32[4]]",
+    input=lambda slot, bins, range=None: _off_the_edges(slot, _per_axis(slot, bins), range),
     output_elements=_histogram_elements,
     **_HISTOGRAM,
 )

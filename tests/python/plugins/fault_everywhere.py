@@ -24,7 +24,8 @@ def spoiled(values):
         return ~values
     if values.is_floating_point() or values.is_complex():
         wide = values if values.dtype.itemsize > 1 else values.float()
-        return (torch.nan_to_num(wide, 0, 0, 0) * 1.25 + 0.25).to(values.dtype)
+        # What this leaves as it is, -1.32, is no common value.
+        return (torch.nan_to_num(wide, 0, 0, 0) * 1.25 + 0.33).to(values.dtype)
     return values + 1
 
 
@@ -83,6 +84,14 @@ class Planted:
         return run
 
 
+def with_independent_reference(plan, *arguments):
+    """PyTorch's own kernel is no longer the subject's computation once that has a fault."""
+    make_plan(plan, *arguments)
+    plan.self_reference &= FAULT == "none"
+
+
+make_plan = _plan.Plan.__init__
+_plan.Plan.__init__ = with_independent_reference
 make_runner = _plan.Plan.runner
 _plan.Plan.runner = lambda plan, name: (
     Planted(plan) if name == "subject" else make_runner(plan, name)
