@@ -57,18 +57,27 @@ DIFFERENTIABLE = {
         for rows, dtype in ((32, "int8"), (16, "int4"))
         for arch in (70, 80)
     ],
-}
-FORWARD_ONLY = {
+    # The kernels have no backward, but a gradient that a subject does return is judged.
     f"{FUSED}.fused_bias_act": [
         'f32[3,8], f32[8], act_method="swiglu"',
         "f32[3,8]",
-        'i32[30,8], f32[8], f32[8], f32[4], f32[4], "geglu", "fp32", 0.5, 1, 127.0, -127.0',
     ],
-    f"{FUSED}.blha_get_max_len": ["i32[10], i32[10], f32[10]"],
     f"{FUSED}.variable_length_memory_efficient_attention": [
         f"{HEADS_FIRST}, f32[2,1,7,7]",
         f"{HEADS_FIRST}, causal=True",
     ],
+    f"{F}.moe_permute": ["f32[6,8], None, i32[6,2], f32[6,2], 4, [4,1,0,5], 4"],
+    f"{F}.moe_unpermute": ["f32[16,8], i32[6,4], i32[6,2], f32[16], 6, 4"],
+    f"{FUSED}.fused_act_dequant": ["f8[4,256], f32[4,2]"],
+    "paddle._C_ops.fused_linear_param_grad_add": [
+        "f32[2,3,4], f32[2,3,5], f32[4,5], None, True, True"
+    ],
+}
+FORWARD_ONLY = {
+    f"{FUSED}.fused_bias_act": [
+        'i32[30,8], f32[8], f32[8], f32[4], f32[4], "geglu", "fp32", 0.5, 1, 127.0, -127.0',
+    ],
+    f"{FUSED}.blha_get_max_len": ["i32[10], i32[10], f32[10]"],
     f"{FUSED}.masked_multihead_attention": [
         "f32[2,48], f32[2,2,2,9,8], f32[3,2,8], f32[2,1,1,7], out_shift=f32[16],"
         " out_smooth=f32[16], out_scale=0.5",
@@ -80,15 +89,9 @@ FORWARD_ONLY = {
         blocks(2, "rope_emb=f32[2,1,12,1,4]"),
         blocks(2, "tgt_mask=f32[2,4,1,7]"),
     ],
-    f"{F}.moe_permute": ["f32[6,8], None, i32[6,2], f32[6,2], 4, [4,1,0,5], 4"],
-    f"{F}.moe_unpermute": ["f32[16,8], i32[6,4], i32[6,2], f32[16], 6, 4"],
     f"{FUSED}.fp8_quant_blockwise": [
         "f32[6,256]",
         'f32[128,256], output_scale_transpose=False, quant_method="128x128"',
-    ],
-    f"{FUSED}.fused_act_dequant": ["f8[4,256], f32[4,2]"],
-    "paddle._C_ops.fused_linear_param_grad_add": [
-        "f32[2,3,4], f32[2,3,5], f32[4,5], None, True, True"
     ],
 }
 HIDDEN_DROPOUT = line(f"{FUSED}.fused_feedforward", "f32[2,3,4], f32[4,6], f32[6,4]")

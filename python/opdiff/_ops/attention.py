@@ -7,7 +7,7 @@ import torch
 
 from opdiff._arrays import Array
 from opdiff._domains import Range, Size, Slot, Whole
-from opdiff._ops.common import Tensor, demand, no_backward, spread
+from opdiff._ops.common import Tensor, covers, demand, no_backward, spread
 from opdiff._ops.fusion import (
     FUSED,
     affine,
@@ -104,7 +104,7 @@ def _flashmask(
     # FlashAttention lines up the last query with the last key.
     visible = causal_view(queries, keys, keys - queries if causal else keys)
     if window_size is not None:
-        demand(startend_row_indices is None, "a window excludes startend_row_indices")
+        covers(startend_row_indices is None, "a window beside other bounds is not documented")
         before, after = spread(window_size, 2)
         visible = visible.triu(-before).tril(after)
     elif startend_row_indices is not None:
@@ -283,8 +283,8 @@ op(
 
 def _masked_softmax(x: Tensor, mask: Tensor) -> Tensor:
     demand(x.ndim == 4, "x must have four axes")
-    # An empty mask is documented nowhere, but Paddle broadcasts it on purpose.
-    fits = mask.shape == (x.shape[0], 1, *x.shape[2:]) or mask.numel() == 0
+    fits = mask.shape == (x.shape[0], 1, *x.shape[2:])
+    covers(fits or x.numel(), "there is nothing to mask, and the mask has another shape")
     demand(fits, "the mask must have the shape of x, with one head")
     return (wide(x) + wide(mask)).softmax(-1).to(x.dtype)
 

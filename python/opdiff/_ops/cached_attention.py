@@ -7,7 +7,7 @@ import torch
 
 from opdiff._arrays import Array
 from opdiff._domains import Range, Slot
-from opdiff._ops.common import Tensor, demand, no_backward
+from opdiff._ops.common import Tensor, demand, differs_from_docs, no_backward
 from opdiff._ops.fusion import (
     FUSED,
     affine,
@@ -61,6 +61,7 @@ def _masked_multihead(
     if rotary_emb_dims:
         if rotary_emb_dims != 1 or rotary_tensor.shape != (2, batch, 1, 1, size):
             no_reference("a rotary table other than one cosine and sine for each sequence")
+        differs_from_docs("rotary_tensor starts with an axis for cosines and sines")
         cos, sin = wide(rotary_tensor)[:, :, 0]
         query, key = (rotated(t, cos, sin, not use_neox_rotary_style) for t in (query, key))
     if sequence_lengths is not None:
@@ -86,6 +87,7 @@ def _masked_multihead(
     out = shifted_and_smoothed(out.flatten(1), out_shift, out_smooth)
     quantisation = (out_scale, quant_round_type, quant_max_bound, quant_min_bound)
     out = finished(out, compute_type(x, compute_dtype), quantisation, first_of(observed))
+    differs_from_docs("keys are cached in chunks of 16 bytes, and there is always a third result")
     return [out, cache_kv, UNSPECIFIED]
 
 
@@ -154,7 +156,7 @@ def _block_multihead(
         no_reference("quantised caches or prefix caches")
     _, kv_heads, rows, size = key_cache.shape
     demand(rows == block_size, "the caches' blocks must have block_size rows")
-    tokens = affine(wide(qkv), qkv_out_scale, qkv_bias).reshape(len(qkv), -1, size)
+    tokens = affine(wide(qkv).clone(), qkv_out_scale, qkv_bias).reshape(len(qkv), -1, size)
     outputs = []
     for sequence, own in enumerate(tokens.split(seq_lens_this_time.flatten().tolist())):
         prompt = bool(seq_lens_encoder.flatten()[sequence])

@@ -2,15 +2,17 @@
 
 A record's `random` function turns a result into samples. Each must be made of nearly independent
 values, and be on a scale where an error shows: parameters that vary by element are divided out.
+References draw with NumPy, because PyTorch's samplers are subjects too.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
-from opdiff._ops.common import Tensor, listed
+from opdiff._ops.common import Tensor, demand, listed
 from opdiff._results import require
 
 Draws = dict[str, Tensor]
@@ -32,17 +34,31 @@ def precise(x: Any) -> Any:
     return x.cdouble() if x.is_complex() else x.double()
 
 
+def generator() -> np.random.Generator:
+    """Starts from the call's seed, so a reference that draws twice must keep one."""
+    return np.random.default_rng(torch.initial_seed())
+
+
+def as_array(x: Any) -> Any:
+    return precise(x).numpy(force=True) if torch.is_tensor(x) else x
+
+
 def unit_uniform(shape: Any, dtype: Any = None) -> Tensor:
     """In double precision, and complex if `dtype` is."""
-    return torch.rand(listed(shape), dtype=_precise_dtype(dtype))
+    return _of_unit(generator().random, shape, dtype)
 
 
 def unit_normal(shape: Any, dtype: Any = None) -> Tensor:
-    return torch.randn(listed(shape), dtype=_precise_dtype(dtype))
+    draws = _of_unit(generator().standard_normal, shape, dtype)
+    return draws / math.sqrt(2) if draws.is_complex() else draws
 
 
-def _precise_dtype(dtype: Any) -> Any:
-    return torch.complex128 if dtype is not None and dtype.is_complex else torch.float64
+def _of_unit(draw: Callable[..., Any], shape: Any, dtype: Any) -> Tensor:
+    shape = listed(shape)
+    demand(all(extent >= 0 for extent in shape), "an extent is negative")
+    if dtype is not None and dtype.is_complex:
+        return torch.view_as_complex(torch.as_tensor(draw([*shape, 2])))
+    return torch.as_tensor(draw(shape))
 
 
 def samples(values: Tensor, label: str = "output") -> Draws:

@@ -7,7 +7,7 @@ import torch
 
 from opdiff._arrays import Array
 from opdiff._domains import Slot
-from opdiff._ops.common import POSITIVE, PROBABILITY, Tensor, demand, no_backward
+from opdiff._ops.common import POSITIVE, PROBABILITY, Tensor, demand, differs_from_docs, no_backward
 from opdiff._ops.fusion import wide
 from opdiff._records import op
 from opdiff._results import UNSPECIFIED
@@ -41,6 +41,7 @@ def _permute(
         out[row_map[tokens, experts]] = values
         return out
 
+    differs_from_docs("as in the docs' example, padding counts rows and probabilities are a vector")
     probabilities = expert_prob_topk[tokens, routed.int().argmax(1)[tokens, experts]]
     return [
         placed(hidden_states[tokens]) if do_gather else UNSPECIFIED,

@@ -8,9 +8,10 @@ import torch
 from torch.nn import functional
 
 from opdiff._domains import Axis, Index, Magnitude, Range, Size, Whole
-from opdiff._ops.common import Tensor, demand, listed, no_backward
+from opdiff._ops.common import Tensor, covers, demand, differs_from_docs, listed, no_backward
 from opdiff._ops.fusion import (
     FUSED,
+    MODES,
     affine,
     compute_type,
     finished,
@@ -26,6 +27,7 @@ from opdiff._results import UNSPECIFIED
 
 
 def _halves(x: Tensor) -> tuple[Tensor, Tensor]:
+    demand(x.ndim and x.shape[-1] % 2 == 0, "the last axis has no two halves")
     return x.unflatten(-1, (2, x.shape[-1] // 2)).unbind(-2)
 
 
@@ -39,18 +41,20 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "geglu": _gated(functional.gelu),
     "swiglu": _gated(functional.silu),
 }
-# A matrix product's epilogue is cuBLASLt's, whose GELU is the tanh approximation.
 _EPILOGUES: dict[str | None, Callable[[Tensor], Tensor]] = {
     None: lambda x: x,
     "none": lambda x: x,
     "relu": functional.relu,
-    "gelu": lambda x: functional.gelu(x, approximate="tanh"),
+    "gelu": functional.gelu,
 }
 
 
 def swiglu(x: Tensor, y: Tensor = None) -> Tensor:
     gate, linear = _halves(x) if y is None else (x, y)
-    demand(gate.shape == linear.shape or not gate.numel() * linear.numel(), "the shapes differ")
+    empty = not gate.numel() * linear.numel()
+    pairs = zip(reversed(gate.shape), reversed(linear.shape), strict=False)
+    demand(empty or all(a == b or 1 in (a, b) for a, b in pairs), "the shapes do not fit")
+    covers(empty or gate.shape == linear.shape, "broadcasting is not documented")
     return (functional.silu(wide(gate)) * wide(linear)).to(x.dtype)
 
 
@@ -61,6 +65,9 @@ def _linear(
     x: Tensor, y: Tensor, bias: Tensor, flip_x: bool, flip_y: bool, activation: str | None = None
 ) -> Tensor:
     demand(bias is None or y.ndim == 2, "the weight must be a matrix")
+    demand(activation in _EPILOGUES, f"there is no activation {activation!r}")
+    if y.ndim != 2:
+        differs_from_docs("without a bias this is matmul, whose weight may have any rank")
     product = wide(x.mT if flip_x else x) @ wide(y.mT if flip_y else y)
     return _EPILOGUES[activation](affine(product, bias=bias)).to(x.dtype)
 
@@ -111,6 +118,8 @@ def _bias_act(
 ) -> Tensor:
     out = _ACTIVATIONS[act_method](affine(wide(x), dequant_scales, bias))
     quantisation = (quant_scale, quant_round_type, quant_max_bound, quant_min_bound)
+    if shift is not None or smooth is not None:
+        differs_from_docs("shift and smooth follow the activation, as SmoothQuant needs them to")
     out = shifted_and_smoothed(out, shift, smooth)
     return finished(out, compute_type(x, compute_dtype), quantisation, observed)
 
@@ -130,6 +139,7 @@ def _dropout_add(
 ) -> Tensor:
     if not training or not 0 < p < 1:
         return hidden_dropout(x, p, training, mode) + y
+    demand(mode in MODES, f"there is no mode {mode!r}")
     kept = torch.rand(x.shape) >= p
     if observed is not None and observed.shape == x.shape:
         kept = observed != y
@@ -213,8 +223,15 @@ def _rows(x: Tensor, first_axis: int) -> Tensor:
 
 
 def _summed_rows(x: Tensor, bias: Tensor, residual: Tensor, axis: int, alpha: float = 1) -> Tensor:
+    differs_from_docs("the result is a tuple, which also holds the sum with the residual")
     rows = affine(_rows(x, axis), bias=bias)
-    return rows if residual is None else rows + alpha * wide(residual).reshape(rows.shape)
+    if residual is None:
+        return rows
+    pairs = zip(reversed(x.shape), reversed(residual.shape), strict=False)
+    fits = residual.numel() == x.numel() or all(extent in (1, own) for own, extent in pairs)
+    demand(fits or not x.numel(), "the residual does not fit x")
+    covers(residual.shape == x.shape, "a residual of another shape is not documented")
+    return rows + alpha * wide(residual).reshape(rows.shape)
 
 
 def _inverse_rms(rows: Tensor, epsilon: float) -> Tensor:
@@ -236,7 +253,6 @@ def _fused_layer_norm(
     quant_min_bound: float,
     observed: Any,
 ) -> list[Tensor]:
-    demand(residual is None or residual.shape == x.shape, "the residual must have the shape of x")
     rows = _summed_rows(x, bias, residual, begin_norm_axis, residual_alpha)
     normalises = norm_weight is not None or norm_bias is not None
     out = layer_norm(rows, norm_weight, norm_bias, epsilon) if normalises else rows
@@ -297,6 +313,8 @@ def _rms_norm(input: Tensor, normalized_shape: Any, weight: Tensor, eps: float) 
     rows = _rows(input, -len(shape))
     inverse = _inverse_rms(rows, eps)
     out = affine(rows * inverse, weight).reshape(input.shape).to(input.dtype)
+    if input.ndim != len(shape) + 1:
+        differs_from_docs("the statistics keep the leading axes, as in PyTorch")
     return [out, inverse.detach().reshape(input.shape[: -len(shape)])]
 
 
@@ -315,10 +333,13 @@ def _rotary_embedding(
     rotary_emb_base: float,
 ) -> list[Tensor]:
     length, size = q.shape[0 if time_major else 1], q.shape[3]
-    if sin is None or cos is None:
-        demand(position_ids is None and use_neox_rotary_style, "this form needs sin and cos")
-        exponents = wide(torch.arange(size) // 2 * 2) / size
-        angles = wide(torch.arange(length))[:, None] / rotary_emb_base**exponents
+    covers((sin is None) == (cos is None), "one table without the other is not documented")
+    if sin is None:
+        pair = (
+            torch.arange(size) // 2 if use_neox_rotary_style else torch.arange(size) % (size // 2)
+        )
+        count = length if position_ids is None else int(position_ids.max()) + 1
+        angles = wide(torch.arange(count))[:, None] / rotary_emb_base ** (wide(2 * pair) / size)
         sin, cos = angles.sin(), angles.cos()
 
     def per_position(table: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from opdiff._ops.common import Tensor, as_dtype, demand
 from opdiff._refusal import Reason, Refusal
 
 FUSED = "incubate.nn.functional"
+MODES = ("upscale_in_train", "downscale_in_infer")
 _COMPUTE_DTYPES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32"}
 
 
@@ -30,6 +31,8 @@ def compute_type(x: Tensor, compute_dtype: str) -> Any:
 
 
 def _per_feature(x: Tensor, values: Tensor) -> Tensor:
+    fits = values.numel() in (1, x.shape[-1]) or values.shape[-1] == x.shape[-1]
+    demand(fits or not x.numel(), f"{values.numel()} values cannot serve {x.shape[-1]} features")
     return wide(values).reshape(x.shape[-1])
 
 
@@ -50,7 +53,7 @@ def layer_norm(x: Tensor, scale: Tensor, bias: Tensor, epsilon: float) -> Tensor
 def hidden_dropout(x: Tensor, rate: float, training: bool, mode: str) -> Tensor:
     """Dropout whose mask cannot be told from the operator's result."""
     demand(0 <= rate <= 1, "a dropout rate must be in [0, 1]")
-    demand(mode in ("upscale_in_train", "downscale_in_infer"), f"there is no mode {mode!r}")
+    demand(mode in MODES, f"there is no mode {mode!r}")
     if not training:
         return x * (1 - rate) if mode == "downscale_in_infer" else x
     if 0 < rate < 1:

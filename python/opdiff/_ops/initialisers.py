@@ -3,16 +3,26 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 
 from opdiff._domains import Size
-from opdiff._ops.common import Tensor
-from opdiff._ops.draws import Draws, finite_samples, precise, require_within, samples
+from opdiff._ops.common import Tensor, demand
+from opdiff._ops.draws import (
+    Draws,
+    finite_samples,
+    generator,
+    precise,
+    require_within,
+    samples,
+    unit_uniform,
+)
 from opdiff._ops.random_numbers import gaussian, uniform
 from opdiff._records import Function, op
 from opdiff._results import require
 
-_OVERWRITTEN = {"tensor": "an initialiser overwrites it outside the graph"}
+OVERWRITTEN = {"tensor": "an initialiser overwrites it outside the graph"}
+_GAINS = {"sigmoid": 1, "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4}
 
 
 def _fans(tensor: Tensor) -> tuple[int, int]:
@@ -23,9 +33,17 @@ def _fans(tensor: Tensor) -> tuple[int, int]:
     return shape[1] * math.prod(shape[2:]), shape[0] * math.prod(shape[2:])
 
 
-def _kaiming(tensor: Tensor, a: float, mode: str, nonlinearity: Any) -> float:
-    fan = _fans(tensor)[("fan_in", "fan_out").index(mode)]
-    return torch.nn.init.calculate_gain(nonlinearity, a) / math.sqrt(max(fan, 1))
+def kaiming_deviation(fans: tuple[int, int], a: float, mode: str, nonlinearity: str) -> float:
+    demand(mode in ("fan_in", "fan_out"), f"there is no mode {mode!r}")
+    if nonlinearity == "leaky_relu":
+        gain = math.sqrt(2 / (1 + a**2))
+    else:
+        gain = 1 if nonlinearity.startswith(("linear", "conv")) else _GAINS[nonlinearity]
+    return gain / math.sqrt(max(fans[mode == "fan_out"], 1))
+
+
+def _kaiming(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
+    return kaiming_deviation(_fans(tensor), a, mode, nonlinearity)
 
 
 def _xavier(tensor: Tensor, gain: float, fan_in: float | None, fan_out: float | None) -> float:
@@ -37,12 +55,30 @@ def _filled(tensor: Tensor, fill: Function, *settings: Any) -> Tensor:
     return fill(torch.empty_like(tensor, dtype=torch.float64), *settings).to(tensor.dtype)
 
 
-def _bounded_draws(result: Tensor, a: float, b: float) -> Draws:
+def truncated_normal(tensor: Tensor, mean: float, std: float, a: float, b: float) -> Tensor:
+    demand(a <= b and std >= 0, "the bounds are out of order, or the deviation is negative")
+    # Only the lower tail's shares are exact, so the upper one is mirrored.
+    side = -1 if a > mean else 1
+    low, high = (math.erfc(side * (mean - end) / std / math.sqrt(2)) / 2 for end in (a, b))
+    draws = side * torch.special.ndtri(low + (high - low) * unit_uniform(tensor.shape))
+    return (mean + std * draws).clamp(a, b).to(tensor.dtype)
+
+
+def bounded_draws(result: Tensor, a: float, b: float) -> Draws:
     require_within(result, a, b)
     return samples(result)
 
 
-def _orthogonal_draws(result: Tensor, gain: float) -> Draws:
+def orthogonal(tensor: Tensor, gain: float) -> Tensor:
+    demand(tensor.ndim >= 2, "the tensor must have two axes at least")
+    rows, columns = tensor.flatten(1).shape
+    q, r = np.linalg.qr(generator().standard_normal((max(rows, columns), min(rows, columns))))
+    # With these signs every orthogonal matrix is as likely as any other.
+    q = gain * q * np.sign(r.diagonal())
+    return torch.as_tensor(q.T if rows < columns else q).reshape(tensor.shape).to(tensor.dtype)
+
+
+def orthogonal_draws(result: Tensor, gain: float) -> Draws:
     matrix = precise(result).flatten(1) / gain
     matrix = matrix if len(matrix) <= matrix.shape[1] else matrix.T
     error = matrix @ matrix.T - torch.eye(len(matrix), device=matrix.device)
@@ -53,10 +89,10 @@ def _orthogonal_draws(result: Tensor, gain: float) -> Draws:
 
 def _initialiser(name: str, reference: Function, rest: str = "", **fields: Any) -> None:
     fields.setdefault("example", f"f32[100,500], {rest}")
-    op(f"nn.init.{name}_", reference, no_gradient=_OVERWRITTEN, **fields)
+    op(f"nn.init.{name}_", reference, no_gradient=OVERWRITTEN, **fields)
 
 
-def _by_deviation(name: str, deviation: Function) -> None:
+def by_deviation(name: str, deviation: Function, **fields: Any) -> None:
     """The normal and the uniform initialiser with this standard deviation."""
 
     def limit(**arguments: Any) -> float:
@@ -70,20 +106,20 @@ def _by_deviation(name: str, deviation: Function) -> None:
         return uniform(tensor.shape, tensor.dtype, -bound, bound)
 
     def flat_draws(result: Tensor, **arguments: Any) -> Draws:
-        return _bounded_draws(result, -limit(**arguments), limit(**arguments))
+        return bounded_draws(result, -limit(**arguments), limit(**arguments))
 
-    example = "f32[100,500]; f32[50,20,5,5]"
-    _initialiser(f"{name}_normal", normal, random=finite_samples, example=example)
-    _initialiser(f"{name}_uniform", flat, random=flat_draws, example=example)
+    fields |= {"example": "f32[100,500]; f32[50,20,5,5]", "no_gradient": OVERWRITTEN}
+    op(f"{name}_normal_", normal, random=finite_samples, **fields)
+    op(f"{name}_uniform_", flat, random=flat_draws, **fields)
 
 
-_by_deviation("kaiming", _kaiming)
-_by_deviation("xavier", _xavier)
+by_deviation("nn.init.kaiming", _kaiming)
+by_deviation("nn.init.xavier", _xavier)
 _initialiser(
     "uniform",
     lambda tensor, a, b: uniform(tensor.shape, tensor.dtype, a, b),
     "-2.0, 3.0",
-    random=_bounded_draws,
+    random=bounded_draws,
 )
 _initialiser(
     "normal",
@@ -93,14 +129,14 @@ _initialiser(
 )
 _initialiser(
     "trunc_normal",
-    lambda tensor, mean, std, a, b: _filled(tensor, torch.nn.init.trunc_normal_, mean, std, a, b),
+    truncated_normal,
     "0.5, 2.0, -1.0, 3.0",
-    random=_bounded_draws,
+    random=bounded_draws,
 )
 _initialiser(
     "orthogonal",
-    lambda tensor, gain: _filled(tensor, torch.nn.init.orthogonal_, gain),
-    random=_orthogonal_draws,
+    orthogonal,
+    random=orthogonal_draws,
     example="f32[12,20], 2.0",
 )
 _initialiser("constant", lambda tensor, val: torch.full_like(tensor, val), "1.5")

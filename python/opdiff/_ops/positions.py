@@ -9,7 +9,7 @@ import torch
 
 from opdiff._arrays import Array
 from opdiff._domains import Arguments, Domain, Slot, slots_in
-from opdiff._ops.common import Tensor, demand, listed, plain, same, single
+from opdiff._ops.common import Tensor, covers, demand, listed, plain, same, single
 
 
 def whole(value: Any) -> int:
@@ -30,7 +30,8 @@ def axis_in(rank: int, axis: Any) -> int:
 
 def positions(index: Tensor, bound: int) -> Tensor:
     """An index tensor as int64, counted from the front."""
-    demand(index.dtype in (torch.int32, torch.int64), "an index must be int32 or int64")
+    demand(not index.is_floating_point() and not index.is_complex(), "an index must be an integer")
+    covers(index.dtype in (torch.int32, torch.int64), "only int32 and int64 indices are documented")
     if index.numel():
         low, high = map(int, index.aminmax())
         demand(-bound <= low and high < bound, f"an index is out of range for size {bound}")

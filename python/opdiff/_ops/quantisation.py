@@ -6,7 +6,16 @@ import torch
 from torch.nn import functional
 
 from opdiff._domains import Range, Slot
-from opdiff._ops.common import POSITIVE, Tensor, as_dtype, demand, no_backward, only_finite
+from opdiff._ops.common import (
+    POSITIVE,
+    Tensor,
+    as_dtype,
+    covers,
+    demand,
+    differs_from_docs,
+    no_backward,
+    only_finite,
+)
 from opdiff._ops.fusion import FUSED, affine, no_reference, rounded, wide
 from opdiff._records import op
 
@@ -62,9 +71,13 @@ def _weight_quantize(
     if algo in ("w4a8", "w4afp8"):
         no_reference(f"the layout of {algo}")
     rows, columns = x.shape
-    demand(rows % _TILE == 0 and columns % 16 == 0, "the shape must be a multiple of [64, 16]")
+    demand(algo in (*_BITS, "llm.int8"), f"there is no algorithm {algo!r}")
+    bits = _BITS.get(algo, 8)
     plain = algo == "llm.int8"
-    bits = 8 if plain else _BITS[algo]
+    if not plain and (rows % _TILE or columns % 16):
+        # The docs allow any shape, so a refusal is an error, but they give no layout for it.
+        covers(not observed, "the layout of a matrix that is no multiple of [64, 16] is not known")
+        plain = True
     if group_size == -1:
         largest = wide(x).abs().amax(0) if rows else wide(x).sum(0)
     else:
@@ -81,14 +94,16 @@ def _weight_quantize(
     levels = rounded(exact, seen, x.dtype)
     if plain:
         return [levels.T.to(torch.int8), scale]
-    return [_packed(levels, bits, arch), scale.to(x.dtype)]
+    differs_from_docs("the transposed levels are interleaved for tensor cores")
+    return [_packed(levels, bits, arch), scale]
 
 
 op(
     "nn.quant.weight_quantize",
     _weight_quantize,
     no_gradient=no_backward("x"),
-    example='f16[128,32], arch=80; f16[64,32], arch=70; f16[128,32], "weight_only_int8", 80, 64',
+    # With the other algorithms, Paddle 3.3 gives the scales the dtype of x.
+    example='f16[128,32], "llm.int8", 80',
 )
 
 
@@ -150,7 +165,8 @@ def _quant_blockwise(
 ) -> list[Tensor]:
     height = {"1x128": 1, "128x128": _FLOAT8_BLOCK}[quant_method]
 
-    demand(height == 1 or not x.shape[0] % height + x.shape[1] % height, "blocks must be whole")
+    if epsilon:
+        differs_from_docs("epsilon is a block's least magnitude, as in Transformer Engine")
 
     def quantised(matrix: Tensor, place: int) -> list[Tensor]:
         largest = _block_maxima(matrix, height, _FLOAT8_BLOCK).clamp(min=epsilon)

@@ -3,14 +3,27 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 
 from opdiff._domains import Range, Scalar, Size
-from opdiff._ops.common import POSITIVE, PROBABILITY, Tensor, demand, elements, listed
+from opdiff._ops.common import (
+    POSITIVE,
+    PROBABILITY,
+    Tensor,
+    covers,
+    demand,
+    differs_from_docs,
+    elements,
+    is_widened,
+    listed,
+)
 from opdiff._ops.draws import (
     Draws,
     adopted,
+    as_array,
     finite_samples,
+    generator,
     precise,
     require_distribution,
     require_whole,
@@ -37,12 +50,13 @@ def uniform(
     seed: int = 0,
     requires_grad: bool = False,
 ) -> Tensor:
+    demand(min <= max, "the lower bound is above the upper one")
     unit = unit_uniform(shape, dtype)
     low = complex(min, min) if unit.is_complex() else min
     return (low + unit * (max - min)).to(_float_dtype(dtype))
 
 
-def _uniform_draws(result: Tensor, min: float = 0, max: float = 1, seed: int = 0) -> Draws:
+def uniform_draws(result: Tensor, min: float = 0, max: float = 1, seed: int = 0) -> Draws:
     require_within(result, min, max)
     if seed:
         return require_distribution(result, lambda value: (value - min) / (max - min))
@@ -57,6 +71,7 @@ def gaussian(
     dtype: Any = None,
     requires_grad: bool = False,
 ) -> Tensor:
+    demand(std >= 0, "the standard deviation is negative")
     if dtype is None and isinstance(mean, complex):
         dtype = torch.get_default_dtype().to_complex()
     return (mean + std * unit_normal(shape, dtype)).to(_float_dtype(dtype))
@@ -71,6 +86,7 @@ def _gaussian_draws(result: Tensor, mean: Any, std: float, seed: int) -> Draws:
 
 def _shaped_alike(mean: Any, std: Any) -> Any:
     both = torch.is_tensor(mean) and torch.is_tensor(std)
+    demand(not both or mean.numel() == std.numel(), "mean and std differ in size")
     return std.reshape(mean.shape) if both else std
 
 
@@ -80,6 +96,7 @@ def _standardised(values: Tensor, mean: Any, std: Any) -> Tensor:
 
 def _normal(mean: Any, std: Any, shape: Any, observed: Any, log: bool) -> Tensor:
     """mean + std * noise, with the subject's noise: so the gradients can be compared."""
+    demand(torch.is_tensor(std) or std >= 0, "the standard deviation is negative")
     like = next((given for given in (mean, std) if torch.is_tensor(given)), None)
     dtype = torch.get_default_dtype() if like is None else like.dtype
     dtype = dtype.to_complex() if isinstance(mean, complex) else dtype
@@ -99,7 +116,11 @@ def _normal_draws(result: Tensor, mean: Any, std: Any) -> Draws:
     return samples(_standardised(result, mean, std), "(output - mean) / std")
 
 
-def _log_normal_draws(result: Tensor, mean: Any, std: Any) -> Draws:
+def log_normal(x: Tensor, mean: float, std: float) -> Tensor:
+    return gaussian(x.shape, mean, std, dtype=torch.float64).exp().to(_float_dtype(x.dtype))
+
+
+def log_normal_draws(result: Tensor, mean: Any, std: Any) -> Draws:
     require(result >= 0, "a draw is negative or NaN")
     return samples(_standardised(precise(result).log(), mean, std), "(log output - mean) / std")
 
@@ -108,12 +129,18 @@ def _integer_bounds(low: int, high: int | None) -> tuple[int, int]:
     return (0, low) if high is None else (low, high)
 
 
-def randint(low: int, high: int | None, shape: Any, dtype: Any) -> Tensor:
-    demand(dtype in (None, torch.int32, torch.int64), "the dtype must be int32 or int64")
-    return torch.randint(*_integer_bounds(low, high), listed(shape), dtype=dtype)
+def integers(low: int, high: int, shape: Any, dtype: Any) -> Tensor:
+    """In [low, high)."""
+    demand(low < high, "there is no whole number between the bounds")
+    return torch.as_tensor(generator().integers(low, high, listed(shape))).to(dtype)
 
 
-def _integer_draws(result: Tensor, low: int, high: int | None) -> Draws:
+def _randint(low: int, high: int | None, shape: Any, dtype: Any) -> Tensor:
+    covers(dtype in (None, torch.int32, torch.int64), "only int32 and int64 are documented")
+    return integers(*_integer_bounds(low, high), shape, dtype or torch.int64)
+
+
+def integer_draws(result: Tensor, low: int, high: int | None) -> Draws:
     low, high = _integer_bounds(low, high)
     if result.dtype is torch.bool:
         return samples(result)
@@ -121,16 +148,43 @@ def _integer_draws(result: Tensor, low: int, high: int | None) -> Draws:
     return samples(result)
 
 
-def _fill_bounds(x: Tensor, from_: int, to: int | None) -> tuple[int, int]:
-    """With no bound at all: every whole number up to where the dtype begins to skip some."""
-    if to is not None or from_:
-        return _integer_bounds(from_, to)
-    return 0, int(2 / torch.finfo(x.dtype).eps) if x.is_floating_point() else torch.iinfo(
-        x.dtype
-    ).max
+def greatest_whole(dtype: Any) -> int:
+    """Up to which the dtype skips no whole number."""
+    if dtype.is_floating_point or dtype.is_complex:
+        return int(2 / torch.finfo(dtype).eps)
+    return 1 if dtype is torch.bool else torch.iinfo(dtype).max
 
 
-def _permutation_draws(result: Tensor, n: int) -> Draws:
+def greatest_draw(x: Tensor) -> int:
+    """Where a call gives no upper bound."""
+    covers(not (is_widened() and x.is_floating_point()), "the bound depends on the dtype")
+    return greatest_whole(x.dtype)
+
+
+def _fill_whole(x: Tensor, from_: int, to: int | None, spelled: Any) -> Tensor:
+    if to is None and from_ and not any(spelled):
+        differs_from_docs("a lone bound is the upper one, as in PyTorch")
+        from_, to = 0, from_
+    to = greatest_draw(x) + 1 if to is None else to
+    return integers(from_, to, x.shape, x.dtype)
+
+
+def _fill_draws(result: Tensor, from_: int, to: int | None) -> Draws:
+    if to is not None:
+        return integer_draws(result, from_, to)
+    # A lone bound may be either one, which the distribution will show.
+    require_whole(result, min(from_, 0))
+    return samples(result)
+
+
+def permutation(n: int, dtype: Any) -> Tensor:
+    demand(n >= 0, "n is negative")
+    dtype = dtype or torch.int64
+    covers(n - 1 <= greatest_whole(dtype), "the dtype cannot hold every number")
+    return torch.as_tensor(generator().permutation(n)).to(dtype)
+
+
+def permutation_draws(result: Tensor, n: int) -> Draws:
     places = torch.arange(n, device=result.device)
     require(result.sort().values == places.to(result.dtype), "the result is not a permutation")
     return {
@@ -143,43 +197,72 @@ def _chances(x: Tensor, p: Any) -> Tensor:
     return precise(x) if p is None else torch.zeros_like(x, dtype=torch.float64) + precise(p)
 
 
+def _demand_chances(chances: Tensor) -> None:
+    demand(((chances >= 0) & (chances <= 1)).all(), "a probability is outside [0, 1]")
+
+
 def bernoulli(x: Tensor, p: Any) -> Tensor:
-    return torch.bernoulli(_chances(x, p).detach()).to(x.dtype)
+    chances = _chances(x, p)
+    demand(chances.shape == x.shape, "p does not broadcast to the tensor's shape")
+    _demand_chances(chances)
+    return (unit_uniform(x.shape) < chances).to(x.dtype)
 
 
-def _bernoulli_draws(result: Tensor, x: Tensor, p: Any) -> Draws:
+def bernoulli_draws(result: Tensor, x: Tensor, p: Any) -> Draws:
     require_whole(result, 0, 1)
     return samples(precise(result) - _chances(x, p), "output - p")
 
 
-def binomial(count: Tensor, prob: Tensor) -> Tensor:
-    return torch.binomial(*torch.broadcast_tensors(precise(count), precise(prob).detach())).long()
+def binomial(count: Tensor, prob: Tensor, dtype: Any = torch.int64) -> Tensor:
+    _demand_chances(prob)
+    draws = generator().binomial(as_array(count).astype(np.int64), as_array(prob))
+    return torch.as_tensor(draws).to(dtype)
 
 
-def _binomial_draws(result: Tensor, count: Tensor, prob: Tensor) -> Draws:
+def binomial_draws(result: Tensor, count: Tensor, prob: Tensor) -> Draws:
     require_whole(result, 0, count)
     mean = count * precise(prob)
     deviation = (mean * (1 - precise(prob))).sqrt()
     return samples(_standardised(result, mean, deviation), "standardised output")
 
 
-def _poisson_draws(result: Tensor, x: Tensor) -> Draws:
+def poisson(x: Tensor) -> Tensor:
+    demand(not (x < 0).any(), "a rate is negative")
+    return torch.as_tensor(generator().poisson(as_array(x))).to(x.dtype)
+
+
+def poisson_draws(result: Tensor, x: Tensor) -> Draws:
     require_whole(result, 0)
     return samples(_standardised(result, x, precise(x).sqrt()), "standardised output")
 
 
-def _gamma_draws(result: Tensor, x: Tensor) -> Draws:
+def unit_gamma(x: Tensor) -> Tensor:
+    demand(not (x < 0).any(), "a shape parameter is negative")
+    return torch.as_tensor(np.asarray(generator().standard_gamma(as_array(x))))
+
+
+def gamma_draws(result: Tensor, x: Tensor) -> Draws:
     require((result >= 0) & result.isfinite(), "a draw is negative or not finite")
     return samples(torch.special.gammainc(precise(x), precise(result)), "quantile of output")
 
 
 def multinomial(x: Tensor, num_samples: int, replacement: bool) -> Tensor:
-    if not x.numel() and x.shape[-1]:
-        return x.new_zeros((*x.shape[:-1], num_samples), dtype=torch.int64)
-    return torch.multinomial(precise(x), num_samples, replacement)
+    demand(x.ndim > 0 and num_samples >= 0, "x needs an axis, and num_samples cannot be negative")
+    shape = (*x.shape[:-1], num_samples)
+    if not math.prod(shape):
+        return x.new_zeros(shape, dtype=torch.int64)
+    demand(x.shape[-1] >= (1 if replacement else num_samples), "there are too few categories")
+    weights = precise(x.detach())
+    demand((weights >= 0).all() and weights.sum(-1).all(), "weights are negative, or all 0")
+    if replacement:
+        ends = weights.cumsum(-1)
+        return torch.searchsorted(ends, unit_uniform(shape) * ends[..., -1:], right=True)
+    covers(((weights > 0).sum(-1) >= num_samples).all(), "too few categories have any weight")
+    # Each category waits an exponential time, at the rate of its weight.
+    return (unit_exponential(x.shape) / weights).argsort(-1)[..., :num_samples]
 
 
-def _multinomial_draws(result: Tensor, x: Tensor, replacement: bool) -> Draws:
+def multinomial_draws(result: Tensor, x: Tensor, replacement: bool) -> Draws:
     require_whole(result, 0, x.shape[-1] - 1)
     weights = precise(x).gather(-1, result)
     require(weights > 0, "a category of weight 0 is drawn")
@@ -191,18 +274,42 @@ def _multinomial_draws(result: Tensor, x: Tensor, replacement: bool) -> Draws:
     }
 
 
-def _positive_draws(result: Tensor) -> Draws:
+def positive_draws(result: Tensor) -> Draws:
     require(result >= 0, "a draw is negative or NaN")
     return finite_samples(result)
 
 
-def _exponential(x: Tensor, rate: Any) -> Tensor:
-    return (torch.empty_like(x, dtype=torch.float64).exponential_() / rate).to(x.dtype)
+def unit_exponential(shape: Any) -> Tensor:
+    return -torch.log1p(-unit_uniform(shape))
 
 
-def _geometric_rate(probs: Any) -> Tensor:
-    # Paddle's documentation shows waiting times that are not rounded up to whole trials.
-    return -torch.log1p(-torch.as_tensor(probs, dtype=torch.float64))
+def exponential(x: Tensor, rate: float) -> Tensor:
+    demand(rate > 0, "the rate must be positive")
+    covers(not x.is_complex(), "complex draws are not documented")
+    return (unit_exponential(x.shape) / rate).to(_float_dtype(x.dtype))
+
+
+def cauchy(x: Tensor, median: Any, scale: float) -> Tensor:
+    demand(scale > 0, "the scale must be positive")
+    covers(not x.is_complex(), "complex draws are not documented")
+    draws = median + scale * torch.tan(math.pi * unit_uniform(x.shape))
+    return draws.to(_float_dtype(x.dtype))
+
+
+def geometric(x: Tensor, p: Any) -> Tensor:
+    """The trials up to and including the first success."""
+    chances = torch.as_tensor(p, dtype=torch.float64).detach()
+    demand(((chances > 0) & (chances <= 1)).all(), "a probability is outside (0, 1]")
+    return ((unit_exponential(x.shape) / -torch.log1p(-chances)).floor() + 1).to(x.dtype)
+
+
+def geometric_draws(result: Tensor, p: Any) -> Draws:
+    require_whole(result, 1)
+    return samples(precise(result) * precise(p), "output times p")
+
+
+def _waiting_draws(result: Tensor, probs: Any) -> Draws:
+    return positive_draws(result * -torch.log1p(-torch.as_tensor(probs, dtype=torch.float64)))
 
 
 def _created(names: str, reference: Function, draws: Function, example: str, **fields: Any) -> None:
@@ -216,11 +323,11 @@ _SPREAD: dict[str, Any] = {
     "output_elements": lambda shape: elements(shape),
 }
 
-_created("uniform rand", uniform, _uniform_draws, "[200,250], min=-2.0, max=3.0", **_BOUNDS)
+_created("uniform rand", uniform, uniform_draws, "[200,250], min=-2.0, max=3.0", **_BOUNDS)
 _created(
     "_C_ops.uniform",
     uniform,
-    _uniform_draws,
+    uniform_draws,
     "[200,250], Dtype(float32), -2.0, 3.0, 0, Place(cpu)",
     signature=lambda shape, dtype, min, max, seed, place: ...,
     **_BOUNDS,
@@ -244,15 +351,15 @@ _created(
 _created(
     "log_normal",
     lambda mean, std, shape, observed: _normal(mean, std, shape, observed, log=True),
-    _log_normal_draws,
+    log_normal_draws,
     "0.5, 0.5, [200,250]; f32[200,250], f32[200,250]",
     **_SPREAD,
 )
-_created("randint", randint, _integer_draws, "-3, 9, [200,250]")
+_created("randint", _randint, integer_draws, "-3, 9, [200,250]")
 _created(
     "randperm",
-    lambda n, dtype, requires_grad: torch.randperm(n).to(dtype or torch.int64),
-    _permutation_draws,
+    lambda n, dtype, requires_grad: permutation(n, dtype),
+    permutation_draws,
     "500",
     output_elements=lambda n: n,
     n=Size(1, 20),
@@ -268,7 +375,7 @@ def _drawn(names: str, reference: Function, draws: Function, rest: str = "", **f
 _drawn(
     "rand_like",
     lambda input, dtype, requires_grad: uniform(input.shape, dtype or input.dtype),
-    _uniform_draws,
+    uniform_draws,
 )
 _drawn(
     "randn_like",
@@ -277,20 +384,15 @@ _drawn(
 )
 _drawn(
     "randint_like",
-    lambda x, low, high, dtype: randint(low, high, x.shape, None).to(dtype or x.dtype),
-    _integer_draws,
+    lambda x, low, high, dtype: integers(*_integer_bounds(low, high), x.shape, dtype or x.dtype),
+    integer_draws,
     "-3, 9",
 )
-_drawn(
-    "Tensor.random_",
-    lambda x, from_, to: randint(*_fill_bounds(x, from_, to), x.shape, None).to(x.dtype),
-    lambda result, x, from_, to: _integer_draws(result, *_fill_bounds(x, from_, to)),
-    "-3, 9",
-)
+_drawn("Tensor.random_", _fill_whole, _fill_draws, "-3, 9")
 _drawn(
     "Tensor.uniform_",
     lambda x, min, max, seed: uniform(x.shape, x.dtype, min, max),
-    _uniform_draws,
+    uniform_draws,
     "-2.0, 3.0",
 )
 _drawn(
@@ -301,43 +403,50 @@ _drawn(
 )
 _drawn(
     "log_normal_ Tensor.log_normal_",
-    lambda x, mean, std: (mean + std * unit_normal(x.shape)).exp().to(x.dtype),
-    _log_normal_draws,
+    lambda x, mean, std: log_normal(x, mean, std),
+    log_normal_draws,
 )
 _drawn(
     "cauchy_ Tensor.cauchy_",
-    lambda x, loc, scale: (loc + scale * torch.tan(math.pi * unit_uniform(x.shape))).to(x.dtype),
+    lambda x, loc, scale: cauchy(x, loc, scale),
     lambda result: samples(result),
 )
-_drawn("Tensor.exponential_", lambda x, lam: _exponential(x, lam), _positive_draws, "3.0")
+_drawn(
+    "Tensor.exponential_",
+    lambda x, lam: exponential(x, lam),
+    positive_draws,
+    "3.0",
+)
 _drawn(
     "geometric_ Tensor.geometric_",
-    lambda x, probs: _exponential(x, _geometric_rate(probs)),
-    lambda result, probs: _positive_draws(result * _geometric_rate(probs)),
-    "0.3",
+    lambda x, probs: geometric(x, probs),
+    lambda result, probs: geometric_draws(result, probs),
+    # Paddle 3.3 does not round to whole trials, which shows unless they are this many.
+    "1e-20",
     probs=PROBABILITY,
+    formerly={1: {"random": _waiting_draws}},
 )
-_drawn("bernoulli", bernoulli, _bernoulli_draws, x=PROBABILITY, p=PROBABILITY)
-_drawn("bernoulli_ Tensor.bernoulli_", bernoulli, _bernoulli_draws, "0.3", p=PROBABILITY)
+_drawn("bernoulli", bernoulli, bernoulli_draws, x=PROBABILITY, p=PROBABILITY)
+_drawn("bernoulli_ Tensor.bernoulli_", bernoulli, bernoulli_draws, "0.3", p=PROBABILITY)
 _drawn(
     "binomial",
     binomial,
-    _binomial_draws,
+    binomial_draws,
     count=Range(1, 60),
     prob=PROBABILITY,
     example="i64[200,250], f32[200,250]",
 )
-_drawn("poisson", lambda x: torch.poisson(precise(x)).to(x.dtype), _poisson_draws, x=Range(0.1, 30))
+_drawn("poisson", poisson, poisson_draws, x=Range(0.1, 30))
 _drawn(
     "standard_gamma",
-    lambda x: torch._standard_gamma(precise(x)).to(x.dtype),
-    _gamma_draws,
+    lambda x: unit_gamma(x).to(x.dtype),
+    gamma_draws,
     x=POSITIVE,
 )
 _drawn(
     "multinomial",
     multinomial,
-    _multinomial_draws,
+    multinomial_draws,
     x=POSITIVE,
     num_samples=Scalar(lambda x: Range(1, x.shape[-1])),
     output_elements=lambda x, num_samples: math.prod(x.shape[:-1]) * num_samples,

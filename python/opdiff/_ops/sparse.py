@@ -1,5 +1,6 @@
 """Operators on sparse tensors: element-wise, shapes and products."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,7 +10,17 @@ import torch
 from opdiff._arrays import Array
 from opdiff._domains import Axis, Scalar, Size, Slot
 from opdiff._ops import decompositions
-from opdiff._ops.common import Tensor, as_dtype, floating, no_backward, reduced_axes
+from opdiff._ops.common import (
+    Tensor,
+    as_dtype,
+    demand,
+    differs_from_docs,
+    floating,
+    listed,
+    no_backward,
+    reduced_axes,
+)
+from opdiff._ops.positions import axis_in
 from opdiff._ops.sparsity import as_coo, in_both_layouts, on_coo, on_csr, stored, with_zeros
 from opdiff._records import op
 
@@ -32,12 +43,18 @@ def _unary(name: str, function: Callable[..., Tensor], **fields: Any) -> None:
     _in_both(name, partial(_on_values, function), "x", **fields)
 
 
+def _power(values: Tensor, factor: float) -> Tensor:
+    if factor <= 0:
+        differs_from_docs("what is not stored stays 0, or the result would not be sparse")
+    return values**factor
+
+
 for _name in ("abs", "asinh", "atan", "expm1", "isnan", "neg", "sin", "sinh", "square", "tanh"):
     _unary(_name, getattr(torch, _name))
 for _name in ("asin", "atanh", "log1p", "tan"):
     _unary(_name, getattr(torch, _name), x=_BELOW_ONE)
 _unary("sqrt", torch.sqrt, x=_POSITIVE)
-_unary("pow", torch.pow, x=_POSITIVE, factor=Scalar(1, 3), example="f32[3,5], 2.5")
+_unary("pow", _power, x=_POSITIVE, factor=Scalar(1, 3), example="f32[3,5], 2.5")
 _unary("deg2rad", lambda x: torch.deg2rad(floating(x)))
 _unary("rad2deg", lambda x: torch.rad2deg(floating(x)))
 _unary("F.relu", torch.relu)
@@ -53,7 +70,9 @@ _in_both(
 
 def _softmax(x: Tensor, axis: int) -> Tensor:
     """Over the stored values of each row."""
-    kept = x != 0
+    axis, kept = axis_in(x.ndim, axis), x != 0
+    if not kept.all():
+        differs_from_docs("only stored values take part, as in the docs' example")
     left_out = ~kept & kept.any(axis, keepdim=True)
     return stored(x).masked_fill(left_out, -torch.inf).softmax(axis) * kept
 
@@ -62,14 +81,13 @@ _in_both("F.softmax", _softmax, "x", x=with_zeros(high=4))
 
 
 def _operands(x: Tensor, y: Any) -> tuple[Tensor, Any]:
-    if torch.is_tensor(y) and y.shape != x.shape:
-        raise ValueError("sparse operands do not broadcast")
+    demand(not torch.is_tensor(y) or y.shape == x.shape, "the operands must have the same shape")
     return stored(x), stored(y) if torch.is_tensor(y) else y
 
 
 def _add(x: Tensor, y: Tensor) -> Tensor:
     if y.ndim == 1 < x.ndim:
-        # A dense bias, for the rows that are stored.
+        differs_from_docs("a dense vector is a bias for the stored rows, as convolutions use it")
         return (x + y) * (x != 0).any(-1, keepdim=True)
     return torch.add(*_operands(x, y))
 
@@ -89,22 +107,45 @@ _in_both("multiply", lambda x, y: torch.mul(*_operands(x, y)), "x y")
 _in_both("divide", lambda x, y: torch.div(*_operands(x, y)), "x y", y=_divisor)
 
 _PATTERN = "only its pattern is used"
-_in_both("mask_as", lambda x, mask: x.where(mask != 0, 0), "mask", no_gradient={"mask": _PATTERN})
+
+
+def _mask_as(x: Tensor, mask: Tensor) -> Tensor:
+    demand(x.shape == mask.shape, "x and the mask must have the same shape")
+    return x.where(mask != 0, 0)
+
+
+_in_both("mask_as", _mask_as, "mask", no_gradient={"mask": _PATTERN})
 
 
 def _sum(x: Tensor, axis: Any, dtype: Any, keepdim: bool) -> Tensor:
-    """A sparse tensor has at least one axis."""
-    return torch.atleast_1d(stored(x).sum(reduced_axes(x, axis), keepdim, dtype=dtype))
+    axes = [axis_in(x.ndim, one) for one in reduced_axes(x, axis)]
+    total = stored(x).sum(axes, keepdim, dtype=dtype)
+    if not total.ndim and axis is not None and listed(axis):
+        differs_from_docs("a sparse tensor keeps one axis, as when all are summed")
+    return torch.atleast_1d(total)
 
 
 def _reshape(x: Tensor, shape: list[int]) -> Tensor:
-    return stored(x).reshape([extent or x.shape[axis] for axis, extent in enumerate(shape)])
+    demand(0 not in shape[x.ndim :], "a 0 stands for an axis that x lacks")
+    demand(min(shape, default=0) >= -1 and shape.count(-1) <= 1, "only one extent can be -1")
+    extents = [extent or x.shape[axis] for axis, extent in enumerate(shape)]
+    known = abs(math.prod(extents))
+    left_over = x.numel() % known if -1 in shape and known else x.numel() - known
+    demand(not left_over, "the shape holds another number of elements")
+    return stored(x).reshape(extents)
+
+
+def _transpose(x: Tensor, perm: list[int]) -> Tensor:
+    axes = [axis_in(x.ndim, axis) for axis in perm]
+    demand(sorted(axes) == list(range(x.ndim)), "perm is no permutation of the axes")
+    return stored(x).permute(axes)
 
 
 def _slice(x: Tensor, axes: list[int], starts: list[int], ends: list[int]) -> Tensor:
+    demand(len(axes) == len(starts) == len(ends), "axes, starts and ends differ in length")
     index = [slice(None)] * x.ndim
     for axis, start, end in zip(axes, starts, ends, strict=True):
-        index[axis] = slice(start, end)
+        index[axis_in(x.ndim, axis)] = slice(start, end)
     return stored(x)[tuple(index)]
 
 
@@ -119,7 +160,7 @@ op(
 )
 _in_both(
     "transpose",
-    lambda x, perm: stored(x).permute(perm),
+    _transpose,
     "x",
     perm=Axis(),
     example="f32[3,5], [1,0]",
@@ -178,9 +219,22 @@ op(
     signature=lambda x: ...,
 )
 
+
+def _product(x: Tensor, y: Tensor) -> Tensor:
+    demand(min(x.ndim, y.ndim) >= 2, "an operand has fewer than two axes")
+    demand(x.shape[:-2] == y.shape[:-2], "batches do not broadcast")
+    demand(x.shape[-1] == y.shape[-2], "the inner extents differ")
+    return x @ y
+
+
+def _like(product: Tensor, other: Tensor) -> Tensor:
+    demand(other.shape == product.shape, "an operand must have the product's shape")
+    return product
+
+
 op(
     "sparse.matmul",
-    lambda x, y: stored(x) @ y,
+    lambda x, y: _product(stored(x), y),
     x=_SPARSE,
     invoke=on_coo("x"),
     example="f32[3,5], f32[5,4]",
@@ -194,14 +248,14 @@ op(
 )
 op(
     "sparse.addmm",
-    lambda input, x, y, beta, alpha: beta * input + alpha * (stored(x) @ y),
+    lambda input, x, y, beta, alpha: beta * input + alpha * _like(_product(stored(x), y), input),
     x=_SPARSE,
     invoke=on_coo("x"),
     example="f32[3,4], f32[3,5], f32[5,4], 0.5, 2.0",
 )
 op(
     "sparse.masked_matmul",
-    lambda x, y, mask: (x @ y) * (mask != 0),
+    lambda x, y, mask: _like(_product(x, y), mask) * (mask != 0),
     mask=_SPARSE,
     invoke=on_csr("mask"),
     no_gradient={"mask": _PATTERN},

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from opdiff._arrays import Array
 from opdiff._domains import Size, Slot
-from opdiff._ops.common import Tensor, only_finite, spread
+from opdiff._ops.common import Tensor, covers, demand, differs_from_docs, only_finite, spread
 from opdiff._ops.sparsity import on_coo, on_csr, with_zeros
 from opdiff._records import op
 
@@ -55,18 +55,25 @@ def _convolve(
     submanifold: bool = False,
 ) -> Tensor:
     """An output site is stored if its window holds a stored site. Only those get the bias."""
-    if groups != 1 or not data_format.endswith("C") or len(data_format) != x.ndim:
-        raise ValueError("sparse convolution takes one group, with channels last")
+    demand(x.ndim == weight.ndim == len(data_format), f"x and the filter must be {data_format}")
+    covers(groups == 1 and data_format.endswith("C"), "one group, channels last, is all there is")
+    demand(x.shape[-1] == weight.shape[-2], "the filter is for another number of channels")
+    if bias is not None:
+        differs_from_docs("only stored sites get the bias, or the result would not be sparse")
     # A dense convolution would multiply it by the sites that are not stored, too.
     only_finite(weight=weight)
     rank = x.ndim - 2
     stride, dilation = spread(stride, rank), spread(dilation, rank)
     reach = [(size - 1) * step + 1 for size, step in zip(weight.shape, dilation, strict=False)]
-    if submanifold:
-        # The output has the input's sites, each at the centre of its window.
-        stride, padding = [1] * rank, [n for size in reach for n in (size // 2, (size - 1) // 2)]
     x, sites = _active(x)
     amounts = _padding(padding, x, reach, stride)
+    if submanifold:
+        centred = _padding([n for k in reach for n in (k // 2, (k - 1) // 2)], x, reach, stride)
+        if (stride, amounts) != ([1] * rank, centred):
+            differs_from_docs(
+                "the cited paper keeps the input's sites, whatever stride and padding"
+            )
+        stride, amounts = [1] * rank, centred
     convolve = partial(getattr(functional, f"conv{rank}d"), stride=stride, dilation=dilation)
     kernel = weight.movedim((-1, -2), (0, 1))
     if not submanifold:
@@ -96,9 +103,10 @@ def _max_pool3d(x: Tensor, kernel_size: Any, stride: Any, padding: Any, ceil_mod
     size = spread(kernel_size, 3)
     stride = size if stride is None else spread(stride, 3)
     x, sites = _active(x)
-    padded = functional.pad(
-        x.masked_fill(sites == 0, -torch.inf), _padding(padding, x, size, stride), value=-torch.inf
-    )
+    amounts = _padding(padding, x, size, stride)
+    if any(amounts):
+        differs_from_docs("padding adds no zeros to a window, as in every max pooling")
+    padded = functional.pad(x.masked_fill(sites == 0, -torch.inf), amounts, value=-torch.inf)
     pooled = functional.max_pool3d(padded, size, stride, ceil_mode=ceil_mode)
     return pooled.masked_fill(pooled == -torch.inf, 0).movedim(1, -1)
 

@@ -13,6 +13,7 @@ import torch
 from opdiff._arrays import Array
 from opdiff._domains import Slot
 from opdiff._ops.common import Tensor
+from opdiff._results import NOTES
 
 _SHARE_STORED = 0.6
 
@@ -83,7 +84,11 @@ def in_both_layouts(reference: Callable[..., Tensor], *names: str) -> tuple[Any,
 
     def both(**arguments: Any) -> Any:
         result = reference(**arguments)
-        return [result, result.detach()] if _has_csr(arguments, names) else result
+        if not _has_csr(arguments, names):
+            return result
+        if result.requires_grad:
+            NOTES.append("gradients are of the COO form only")
+        return [result, result.detach()]
 
     def invoke(function: Any, **arguments: Any) -> Any:
         sparse = _tensors_among(arguments, names)

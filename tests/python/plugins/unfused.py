@@ -83,7 +83,7 @@ def fused_linear(a):
 @replaces(fused)
 def fused_linear_activation(a):
     out = paddle.matmul(a.x, a.y, a.trans_x, a.trans_y) + a.bias
-    return F.gelu(out, True) if a.activation == "gelu" else F.relu(out)
+    return F.gelu(out) if a.activation == "gelu" else F.relu(out)
 
 
 @replaces(fused)
@@ -199,6 +199,7 @@ def variable_length_memory_efficient_attention(a):
 
 
 @replaces(fused)
+@paddle.no_grad()
 def masked_multihead_attention(a):
     _, batch, heads, capacity, size = a.cache_kv.shape
     qkv = plus(a.x.reshape([batch, 3, heads, size]), a.bias)
@@ -223,6 +224,7 @@ def masked_multihead_attention(a):
 
 
 @replaces(fused)
+@paddle.no_grad()
 def block_multihead_attention(a):
     """A token at a time, placed by the offsets, which the reference does not read."""
     _, kv_heads, _, size = a.key_cache.shape
