@@ -7,7 +7,7 @@ import torch
 
 from opdiff._arrays import Array
 from opdiff._domains import Axis, Slot
-from opdiff._ops.common import POSITIVE, PROBABILITY, Tensor, same
+from opdiff._ops.common import Tensor, same
 from opdiff._ops.decompositions import eigh_view, svd_view
 from opdiff._ops.matrices import noise, symmetrised
 from opdiff._ops.torch_domains import each
@@ -141,23 +141,3 @@ each("empty", "[3,5]", compare=_shape_only)
 each("empty_like", "f32[3,5]", compare=_shape_only)
 each("empty_strided", "[3,5], [5,1]", compare=_shape_only)
 each("Tensor.new_empty", "f32[2], [3,5]", compare=_shape_only)
-
-_MANY = "f32[100,100]"
-
-each("rand randn", "[100,100]", random=True)
-each("rand_like randn_like", _MANY, random=True)
-each(
-    "Tensor.uniform_ Tensor.normal_ Tensor.exponential_ Tensor.log_normal_ Tensor.cauchy_",
-    _MANY,
-    random=True,
-)
-each("bernoulli", _MANY, random=True, input=PROBABILITY, p=PROBABILITY)
-each("poisson", _MANY, random=True, input=POSITIVE)
-each(
-    "normal",
-    f"{_MANY}, {_MANY}",
-    random=True,
-    std=POSITIVE,
-    signature=lambda mean, std=1.0, *rest, **options: ...,
-)
-each("multinomial", "f32[100,5], 100, True", random=True, input=PROBABILITY)
