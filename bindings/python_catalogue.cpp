@@ -127,7 +127,13 @@ class PythonOperation : public Operation {
 
 std::string form_of(const Case& call) {
   std::string form = call.api + '(' + argument_kinds(call);
-  for (const Argument& argument : call.arguments) form.append(1, ',').append(argument.keyword);
+  for (const Argument& argument : call.arguments) {
+    form.append(1, ',').append(argument.keyword);
+    // A record may apply otherwise where a number is zero, such as a rate of dropout.
+    const auto* whole = argument.value.as<int64_t>();
+    const auto* real = argument.value.as<double>();
+    if ((whole != nullptr && *whole == 0) || (real != nullptr && *real == 0)) form += "=0";
+  }
   // A custom operator's name is its first argument.
   if (!call.arguments.empty() && call.api.ends_with("custom_op")) {
     if (const auto* name = call.arguments[0].value.as<std::string>()) form += ')' + *name;

@@ -1,6 +1,6 @@
 """A call's form, bound to its record: `Operation` in src/check/backend.h."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -54,13 +54,14 @@ class Plan:
         self.alias = alias
         self._frameworks = frameworks
         self._root = call.api.partition(".")[0]
-        self.record = record = alias.record or Record((call.api,))
+        record = alias.record or Record((call.api,))
         self.name = record.name
         self.kinds = call.kinds
         self.keywords = call.keywords
         if alias.is_method and self.keywords:
             self.keywords[0] = ""
         self.binding = bind(alias.signature, self.keywords, self.kinds)
+        self.record = record = self._as_it_applies(record, call)
 
         self.random = bool(record.random)
         self.sees_layout = record.sees_layout
@@ -87,6 +88,18 @@ class Plan:
             for domain, kind in zip(domains, self.kinds, strict=True)
         )
         self.knows_size = record.output_elements is not None
+
+    def _as_it_applies(self, record: Record, call: Call) -> Record:
+        """Without `random` or `invoke`, where this form of call does not meet their condition."""
+
+        def fails(condition: Function | None) -> bool:
+            if condition is None or self.binding.complaint:
+                return False
+            values = call.values([True] * len(call.tensors), lambda _, name: name)
+            return not make_caller(condition, self.binding, {})(values, {})
+
+        record = replace(record, random=False) if fails(record.random_if) else record
+        return replace(record, invoke=None) if fails(record.invoke_if) else record
 
     def runner(self, name: str) -> Runner:
         """See `Operation::backend`."""

@@ -29,6 +29,8 @@ class Record:
     example: str | None = None
     sees_layout: bool = False
     sees_dtype: bool = False
+    random_if: Function | None = None
+    invoke_if: Function | None = None
     formerly: Mapping[int, Mapping[str, Any] | None] = field(default_factory=dict)
     """By edition: the fields and domains that were otherwise up to it, or None for no record."""
 
@@ -94,6 +96,8 @@ def op(
     example: str | None = None,
     sees_layout: bool = False,
     sees_dtype: bool = False,
+    random_if: Function | None = None,
+    invoke_if: Function | None = None,
     formerly: Mapping[int, Mapping[str, Any] | None] | None = None,
     **domains: Domain | Function,
 ) -> None:
@@ -115,6 +119,8 @@ def op(
         example,
         sees_layout,
         sees_dtype,
+        random_if,
+        invoke_if,
         formerly or {},
     )
     RECORDS.update(dict.fromkeys(record.names, record))

@@ -29,7 +29,7 @@ PLANTED = {
     "Tensor.exponential_ f32[50000], 2.0": "mismatch distribution",
     "nn.init.kaiming_normal_ f32[100,500]": "mismatch distribution",
     "F.rrelu f32[50000], 0.1, 0.3": "mismatch distribution",
-    "F.gumbel_softmax f32[5000,10], hard=True": "mismatch distribution",
+    "F.gumbel_softmax f32[5000,10], hard=False": "mismatch distribution",
     'F.dropout f32[50000], 0.3, name="share"': "mismatch distribution",
     'F.dropout f32[50], 0.3, name="scale"': "mismatch value",
     'F.dropout f32[50], 0.3, name="mask of the gradient"': "mismatch value",

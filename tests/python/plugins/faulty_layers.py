@@ -32,7 +32,7 @@ patch(paddle, "randperm")(lambda real, n: paddle.roll(paddle.arange(n), int(real
 patch(paddle.Tensor, "exponential_")(lambda real, x, lam: real(x, lam * 1.1))
 patch(paddle.nn.init, "kaiming_normal_")(lambda real, tensor: real(tensor, a=0.5))
 patch(functional, "rrelu")(lambda real, x, lower, upper: real(x, lower, upper * 0.9))
-patch(functional, "gumbel_softmax")(lambda real, x, hard: real(x * 0.5, hard=hard))
+patch(functional, "gumbel_softmax")(lambda real, x, hard: real(x - x.detach() / 2, hard=hard))
 
 
 @patch(functional, "dropout")
