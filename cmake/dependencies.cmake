@@ -3,7 +3,8 @@ include(FetchContent)
 
 set(install_hint "On Debian or Ubuntu run scripts/system-packages.sh from opdiff's source, or:
   apt-get install libhwy-dev libsqlite3-dev libcli11-dev libfmt-dev nlohmann-json3-dev \
-libyaml-cpp-dev libxxhash-dev zlib1g-dev liblzma-dev libzip-dev libpugixml-dev")
+libyaml-cpp-dev libxxhash-dev zlib1g-dev liblzma-dev libzip-dev libexpat1-dev \
+libcsv-dev")
 
 # Further arguments go to FetchContent_Declare.
 function(opdiff_fetch name url)
@@ -78,15 +79,12 @@ endif()
 # These come with every distribution, so they are not fetched.
 find_package(ZLIB QUIET)
 find_package(LibLZMA QUIET)
-if(NOT ZLIB_FOUND OR NOT LibLZMA_FOUND)
-  message(FATAL_ERROR "The headers of zlib and liblzma are needed.\n${install_hint}")
+find_package(EXPAT QUIET)
+find_library(CSV_LIBRARY csv)
+if(NOT ZLIB_FOUND OR NOT LibLZMA_FOUND OR NOT EXPAT_FOUND OR NOT CSV_LIBRARY)
+  message(FATAL_ERROR "The headers of zlib, liblzma, Expat and libcsv are needed.\n${install_hint}")
 endif()
 find_package(Threads REQUIRED)
-
-find_package(pugixml CONFIG QUIET)
-if(NOT pugixml_FOUND)
-  opdiff_fetch(pugixml ${github}/zeux/pugixml/archive/refs/tags/v1.13.tar.gz)
-endif()
 
 # Debian's CMake files for libzip insist on its command-line tools, which are packaged apart.
 find_path(ZIP_INCLUDE zip.h)
@@ -105,4 +103,4 @@ endif()
 
 target_link_libraries(opdiff_dependencies INTERFACE
   fmt::fmt nlohmann_json::nlohmann_json CLI11::CLI11 SQLite::SQLite3 ZLIB::ZLIB LibLZMA::LibLZMA
-  pugixml::pugixml Threads::Threads ${CMAKE_DL_LIBS})
+  EXPAT::EXPAT ${CSV_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})

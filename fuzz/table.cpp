@@ -21,7 +21,9 @@ void try_row(const TableEntry& entry) {
   try {
     const Literal cells = parse_literal(parse_case(entry.line).row);
     require(entry.reason.empty(), "a bad row does not parse");
-    require(print_case(row_as_case(cells)) == entry.line, "the cells give the line again");
+    const std::string printed = print_case(row_as_case(cells));
+    require(with_labels(printed, row_labels(entry.line, printed)) == entry.line,
+            "the cells give the line again");
     for (const RowTensor& tensor : interpret_row(cells).tensors) {
       if (element_count(tensor.storage) > kSmall || element_count(tensor.view.shape) > kSmall)
         continue;
@@ -43,9 +45,7 @@ void try_row(const TableEntry& entry) {
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace opdiff;
   try {
-    const Table table =
-        read_table(read_sheets({reinterpret_cast<const char*>(data), size}, "fuzz"));
-    for (const TableEntry& entry : table.entries) try_row(entry);
+    read_table(from_memory({reinterpret_cast<const char*>(data), size}), "fuzz", "", try_row);
   } catch (const UserError& error) {
     require(*error.what() != '\0', "a refusal has a cause");
   }

@@ -49,7 +49,11 @@ class LiteralParser {
     return {text_[at_] == '\0' ? '?' : text_[at_], 1};
   }
   char peek() {
-    while (const size_t length = leading_space(text_.substr(at_))) at_ += length;
+    while (const size_t length = leading_space(text_.substr(at_))) {
+      at_ += length;
+      // A comment needs a space before it, since a spreadsheet's #N/A is none.
+      if (here().first == '#') at_ = std::min(text_.find_first_of("\r\n", at_), text_.size());
+    }
     return here().first;
   }
   bool accept(char symbol) {
@@ -163,7 +167,7 @@ class LiteralParser {
         value.whole = value.whole * std::ssize(alphabet) + alphabet.find(c);
         if (value.whole > kLargestInteger) throw ParseError(start, "this integer is too large");
       }
-      if (!hex && digits[0] == '0' && value.whole != 0) {
+      if (!hex && digits[0] == '0' && digits.size() > 1) {
         throw ParseError(start, "an integer cannot start with 0; is a decimal point meant?");
       }
       return value;

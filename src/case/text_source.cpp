@@ -1,6 +1,7 @@
 #include "case/text_source.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <iconv.h>
 #include <lzma.h>
 #include <unistd.h>
@@ -11,6 +12,7 @@
 #include <cerrno>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -21,6 +23,8 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr size_t kPiece = 1 << 16;
+// The strongest of xz's presets needs 65 MiB.
+constexpr uint64_t kMostXzMemory = 256 << 20;
 
 // Turns bytes into other bytes. step() takes what it can from the front of `in`.
 class Codec {
@@ -32,8 +36,8 @@ class Codec {
 
 class Xz : public Codec {
  public:
-  Xz() {
-    if (lzma_stream_decoder(&stream_, UINT64_MAX, LZMA_CONCATENATED) != LZMA_OK) {
+  explicit Xz(std::string path) : path_(std::move(path)) {
+    if (lzma_stream_decoder(&stream_, kMostXzMemory, LZMA_CONCATENATED) != LZMA_OK) {
       throw std::bad_alloc();
     }
   }
@@ -49,12 +53,17 @@ class Xz : public Codec {
     const lzma_ret status = lzma_code(&stream_, last ? LZMA_FINISH : LZMA_RUN);
     in.erase(0, in.size() - stream_.avail_in);
     out.resize(out.size() - stream_.avail_out);
+    if (status == LZMA_MEMLIMIT_ERROR) {
+      throw UserError(fmt::format("{} needs more than {} MiB to unpack; pack it with xz -9 or less",
+                                  path_, kMostXzMemory >> 20));
+    }
     ended_ = status == LZMA_STREAM_END;
     if (!ended_ && (status != LZMA_OK || (last && out.empty()))) return std::nullopt;
     return out;
   }
 
  private:
+  std::string path_;
   lzma_stream stream_ = LZMA_STREAM_INIT;
   bool ended_ = false;
 };
@@ -162,12 +171,35 @@ TextSource decoded(TextSource source, std::shared_ptr<Codec> decoder, std::strin
   };
 }
 
+// Reads the text through.
+bool is_encoded_in(const char* encoding, const TextSource& source, const std::string& path,
+                   size_t most_bytes) {
+  Recoder recoder(encoding);
+  std::string pending;
+  for (size_t seen = 0;;) {
+    const std::string piece = source();
+    seen += piece.size();
+    if (seen > most_bytes)
+      throw UserError(fmt::format("{} holds more than {} MiB", path, most_bytes >> 20));
+    if (!recoder.step(pending += piece, piece.empty())) return false;
+    if (piece.empty()) return true;
+  }
+}
+
 }  // namespace
 
-TextSource open_text(const std::string& path) {
+Rereadable from_memory(std::string bytes) {
+  return [all = std::make_shared<const std::string>(std::move(bytes))]() -> TextSource {
+    return [all, at = size_t{0}]() mutable {
+      return all->substr(std::exchange(at, std::min(at + kPiece, all->size())), kPiece);
+    };
+  };
+}
+
+TextSource open_bytes(const std::string& path) {
   const auto file = std::make_shared<Fd>(path == "-" ? Fd(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0))
                                                      : open_file(path, O_RDONLY));
-  TextSource source = [file, path, ended = false]() mutable {
+  return [file, path, ended = false]() mutable {
     if (ended) return std::string();
     std::string piece(kPiece, '\0');
     const ssize_t size = read_some(file->get(), piece.data(), piece.size());
@@ -176,7 +208,30 @@ TextSource open_text(const std::string& path) {
     piece.resize(size);
     return piece;
   };
-  return decode_text(std::move(source), path);
+}
+
+TextSource open_text(const std::string& path) { return decode_text(open_bytes(path), path); }
+
+Rereadable decode_document(const Rereadable& bytes, const std::string& path, size_t most_bytes) {
+  constexpr std::string_view kMark = "\ufeff";
+  const Rereadable unmarked = [=]() -> TextSource {
+    TextSource source = decode_text(bytes(), path);
+    if (!peek_head(source).starts_with(kMark)) return source;
+    return [start = source().substr(kMark.size()), source]() mutable {
+      return start.empty() ? source() : std::exchange(start, {});
+    };
+  };
+  // The last two are what Excel and Notepad write on Chinese and on Western systems.
+  for (const char* encoding : {"UTF-8", "GB18030", "CP1252"}) {
+    if (is_encoded_in(encoding, unmarked(), path, most_bytes)) {
+      return [=] {
+        return decoded(unmarked(), std::make_shared<Recoder>(encoding),
+                       path + " changed while it was read");
+      };
+    }
+    if (decode_text(bytes(), path)().starts_with(kMark)) break;
+  }
+  throw UserError(path + " is not UTF-8, UTF-16 or GBK text; save it as UTF-8");
 }
 
 std::optional<std::string> to_utf8(std::string bytes, const char* encoding) {
@@ -193,7 +248,7 @@ TextSource decode_text(TextSource source, const std::string& path) {
   const std::string damaged = path + " is damaged or cut short";
   if (packed.starts_with("\xfd"
                          "7zXZ")) {
-    source = decoded(std::move(source), std::make_shared<Xz>(), damaged);
+    source = decoded(std::move(source), std::make_shared<Xz>(path), damaged);
   } else if (packed.starts_with("\x1f\x8b")) {
     source = decoded(std::move(source), std::make_shared<Gzip>(), damaged);
   }

@@ -86,7 +86,8 @@ class Flags {
   void declare_files() {
     line_.positional("TABLE", "The same as -i", positional_, false);
     line_.option("-i,--input", "FILE", "The case table: CSV, xlsx or zip", into(request_.table));
-    line_.option("--sheet", "NAME", "Of a workbook (default: the first)", into(request_.sheet));
+    line_.option("--sheet", "NAME", "Of a workbook (default: the first visible table)",
+                 into(request_.sheet));
     line_.option("-o,--output", "FILE", "The result CSV (default: TABLE_result.csv)",
                  into(request_.result_file));
     line_.option("-a,--append", "FILE", "The same, but keep the rows that it has",

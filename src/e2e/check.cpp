@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "base/output_file.h"
 #include "base/text.h"
 #include "check/trial.h"
 #include "e2e/grading.h"
@@ -58,6 +59,9 @@ class Procedure {
  private:
   Stage stage() const { return row_.backward ? Stage::backward : Stage::forward; }
 
+  bool on_cpu() const { return case_.bound()["on_cpu"].is_true(); }
+  const std::string& build() const { return case_.bound()["build"].text; }
+
   // Throws Failure, with the exception's text if there is no `word`.
   template <class Step>
   auto attempt(const std::string& what, const std::string& word, Stage stage, Side side,
@@ -102,7 +106,13 @@ class Procedure {
     if (!data_)
       attempt("inputs", "INPUT_GEN_FAILURE", Stage::inputs, Side::both,
               [&] { case_.draw_inputs(); });
-    if (has(options_.dump, "in") && !options_.prepare) dump("input", flat_inputs(case_));
+    const bool replayed_here =
+        data_ && same_file(data_->folder.parent_path(), options_.dump_folder);
+    files_.emplace(options_.dump_folder, row_.name, replayed_here);
+    if (!has(options_.dump, "in") || options_.prepare) return;
+    // At once, since the call may end the worker.
+    dump("input", flat_inputs(case_));
+    commit_dumps();
   }
 
   bool promotes() const {
@@ -121,18 +131,23 @@ class Procedure {
     if (third_party_) return *third_party_;
     if (data_ && !data_->third_party.tensors.empty()) {
       provider_ = data_->provider;
+      own_third_party_ =
+          is_own_result(*data_, "xpu_" + provider_, data_->third_party.tensors, build());
       return third_party_.emplace(data_->third_party);
     }
     if (options_.third_party_recorded) {
       provider_ = "recording";
-      return third_party_.emplace(
-          StoredTensors{attempt("third party", "GOLDEN_FAILURE", stage(), Side::reference,
-                                [&] { return recorded_outputs(case_, settings_); })});
+      RecordedOutputs recorded = attempt("third party", "GOLDEN_FAILURE", stage(), Side::reference,
+                                         [&] { return recorded_outputs(case_, settings_); });
+      own_third_party_ = recorded.from_this_cpu_release;
+      return third_party_.emplace(StoredTensors{std::move(recorded.tensors)});
     }
     Parcel answer = attempt("third party", "GOLDEN_FAILURE", stage(), Side::reference,
                             [&] { return binder_.ask("third_party"); });
     provider_ = answer.facts["provider"].text;
-    same_third_party_ = answer.facts["same_computation"].is_true();
+    own_third_party_ = answer.facts["own"].is_true();
+    same_third_party_ = answer.facts["same_device"].is_true();
+    unpredictable_third_party_ = answer.facts["unpredictable"].text;
     return third_party_.emplace(StoredTensors{std::move(answer.tensors)});
   }
 
@@ -142,18 +157,26 @@ class Procedure {
     if (options_.prepare && !has(options_.dump, "golden")) return;
     try {
       if (data_ && !data_->goldens.tensors.empty()) {
-        goldens_ = data_->goldens;
+        goldens_ = {data_->goldens};
+        own_golden_ = is_own_result(*data_, "golden", goldens_->tensors, build());
         source = "manual_data";
       } else if (options_.golden_mode == "XPU") {
-        goldens_ = third_party();
+        goldens_ = {third_party()};
+        goldens_->unpredictable = unpredictable_third_party_;
         source = "xpu";
-        same_computation_ = same_third_party_;
+        own_golden_ = own_third_party_;
       } else {
-        Parcel answer = attempt("golden", "GOLDEN_FAILURE", stage(), Side::reference,
-                                [&] { return binder_.ask("golden", {promotes()}); });
-        goldens_.emplace(StoredTensors{std::move(answer.tensors)});
-        same_computation_ = answer.facts["same_computation"].is_true();
-        if (answer.facts["promoted"].is_true()) source += " (promoted)";
+        Parcel answer = attempt("golden", "GOLDEN_FAILURE", stage(), Side::reference, [&] {
+          // If this call ends the worker, it was the kernel under test that did.
+          if (source == "api" && on_cpu()) host_.enter(stage(), Side::subject);
+          return binder_.ask("golden", {promotes()});
+        });
+        goldens_ = {{std::move(answer.tensors)},
+                    answer.facts["promoted"].is_true(),
+                    answer.facts["unpredictable"].text};
+        own_golden_ = answer.facts["own"].is_true();
+        refused_as_written_ = answer.facts["refused_as_written"].is_true();
+        if (goldens_->promoted) source += " (promoted)";
       }
       cells_["golden_source"] = source;
     } catch (Failure& failure) {
@@ -165,9 +188,15 @@ class Procedure {
     if (options_.dump_format == "print") {
       for (std::string& line : tensor_lines(role, tensors)) log_.push_back(std::move(line));
     } else {
-      write_tensors(std::filesystem::path(options_.dump_folder) / case_folder_name(row_.name), role,
-                    tensors, options_.dump_format, binder_);
+      files_->add(role, tensors, options_.dump_format, binder_);
+      if (role == "input" || role.starts_with("output_")) return;
+      const bool own = role == "golden" ? own_golden_ : own_third_party_;
+      files_->mark_own_result(role, tensors, own ? build() : "");
     }
+  }
+  void commit_dumps() {
+    attempt("dump", options_.prepare ? "MANUAL_DATA_PREPARE_FAILURE" : "", Stage::inputs,
+            Side::both, [&] { files_->commit(); });
   }
   void dump(const std::string& role, const Tensors& tensors) {
     attempt("dump", options_.prepare ? "MANUAL_DATA_PREPARE_FAILURE" : "", Stage::inputs,
@@ -184,6 +213,7 @@ class Procedure {
     if (has(options_.dump, "xpu")) third_party();
     dump("input", flat_inputs(case_));
     dump_references(false);
+    commit_dumps();
     cells_["precision_status"] = "PASS";
     throw Failure{
         "MANUAL_DATA_PREPARED",
@@ -217,7 +247,8 @@ class Procedure {
     } catch (Failure& failure) {
       turn_.have_device_alone(false);
       cells_[leg + "_precision"] = failure.word;
-      if (golden_failure_ && !outputs_.contains(leg) && failure.outcome.verdict == Verdict::error) {
+      if ((golden_failure_ || refused_as_written_) && !outputs_.contains(leg) &&
+          failure.outcome.verdict == Verdict::error) {
         failure.outcome.verdict = Verdict::invalid;
         failure.outcome.side = Side::both;
       }
@@ -251,8 +282,10 @@ class Procedure {
                     mismatch(Kind::structure, stage(), leg + ": the call gives no output")};
     LegGrade found = attempt("comparing " + leg, "COMPARE_FAILURE", stage(), Side::both, [&] {
       return grade_leg(
-          case_, settings_.standard, leg, outputs,
-          *goldens_, [&]() -> auto& { return third_party(); });
+          case_, settings_.standard, leg, outputs, *goldens_, [&]() -> auto& {
+            cross_checked_ = true;
+            return third_party();
+          });
     });
     cells_[leg + "_precision"] = fmt::format("{}", fmt::join(found.precisions, ","));
     metrics_.set(leg, found.metrics);
@@ -270,15 +303,42 @@ class Procedure {
       turn_.have_device_alone(false);
     }
     const bool all = options_.dump_on_fail && outcome_.verdict != Verdict::pass;
-    if (all) dump("input", flat_inputs(case_));
+    if (all && !has(options_.dump, "in")) dump("input", flat_inputs(case_));
     for (const auto& [leg, outputs] : outputs_) {
       if (all || has(options_.dump, "out")) dump("output_" + leg, outputs);
     }
     dump_references(all);
-    if (outcome_.verdict == Verdict::pass && compared_ == 0) {
-      outcome_ = {Verdict::unchecked, std::nullopt, stage(), Side::reference,
-                  goldens_ ? "every golden is None" : "the golden is disabled"};
+    commit_dumps();
+    conclude();
+  }
+
+  // A pass is earned only if something other than the subject's own kernels agreed.
+  void conclude() {
+    const auto unchecked = [&](const std::string& why) {
+      outcome_ = {Verdict::unchecked, std::nullopt, stage(), Side::reference, why};
+    };
+    const bool passed = outcome_.verdict == Verdict::pass;
+    if (passed && compared_ == 0) {
+      return unchecked(!goldens_                         ? "the golden is disabled"
+                       : goldens_->unpredictable.empty() ? "every golden is None"
+                                                         : goldens_->unpredictable);
     }
+    if (!goldens_ || (!passed && outcome_.verdict != Verdict::mismatch)) return;
+
+    const bool third = cross_checked_ || options_.golden_mode == "XPU";
+    bool same = (on_cpu() && own_golden_) || (third && on_cpu() && own_third_party_) ||
+                (third && same_third_party_);
+    if (passed && !same && on_cpu()) {
+      same = attempt("eager", "", stage(), Side::subject,
+                     [&] { return binder_.ask("shares_kernels", {third}).facts.is_true(); });
+    }
+    if (passed && same && options_.legs == Words{"eager"}) {
+      unchecked(fmt::format("it agrees only with the same computation on the same device{}",
+                            goldens_->promoted ? ", in a wider dtype" : ""));
+    } else if (passed && same) {
+      add_note(outcome_, "only the graph legs were judged, against the eager kernels");
+    }
+    outcome_.reference = same ? "subject" : third ? "third_party" : own_golden_ ? "cpu" : "golden";
   }
 
   Outcome with_details() {
@@ -291,12 +351,6 @@ class Procedure {
     add_text_detail(outcome_.details, "log", fmt::format("{}", fmt::join(log_, "\n")));
     if (!batch_.empty())
       add_detail(outcome_.details, "batch", fmt::format("[{}]", fmt::join(batch_, ",")));
-    const bool only_eager = options_.legs == Words{"eager"};
-    if (outcome_.verdict == Verdict::pass && only_eager &&
-        (same_computation_ || same_third_party_)) {
-      add_detail(outcome_.details, "same_computation", "true");
-      add_note(outcome_, "it was compared with the same computation");
-    }
     return std::move(outcome_);
   }
 
@@ -309,12 +363,18 @@ class Procedure {
   Turn turn_;
 
   std::optional<CaseData> data_;
-  std::optional<StoredTensors> goldens_;
+  std::optional<CaseFolder> files_;
+  std::optional<Goldens> goldens_;
   std::optional<Failure> golden_failure_;
   std::optional<StoredTensors> third_party_;
   std::string provider_;
-  bool same_computation_ = false;
-  bool same_third_party_ = false;
+  std::string unpredictable_third_party_;
+  // These two are the API's own result, on this build's CPU.
+  bool own_golden_ = false;
+  bool own_third_party_ = false;
+  bool same_third_party_ = false;  // the API itself, on the device under test
+  bool cross_checked_ = false;
+  bool refused_as_written_ = false;  // the golden took the call only once it was widened
   std::map<std::string, Tensors> outputs_;
 
   Outcome outcome_;
@@ -341,10 +401,11 @@ Outcome not_bound(const Refusal& refusal) {
 
 }  // namespace
 
-Outcome run_e2e(const Case& row, const Settings& settings, Catalogue& catalogue, Host& host) {
+Outcome run_e2e(const Case& row, const Settings& settings, Catalogue& catalogue, Host& host,
+                std::string_view line) {
   std::optional<RowCase> bound;
   try {
-    bound.emplace(row, settings, catalogue, host);
+    bound.emplace(row, settings, catalogue, host, line);
   } catch (const Refusal& refusal) {
     return not_bound(refusal);
   }

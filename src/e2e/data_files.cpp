@@ -4,12 +4,14 @@
 
 #include <cstring>
 #include <map>
+#include <utility>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "case/parser.h"
 #include "e2e/sha256.h"
+#include "recording/format.h"
 #include "table/dtype_names.h"
 #include "tensor/access.h"
 #include "tensor/npy.h"
@@ -140,13 +142,37 @@ StoredTensors read_role(const std::map<size_t, DataFile>& files, RowBinder& bind
   return stored;
 }
 
+bool is_data_role(const std::string& role) {
+  return role == "input" || role == "golden" || role.starts_with("xpu_");
+}
+
+std::vector<fs::path> files_in(const fs::path& folder, bool inputs) {
+  std::vector<fs::path> files(fs::directory_iterator(folder), {});
+  std::erase_if(files, [&](const fs::path& path) {
+    return path.filename().string().starts_with("input_") != inputs;
+  });
+  return files;
+}
+
+// Outside the case's folder, where TTK would refuse it as a stray file.
+fs::path mark_of(const fs::path& folder, const std::string& role) {
+  return folder.parent_path() / ".opdiff" / fmt::format("{}.{}", folder.filename().string(), role);
+}
+
+// With the values' hashes, so that a file which someone replaced counts as theirs.
+std::string signature_of(const Tensors& tensors, const std::string& build) {
+  std::string text = build + '\n';
+  for (const auto& tensor : tensors)
+    text += fmt::format("{:016x}\n", tensor ? hash_tensor(*tensor) : 0);
+  return text;
+}
+
 CaseData read_folder(const fs::path& folder, const std::string& provider, RowBinder& binder) {
   std::map<std::string, std::map<size_t, DataFile>> roles;
   for (const fs::path& path : fs::directory_iterator(folder)) {
     if (path.filename().string().starts_with("output_")) continue;
     const auto file = parse_name(path);
-    if (!file ||
-        (file->role != "input" && file->role != "golden" && !file->role.starts_with("xpu_"))) {
+    if (!file || !is_data_role(file->role)) {
       throw UserError(path.string() + " is not a data file's name");
     }
     const auto [known, is_new] = roles[file->role].emplace(file->index, *file);
@@ -156,7 +182,7 @@ CaseData read_folder(const fs::path& folder, const std::string& provider, RowBin
     }
     if (file->rank < known->second.rank) known->second = *file;
   }
-  CaseData data{read_role(roles["input"], binder), read_role(roles["golden"], binder)};
+  CaseData data{folder, read_role(roles["input"], binder), read_role(roles["golden"], binder)};
   for (const auto& [role, files] : roles) {
     if (!role.starts_with("xpu_") ||
         (!provider.empty() && role != "xpu_" + case_folder_name(provider)))
@@ -168,28 +194,9 @@ CaseData read_folder(const fs::path& folder, const std::string& provider, RowBin
   return data;
 }
 
-}  // namespace
-
-std::string case_folder_name(std::string_view name) {
-  std::string safe;
-  bool replacing = false;
-  for (const char c : name) {
-    const bool allowed = (c > 0 && std::isalnum(c) != 0) || c == '_' || c == '.' || c == '-';
-    if (allowed || !replacing) safe += allowed ? c : '_';
-    replacing = !allowed;
-  }
-  safe.erase(0, safe.find_first_not_of("._"));
-  safe.erase(safe.find_last_not_of("._") + 1);
-  if (safe == name && !safe.empty() && safe.size() <= 120) return safe;
-  return (safe.empty() ? "case" : safe.substr(0, 96)) + '-' + sha256_hex(name).substr(0, 12);
-}
-
 void write_tensors(const fs::path& folder, const std::string& role, const Tensors& tensors,
                    const std::string& format, RowBinder& binder) {
   make_folder(folder);
-  for (const fs::path& path : fs::directory_iterator(folder)) {
-    if (const auto old = parse_name(path); old && old->role == role) fs::remove(path);
-  }
   for (size_t i = 0; i < tensors.size(); ++i) {
     std::string stem =
         fmt::format("{}_{}_{}", role, i, tensors[i] ? ttk_name(tensors[i]->dtype) : "none");
@@ -213,6 +220,79 @@ void write_tensors(const fs::path& folder, const std::string& role, const Tensor
       write_file(path, bytes);
     }
   }
+}
+
+}  // namespace
+
+std::string case_folder_name(std::string_view name) {
+  std::string safe;
+  bool replacing = false;
+  for (const char c : name) {
+    const bool allowed = (c > 0 && std::isalnum(c) != 0) || c == '_' || c == '.' || c == '-';
+    if (allowed || !replacing) safe += allowed ? c : '_';
+    replacing = !allowed;
+  }
+  safe.erase(0, safe.find_first_not_of("._"));
+  safe.erase(safe.find_last_not_of("._") + 1);
+  if (safe == name && !safe.empty() && safe.size() <= 120) return safe;
+  return (safe.empty() ? "case" : safe.substr(0, 96)) + '-' + sha256_hex(name).substr(0, 12);
+}
+
+CaseFolder::CaseFolder(const fs::path& parent, std::string_view name, bool outputs_only)
+    : folder_(parent / case_folder_name(name)),
+      staging_(parent / fmt::format(".{}.part", case_folder_name(name))),
+      outputs_only_(outputs_only) {}
+
+CaseFolder::~CaseFolder() {
+  std::error_code ignored;
+  if (staged_) fs::remove_all(staging_, ignored);
+}
+
+void CaseFolder::add(const std::string& role, const Tensors& tensors, const std::string& format,
+                     RowBinder& binder) {
+  if (outputs_only_ && !role.starts_with("output_")) return;
+  // A worker that died may have left some.
+  if (!std::exchange(staged_, true)) fs::remove_all(staging_);
+  write_tensors(staging_, role, tensors, format, binder);
+}
+
+void CaseFolder::mark_own_result(const std::string& role, const Tensors& tensors,
+                                 const std::string& build) const {
+  if (outputs_only_) return;
+  const fs::path mark = mark_of(folder_, role);
+  if (build.empty()) {
+    fs::remove(mark);
+    return;
+  }
+  make_folder(mark.parent_path());
+  write_file(mark, signature_of(tensors, build));
+}
+
+void CaseFolder::commit() {
+  if (!staged_) return;
+  make_folder(folder_);
+  // Inputs go first and come last, so a set that is not whole cannot be replayed.
+  for (const bool inputs : {true, false}) {
+    if (cleared_) break;
+    for (const fs::path& path : files_in(folder_, inputs)) {
+      const auto old = parse_name(path);
+      if (old && (old->role.starts_with("output_") || (is_data_role(old->role) && !outputs_only_)))
+        fs::remove(path);
+    }
+  }
+  cleared_ = true;
+  for (const bool inputs : {false, true}) {
+    for (const fs::path& path : files_in(staging_, inputs))
+      fs::rename(path, folder_ / path.filename());
+  }
+  fs::remove(staging_);
+  staged_ = false;
+}
+
+bool is_own_result(const CaseData& data, const std::string& role, const Tensors& tensors,
+                   const std::string& build) {
+  const fs::path mark = mark_of(data.folder, role);
+  return fs::exists(mark) && read_file(mark) == signature_of(tensors, build);
 }
 
 Words tensor_lines(const std::string& role, const Tensors& tensors) {

@@ -6,6 +6,7 @@
 #include "base/names.h"
 #include "check/comparison.h"
 #include "table/dtype_names.h"
+#include "tensor/access.h"
 
 namespace opdiff {
 namespace {
@@ -155,7 +156,7 @@ Chosen choose_standard(const RowCase& row, const Standard& flag, DType dtype, si
 }
 
 LegGrade grade_leg(const RowCase& row, const Standard& flag, const std::string& leg_name,
-                   Tensors outputs, const StoredTensors& stored,
+                   Tensors outputs, const Goldens& stored,
                    const std::function<const StoredTensors&()>& third_party) {
   Tensors goldens = shaped_like(stored, outputs);
   if (row.bound()["pre_compare"].is_true()) {
@@ -178,10 +179,20 @@ LegGrade grade_leg(const RowCase& row, const Standard& flag, const std::string& 
   for (size_t i = 0; i < outputs.size(); ++i) {
     const std::string name = fmt::format("{} {}", row.row().backward ? "gradient" : "output", i);
     if (!comparable(leg, name, outputs[i], goldens[i])) continue;
+    if (!stored.unpredictable.empty()) {
+      leg.precisions.emplace_back("SUPPRESSED");
+      continue;
+    }
     const Tensor& actual = *outputs[i];
     const Chosen chosen = choose_standard(row, flag, actual.dtype, i);
     if (const std::string why = why_not_applicable(chosen.rule, actual.dtype); !why.empty())
       throw UserError(why);
+    // These two compare bits or codes, which a wider dtype does not have.
+    if (stored.promoted && is_inexact(actual.dtype) && is_inexact(goldens[i]->dtype) &&
+        is_complex(actual.dtype) == is_complex(goldens[i]->dtype) &&
+        (chosen.rule == Standard::binary_equal || chosen.rule == Standard::requant)) {
+      goldens[i] = convert(*goldens[i], actual.dtype);
+    }
     Tensors third;
     if (chosen.rule == Standard::cross_check) {
       third = shaped_like(third_party(), outputs);

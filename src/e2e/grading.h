@@ -25,10 +25,15 @@ struct Chosen {
 // By the routing, with the TestSpec's and the row's numbers. Throws UserError.
 Chosen choose_standard(const RowCase& row, const Standard& flag, DType dtype, size_t output);
 
+struct Goldens : StoredTensors {
+  bool promoted = false;
+  std::string unpredictable;  // why their values say nothing, as for a random operator; or empty
+};
+
 // `third_party` is asked only for cross_check. Throws UserError or Refusal if the comparison
 // itself fails.
 LegGrade grade_leg(const RowCase& row, const Standard& flag, const std::string& leg,
-                   Tensors outputs, const StoredTensors& goldens,
+                   Tensors outputs, const Goldens& goldens,
                    const std::function<const StoredTensors&()>& third_party);
 
 }  // namespace opdiff

@@ -6,28 +6,9 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "report/escape.h"
 
 namespace opdiff {
 namespace {
-
-std::string csv_line(const Words& cells) {
-  Words fields;
-  // TTK's mark for a missing time is no formula that could do anything.
-  for (const std::string& cell : cells) fields.push_back(cell == "----" ? cell : csv_field(cell));
-  return fmt::format("{}\n", fmt::join(fields, ","));
-}
-
-void write_csv(const std::filesystem::path& path, bool append, const Words& header,
-               const std::string& rows) {
-  std::string text = csv_line(header);
-  if (append && std::filesystem::exists(path)) {
-    std::string old = read_file(path);
-    if (old.starts_with(text)) text = old.ends_with('\n') ? std::move(old) : old + '\n';
-  }
-  if (path.has_parent_path()) make_folder(path.parent_path());
-  write_file(path, text + rows);
-}
 
 CaseResult refusal(const std::string& reason, const std::string& message,
                    const E2eOptions& options) {
@@ -67,7 +48,7 @@ CaseResult result_of(const Outcome& outcome, const E2eOptions& options) {
   }
   result.warnings = details.value("warnings", "");
   result.unsupported = outcome.verdict == Verdict::unsupported;
-  result.same_computation = details.contains("same_computation");
+  result.same_computation = result.status == "SKIP" && outcome.reference == "subject";
   for (const char* part : {"call", "log", "python_stack", "native_stack"}) {
     if (const std::string text = details.value(part, ""); !text.empty()) result.log += text + '\n';
   }
@@ -96,7 +77,6 @@ std::vector<Row> settle_batches(Store& store) {
     Outcome& outcome = row.outcome;
     Json details = parse_json(outcome.details);
     details["cells"]["deterministic_status"] = "FAIL";
-    details.erase("same_computation");
     if (!is_finding(outcome)) {
       outcome = {Verdict::mismatch,
                  Kind::value,
@@ -105,6 +85,7 @@ std::vector<Row> settle_batches(Store& store) {
                  "slices with the same inputs give different bits: " + *split,
                  outcome.outputs_compared,
                  outcome.gradients_compared};
+      outcome.reference = "subject";
     }
     outcome.details = to_text(details);
     store.add(row, places.at(row.id));
@@ -112,35 +93,6 @@ std::vector<Row> settle_batches(Store& store) {
   }
   store.commit();
   return changed;
-}
-
-void write_results(const std::filesystem::path& path, bool append, const Words& table_columns,
-                   const NamedResults& results) {
-  Words header = result_columns();
-  for (const std::string& column : table_columns) {
-    if (!has(header, column)) header.push_back(column);
-  }
-  std::string rows;
-  for (const auto& [entry, result] : results) {
-    Words cells = {entry->name, entry->texts["api_name"].text};
-    for (size_t i = cells.size(); i < header.size(); ++i) {
-      const auto found = result->cells.find(header[i]);
-      cells.push_back(i >= result_columns().size()   ? entry->texts[header[i]].text
-                      : found == result->cells.end() ? ""
-                                                     : found->second);
-    }
-    rows += csv_line(cells);
-  }
-  write_csv(path, append, header, rows);
-}
-
-void write_validation(const std::filesystem::path& path, bool append, const NamedResults& results) {
-  std::string rows;
-  for (const auto& [entry, result] : results) {
-    rows += csv_line({entry->name, entry->texts["api_name"].text, result->status,
-                      result->status == "VALID" ? "" : result->cells.at("fail_reason")});
-  }
-  write_csv(path, append, {"testcase_name", "api_name", "status", "fail_reason"}, rows);
 }
 
 }  // namespace opdiff

@@ -1,7 +1,6 @@
 // What TTK writes, derived from the store's rows.
 #pragma once
 
-#include <filesystem>
 #include <map>
 
 #include "e2e/options.h"
@@ -27,11 +26,5 @@ CaseResult result_of(const TableEntry& entry, const E2eOptions& options);
 // Compares the slices of all passing rows, stores a mismatch for those that disagree, and gives
 // these rows.
 std::vector<Row> settle_batches(Store& store);
-
-using NamedResults = std::vector<std::pair<const TableEntry*, const CaseResult*>>;
-// With `append`, a file that has the same header keeps its rows. Throws UserError.
-void write_results(const std::filesystem::path& path, bool append, const Words& table_columns,
-                   const NamedResults& results);
-void write_validation(const std::filesystem::path& path, bool append, const NamedResults& results);
 
 }  // namespace opdiff

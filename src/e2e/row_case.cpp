@@ -9,6 +9,7 @@
 #include "check/footprint.h"
 #include "table/batch.h"
 #include "table/dtype_names.h"
+#include "table/table.h"
 #include "table/values.h"
 #include "tensor/access.h"
 
@@ -55,14 +56,15 @@ Literal facts_of(const TableRow& row, const E2eOptions& options) {
 
 }  // namespace
 
-RowCase::RowCase(const Case& call, const Settings& settings, Catalogue& catalogue, Host& host)
+RowCase::RowCase(const Case& call, const Settings& settings, Catalogue& catalogue, Host& host,
+                 std::string_view line)
     : settings_(settings),
       host_(host),
       binder_(catalogue.rows),
       options_(e2e_options(settings.e2e)) {
   if (binder_ == nullptr) throw Refusal(Refusal::unsupported, "a table's row cannot be run here");
   try {
-    read(call);
+    read(call, line);
   } catch (const RowError& error) {
     if (error.reason == kUnsupported) throw Refusal(Refusal::unsupported, error.what());
     throw Refusal(Refusal::bad_call, fmt::format("{}: {}", error.reason, error.what()));
@@ -84,12 +86,16 @@ RowCase::~RowCase() {
   }
 }
 
-void RowCase::read(const Case& call) {
+void RowCase::read(const Case& call, std::string_view line) {
   Literal cells = parse_literal(call.row);
-  if (print_case(row_as_case(cells)) != print_case(call)) {
+  const std::string printed = print_case(call);
+  if (print_case(row_as_case(cells)) != printed) {
     throw Refusal(Refusal::bad_call,
                   "the call before the @ does not match the row's cells after it");
   }
+  const Literal labels = row_labels(line, printed);
+  for (size_t i = 0; i < labels.items.size(); i += 2)
+    cells.set(labels.items[i], labels.items[i + 1]);
   row_ = interpret_row(cells);
   if (cells["tensor_view_shapes"].is_none()) {
     const Literal found = binder_->ask("describe", {facts_of(row_, options_)}).facts;

@@ -10,8 +10,9 @@ namespace opdiff {
 
 class RowCase {
  public:
-  // Throws Refusal.
-  RowCase(const Case& call, const Settings& settings, Catalogue& catalogue, Host& host);
+  // `line` is the text of `call`, for its labels. Throws Refusal.
+  RowCase(const Case& call, const Settings& settings, Catalogue& catalogue, Host& host,
+          std::string_view line = {});
   RowCase(const RowCase&) = delete;
   ~RowCase();
 
@@ -35,7 +36,7 @@ class RowCase {
   Words warnings;
 
  private:
-  void read(const Case& call);
+  void read(const Case& call, std::string_view line);
   Key key(size_t tensor) const;
 
   const Settings& settings_;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "recording/archive.h"
 #include "table/dtype_names.h"
 #include "table/values.h"
@@ -45,7 +46,7 @@ Tensors replayed_storages(const TableRow& row, const Tensors& files) {
   return storages;
 }
 
-Tensors recorded_outputs(const RowCase& bound, const Settings& settings) {
+RecordedOutputs recorded_outputs(const RowCase& bound, const Settings& settings) {
   const TableRow& row = bound.row();
   if (row.backward) throw UserError("a recording has no gradients for an upstream of ones");
   const Recording recording = load_recording(settings, bound.ordinary_call());
@@ -61,7 +62,9 @@ Tensors recorded_outputs(const RowCase& bound, const Settings& settings) {
   for (size_t i = 0; i < std::min(outputs.size(), recording.outputs.size()); ++i) {
     if (recording.outputs[i].kind != Output::none) outputs[i] = recording.outputs[i].values;
   }
-  return outputs;
+  const bool same_release =
+      parse_json(recording.environment)["versions"]["torch"] == bound.bound()["version"].text;
+  return {outputs, recording.device == "cpu" && same_release};
 }
 
 }  // namespace opdiff

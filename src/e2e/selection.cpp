@@ -4,12 +4,22 @@
 
 #include <charconv>
 #include <random>
+#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
 
 namespace opdiff {
 namespace {
+
+// The selected rows stay in memory, for the result file.
+constexpr size_t kMostSelectedBytes = 256 << 20;
+
+size_t bytes_held(const TableEntry& entry) {
+  size_t bytes = 2 * sizeof entry + 2 * entry.line.size() + entry.complaint.size();
+  for (const std::string& cell : entry.cells) bytes += sizeof(std::string) + cell.size();
+  return bytes;
+}
 
 bool within(const Ranges& ranges, int64_t value) {
   return ranges.empty() || std::any_of(ranges.begin(), ranges.end(), [&](const auto& range) {
@@ -32,8 +42,8 @@ bool allows_chip(std::string series, const std::string& chip) {
 }
 
 bool is_wanted(const TableEntry& entry, int64_t index, const Selection& selection) {
-  const std::string& api = entry.texts["api_name"].text;
-  const auto passed = [&](const std::string& column) { return entry.texts[column].text == "PASS"; };
+  const std::string& api = entry.text("api_name");
+  const auto passed = [&](const std::string& column) { return entry.text(column) == "PASS"; };
   return entry.enabled && within(selection.indexes, index) &&
          within(selection.priorities, entry.priority) &&
          (selection.names.empty() || has(selection.names, entry.name)) &&
@@ -42,7 +52,7 @@ bool is_wanted(const TableEntry& entry, int64_t index, const Selection& selectio
          (selection.rerun.empty() ||
           !std::all_of(selection.rerun.begin(), selection.rerun.end(), passed)) &&
          (selection.chip.empty() ||
-          allows_chip(entry.texts["soc_series"].text, lower_case(selection.chip)));
+          allows_chip(entry.text("soc_series"), lower_case(selection.chip)));
 }
 
 }  // namespace
@@ -69,26 +79,34 @@ Ranges parse_ranges(std::string_view text) {
   return ranges;
 }
 
-std::vector<TableEntry> select_rows(const Table& table, const Selection& selection) {
+SelectedRows select_rows(const std::string& table, const std::string& sheet,
+                         const Selection& selection) {
+  SelectedRows selected;
+  std::vector<TableEntry>& rows = selected.rows;
+  std::set<std::string> absent(selection.names.begin(), selection.names.end());
+  int64_t index = 0;
+  size_t bytes = 0;
+  selected.columns = read_table(table, sheet, [&](TableEntry entry) {
+    absent.erase(entry.name);
+    if (!is_wanted(entry, index++, selection)) return;
+    bytes += bytes_held(entry);
+    if (bytes > kMostSelectedBytes) {
+      throw UserError(fmt::format(
+          "{} has too many rows for one run; take a part, as with --ti 0-{}", table, index - 2));
+    }
+    rows.push_back(std::move(entry));
+  });
   for (const std::string& column : selection.rerun) {
-    if (!has(table.columns, column))
+    if (!has(selected.columns, column))
       throw UserError("--rerun needs a result file with the column " + column);
   }
-  for (const std::string& name : selection.names) {
-    if (std::none_of(table.entries.begin(), table.entries.end(),
-                     [&](const TableEntry& e) { return e.name == name; })) {
-      throw UserError("the table has no case named " + name);
-    }
-  }
-  std::vector<TableEntry> rows;
-  for (int64_t index = 0; index < std::ssize(table.entries); ++index) {
-    if (is_wanted(table.entries[index], index, selection)) rows.push_back(table.entries[index]);
-  }
-  if (selection.count == 0) return rows;
+  if (!absent.empty()) throw UserError("the table has no case named " + *absent.begin());
+  if (selection.count == 0) return selected;
   std::vector<TableEntry> some;
   std::sample(rows.begin(), rows.end(), std::back_inserter(some), selection.count,
               std::mt19937_64(selection.seed != 0 ? selection.seed : std::random_device()()));
-  return some;
+  rows = std::move(some);
+  return selected;
 }
 
 }  // namespace opdiff

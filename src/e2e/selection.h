@@ -23,7 +23,13 @@ struct Selection {
   uint64_t seed = 0;
 };
 
-// In the table's order. Throws UserError for a name or a column that the table lacks.
-std::vector<TableEntry> select_rows(const Table& table, const Selection& selection);
+struct SelectedRows {
+  Words columns;
+  std::vector<TableEntry> rows;  // in the table's order
+};
+
+// Throws UserError, also for a name or a column that the table lacks.
+SelectedRows select_rows(const std::string& table, const std::string& sheet,
+                         const Selection& selection);
 
 }  // namespace opdiff

@@ -9,9 +9,10 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "e2e/data_files.h"
-#include "e2e/results.h"
+#include "e2e/result_file.h"
 #include "e2e/turn.h"
 #include "report/terminal.h"
 #include "run/interrupt.h"
@@ -21,17 +22,22 @@ namespace {
 
 namespace fs = std::filesystem;
 
+bool is_progress(std::string_view start) {
+  return matches_glob("[0-9]*/[0-9]*: [0-9]* *", std::string(first_line(start)));
+}
+
 class Session : public RunObserver {
  public:
-  Session(E2eRequest request, const Table& table)
-      : request_(std::move(request)),
-        columns_(table.columns),
-        rows_(select_rows(table, request_.selection)),
-        results_(rows_.size()),
-        terminal_(stdout) {}
+  explicit Session(E2eRequest request) : request_(std::move(request)), terminal_(stdout) {
+    auto selected = select_rows(request_.table, request_.sheet, request_.selection);
+    columns_ = std::move(selected.columns);
+    rows_ = std::move(selected.rows);
+    if (rows_.empty()) throw UserError("no row of " + request_.table + " is enabled and selected");
+    results_.resize(rows_.size());
+    check_outputs();
+  }
 
   bool run() {
-    if (rows_.empty()) throw UserError("no row of " + request_.table + " is enabled and selected");
     folder_ =
         fmt::format("runs/e2e-{:%Y%m%d-%H%M%S}-{}", fmt::localtime(std::time(nullptr)), getpid());
     request_.e2e.scratch = fs::absolute(folder_ / "workers");
@@ -39,25 +45,28 @@ class Session : public RunObserver {
     make_folder(folder_ / "logs");
     request_.run.checks = {"e2e"};
     request_.run.settings.e2e = repr(to_literal(request_.e2e));
-    check_writable();
 
     CaseSources sources;
     for (size_t i = 0; i < rows_.size(); ++i) {
-      if (!rows_[i].reason.empty()) {
-        take(i, result_of(rows_[i], request_.e2e));
-        continue;
-      }
-      sources.lines.push_back(rows_[i].line);
-      index_of_[rows_[i].line] = i;
+      // Bad rows go to the store too, so that its reports do not leave them out.
+      std::string& line = sources.lines.emplace_back(std::move(rows_[i].line));
+      if (!rows_[i].reason.empty())
+        line = shorten(line, 1000) + "  # " + std::string(first_line(rows_[i].complaint));
+      index_of_[hash_bytes(trim(line))] = i;
     }
     try {
-      if (!sources.lines.empty()) execute(sources);
+      execute(sources);
+      if (result_file_) result_file_->write(columns_, rows_, results_);
     } catch (...) {
-      if (count_done() > 0) write_files();
+      keep_unfinished();
       throw;
     }
-    write_files();
+    finish({});
     print_summary();
+    if (counts_["PASS"] + counts_["FAIL"] + counts_["VALID"] + counts_["INVALID"] == 0) {
+      throw UserError(fmt::format("no row was judged; for example, {} is SKIP: {}", rows_[0].name,
+                                  first_line(results_[0]->message)));
+    }
     return counts_["FAIL"] + counts_["INVALID"] == 0;
   }
 
@@ -67,7 +76,9 @@ class Session : public RunObserver {
   }
   void started() override {}
   void settled(const Row& row) override {
-    take(index_of_.at(row.text), result_of(row.outcome, request_.e2e));
+    const size_t index = index_of_.at(hash_bytes(row.text));
+    take(index, rows_[index].reason.empty() ? result_of(row.outcome, request_.e2e)
+                                            : result_of(rows_[index], request_.e2e));
   }
 
   void tick() override {
@@ -92,12 +103,25 @@ class Session : public RunObserver {
   }
 
   // Before the run, and not after hours of it.
-  void check_writable() const {
-    const fs::path path = fs::absolute(request_.result_file);
+  void check_outputs() {
+    std::vector<fs::path> inputs;
+    for (const Words& paths : {request_.e2e.spec_paths, request_.e2e.signatures})
+      inputs.insert(inputs.end(), paths.begin(), paths.end());
+    progress_rules_ = {"a progress file", is_progress, inputs};
+    progress_rules_.inputs.insert(progress_rules_.inputs.end(),
+                                  {request_.table, request_.result_file});
+    if (!request_.progress_file.empty()) check_output(request_.progress_file, progress_rules_);
     if (request_.result_file.empty()) return;
-    make_folder(path.parent_path());
-    if (fs::is_directory(path) || access(path.parent_path().c_str(), W_OK) != 0)
-      throw UserError("cannot write " + request_.result_file);
+
+    // A result file that is run again gets the new results in place of the old ones.
+    const bool renews = !request_.selection.rerun.empty() && request_.table != "-" &&
+                        same_file(request_.table, request_.result_file);
+    if (!renews) inputs.emplace_back(request_.table);
+    result_file_.emplace(request_.result_file,
+                         request_.append ? ResultFile::keep_all
+                         : renews        ? ResultFile::keep_others
+                                         : ResultFile::replace,
+                         request_.e2e.validate, inputs);
   }
 
   int64_t count_done() const {
@@ -111,7 +135,7 @@ class Session : public RunObserver {
     if (results_[index]) --counts_[results_[index]->status];
     ++counts_[result.status];
     const std::string head =
-        fmt::format("{} {} ({})", result.status, row.name, row.texts["api_name"].text);
+        fmt::format("{} {} ({})", result.status, row.name, row.text("api_name"));
     write_file(folder_ / "logs" / (case_folder_name(row.name) + ".log"),
                fmt::format("{}\n{}\n{}", head, result.message, result.log));
     const bool failed = result.status == "FAIL" || result.status == "INVALID";
@@ -120,6 +144,9 @@ class Session : public RunObserver {
           terminal_.styled(fmt::format("{}: {}{}", head, result.unsupported ? "unsupported: " : "",
                                        shorten(first_line(result.message), 400)),
                            Style::red));
+    } else if (request_.print && result.status == "SKIP") {
+      terminal_.print_line(
+          terminal_.styled(fmt::format("{}: {}", head, shorten(first_line(result.message), 400))));
     } else if (request_.print) {
       terminal_.print_line(terminal_.styled(head));
     }
@@ -129,6 +156,7 @@ class Session : public RunObserver {
     }
     if (request_.e2e.dump_format == "print" && (failed || !request_.e2e.dump.empty()))
       terminal_.print_line(terminal_.styled(result.log));
+    std::string().swap(result.log);
     results_[index] = std::move(result);
   }
 
@@ -146,22 +174,26 @@ class Session : public RunObserver {
     if (request_.progress_file.empty()) return;
     std::string text = fmt::format("{}/{}: {}\n", count_done(), rows_.size(), tally());
     for (const std::string& stage : stages) text += printable(stage) + '\n';
-    write_file(request_.progress_file, text);
+    write_output(request_.progress_file, text, progress_rules_);
   }
 
-  void write_files() const {
+  void finish(const Words& remarks) const {
     std::error_code ignored;
     fs::remove_all(request_.e2e.scratch, ignored);
-    NamedResults done;
-    for (size_t i = 0; i < rows_.size(); ++i) {
-      if (results_[i]) done.emplace_back(&rows_[i], &*results_[i]);
+    write_progress(remarks);
+  }
+
+  // The result file is written whole or not at all, so these results go to the run's folder.
+  void keep_unfinished() {
+    if (count_done() > 0) {
+      const fs::path path = folder_ / "unfinished.csv";
+      ResultFile(path, ResultFile::replace, request_.e2e.validate, {})
+          .write(columns_, rows_, results_);
+      terminal_.print_line(terminal_.styled(fmt::format(
+          "Stopped after {} of {}, and no result file was changed. Those results are in {}",
+          count_done(), counted(std::ssize(rows_), "row"), path.string())));
     }
-    if (!request_.e2e.validate) {
-      write_results(request_.result_file, request_.append, columns_, done);
-    } else if (!request_.result_file.empty()) {
-      write_validation(request_.result_file, request_.append, done);
-    }
-    write_progress({});
+    finish({"stopped before the end"});
   }
 
   void print_summary() {
@@ -171,7 +203,7 @@ class Session : public RunObserver {
     for (size_t i = 0; i < rows_.size(); ++i) {
       unsupported += results_[i]->unsupported;
       same += results_[i]->same_computation;
-      for_chips += !rows_[i].texts["soc_series"].is_none() && request_.selection.chip.empty();
+      for_chips += !rows_[i].text("soc_series").empty() && request_.selection.chip.empty();
     }
     terminal_.print_line(
         fmt::format("\n{}{} in {}", tally(),
@@ -179,10 +211,9 @@ class Session : public RunObserver {
                     human_duration(now() - began_)));
     if (same > 0) {
       terminal_.print_line(fmt::format(
-          "{} of the passes compared the CPU with the same computation on the CPU. For an "
-          "independent golden use "
-          "--golden-mode Promote, a golden_api or a TestSpec, or `opdiff run` on the table.",
-          same));
+          "{} agreed only with the same computation on the same CPU, which earns no PASS. Give "
+          "a golden_api or a TestSpec that computes it in another way.",
+          counted(same, "row")));
     }
     if (for_chips > 0) {
       terminal_.print_line(
@@ -199,7 +230,9 @@ class Session : public RunObserver {
   Words columns_;
   std::vector<TableEntry> rows_;
   std::vector<std::optional<CaseResult>> results_;
-  std::unordered_map<std::string, size_t> index_of_;
+  std::unordered_map<uint64_t, size_t> index_of_;  // by the hash of the line
+  std::optional<ResultFile> result_file_;
+  OutputRules progress_rules_;
   std::map<std::string, int64_t> counts_;
   Terminal terminal_;
   fs::path folder_;
@@ -212,19 +245,13 @@ class Session : public RunObserver {
 bool run_table(E2eRequest request) {
   // A reader that goes away, such as head, must not cost the run.
   std::signal(SIGPIPE, SIG_IGN);
-  const Table table = read_table(request.table, request.sheet);
   if (request.result_file.empty() && !request.e2e.validate) {
     const fs::path path(request.table == "-" ? "stdin" : request.table);
     request.result_file =
         path.parent_path() / fmt::format("{}{}_result.csv", path.stem().string(),
                                          request.sheet.empty() ? "" : "_" + request.sheet);
   }
-  std::error_code ignored;
-  if (request.selection.rerun.empty() &&
-      fs::equivalent(request.table, request.result_file, ignored)) {
-    throw UserError("the result file would overwrite the table " + request.table);
-  }
-  return Session(std::move(request), table).run();
+  return Session(std::move(request)).run();
 }
 
 }  // namespace opdiff

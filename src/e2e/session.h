@@ -19,7 +19,7 @@ struct E2eRequest {
   RunOptions run;
 };
 
-// True if no case failed. Throws UserError or Interrupted.
+// True if no case failed. Throws Interrupted, or UserError, also if no case was judged.
 bool run_table(E2eRequest request);
 
 }  // namespace opdiff

@@ -1,35 +1,30 @@
-// A table's file as rows of text, however it was saved: CSV in any usual encoding and with any
-// usual separator, xlsx, or a zip of those.
+// A table's file as a stream of rows of text, however it was saved: CSV in any usual encoding and
+// with any usual separator, xlsx, or a zip of those.
 #pragma once
 
-#include <cstdint>
-#include <string>
-#include <vector>
+#include "table/csv.h"
 
 namespace opdiff {
 
-// For one file, and for all that a zip or a workbook unpacks to.
-inline constexpr size_t kLargestTable = size_t{256} << 20;
-
-struct SheetRow {
-  int64_t number;                  // as a spreadsheet counts
-  std::vector<std::string> cells;  // trimmed
-};
-
 struct Sheet {
   std::string name;  // for messages
-  std::vector<std::string> header;
-  std::vector<SheetRow> rows;  // those below the header that are not blank
+  SheetRow header;
   bool decimal_comma = false;  // possible, since the comma is not the separator
 };
 
-// A header's cell as a column's name: "API Name" is api_name.
-std::string column_name(std::string_view cell);
+struct SheetVisitor {
+  std::function<void(const Sheet&)> start;
+  // Those below the header that are not blank.
+  std::function<void(const Sheet&, const SheetRow&)> row;
+  // What the user should know of the choice of sheets.
+  std::function<void(const std::string&)> note;
+};
+
 // Whether the start of a text has a table's header.
 bool has_header(std::string_view text);
 
-// `sheet` chooses in a workbook; empty: the first. Throws UserError.
-std::vector<Sheet> read_sheets(const std::string& bytes, const std::string& name,
-                               const std::string& sheet = "");
+// `sheet` chooses in a workbook; empty: the first visible one with a header. Throws UserError.
+void read_sheets(const Rereadable& bytes, const std::string& name, const std::string& sheet,
+                 const SheetVisitor& visitor);
 
 }  // namespace opdiff

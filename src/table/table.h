@@ -1,36 +1,45 @@
 // A case table's rows, each as a case line or as the reason why it has none.
 #pragma once
 
+#include <memory>
+
 #include "case/line_reader.h"
 #include "case/literal.h"
-#include "table/sheet.h"
 
 namespace opdiff {
 
 struct TableEntry {
   std::string file;
   int64_t number = 0;
-  Literal texts{Literal::dict};  // the cells that are not empty, as written, by column
-  std::string name;              // unique in the table
-  std::string line;              // for a bad row, one that does not parse
+  std::shared_ptr<const std::vector<std::string>> columns;  // of its sheet
+  std::vector<std::string> cells;                           // as written
+  std::string name;                                         // unique in the table
+  std::string line;  // for a bad row, one that does not parse
   bool enabled = true;
   int64_t priority = 0;
   std::string reason;     // for a bad row, TTK's word
   std::string complaint;  // and its place, column and cause
-};
 
-struct Table {
-  std::vector<std::string> columns;
-  std::vector<TableEntry> entries;
+  // Empty if there is no such column.
+  const std::string& text(std::string_view column) const;
 };
+using EntryVisitor = std::function<void(TableEntry)>;
 
 // The columns that a result file adds to the table's, in order, from testcase_name on. They are
 // no part of a case, so a result file can be run as a table.
 const std::vector<std::string>& result_columns();
 
-Table read_table(const std::vector<Sheet>& sheets);
-// "-" is standard input. Throws UserError.
-Table read_table(const std::string& path, const std::string& sheet = "");
+// These visit one row at a time, and return the columns. They throw UserError.
+std::vector<std::string> read_table(const Rereadable& bytes, const std::string& name,
+                                    const std::string& sheet, const EntryVisitor& visit);
+// "-" is standard input.
+std::vector<std::string> read_table(const std::string& path, const std::string& sheet,
+                                    const EntryVisitor& visit);
+
+// A row's labels, such as its remark, are no part of its case or id. They end its line as a
+// comment. This gives them as a dict, or None. `printed` is the line's case, printed.
+Literal row_labels(std::string_view line, std::string_view printed);
+std::string with_labels(const std::string& printed, const Literal& labels);
 
 // By its extension, or else by its header.
 bool is_table(const std::string& path);

@@ -129,6 +129,15 @@ TEST(LineReader, AnOverlongLineIsCutButNeverDropped) {
   }
 }
 
+TEST(LineReader, GivesUpOnALineOrAGapWithoutEnd) {
+  const auto why = [](const std::string& piece) {
+    return refusal([&] { read_lines([&] { return piece; }, "f", [](const SourceLine&) {}); });
+  };
+  const std::string letters(1 << 16, 'x');
+  EXPECT_EQ(why(letters), "f:1: this line is longer than 16 MiB, so this is no case file");
+  EXPECT_TRUE(why('#' + letters + '\n').ends_with("64 MiB of blank lines and comments in a row"));
+}
+
 TEST(LineReader, PathsAndGlobs) {
   const Scratch folder;
   const std::string root = folder.path();

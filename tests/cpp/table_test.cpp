@@ -11,6 +11,8 @@
 #include "e2e/data_files.h"
 #include "e2e/selection.h"
 #include "e2e/sha256.h"
+#include "support.h"
+#include "table/csv.h"
 #include "table/values.h"
 #include "tensor/access.h"
 
@@ -19,7 +21,16 @@ namespace {
 
 using testing::HasSubstr;
 
-Table table(const std::string& text) { return read_table(read_sheets(text, "t.csv")); }
+struct Table {
+  std::vector<TableEntry> entries;
+};
+
+Table table(const std::string& text) {
+  Table read;
+  read_table(from_memory(text), "t.csv", "",
+             [&](TableEntry entry) { read.entries.push_back(std::move(entry)); });
+  return read;
+}
 
 TableRow row(const std::string& cells) {
   return interpret_row(parse_literal("{'api_name': 'torch.f', " + cells + "}"));
@@ -83,9 +94,77 @@ TEST(Table, ABadCellFailsItsRowOnly) {
 }
 
 TEST(Table, RefusesWhatItCannotTrust) {
-  for (const char* text : {"a,b\n1,2\n", "api_name,API_NAME\n",
-                           "api_name,remark\ntorch.abs,\"x\ntorch.neg,y\n", "PK\3\4junk"}) {
+  for (const char* text :
+       {"a,b\n1,2\n", "api_name,API_NAME\n", "api_name,remark\ntorch.abs,\"x\ntorch.neg,y\n",
+        "api_name,remark\ntorch.abs,\"x\ntorch.neg,\"y\"\n", "PK\3\4junk"}) {
     EXPECT_THROW(table(text), UserError) << text;
+  }
+}
+
+TEST(Table, NamesAMisspeltColumn) {
+  for (const auto& [typed, meant] : std::vector<std::pair<std::string, std::string>>{
+           {"attribute", "attributes"},
+           {"attributes_1", "attributes"},
+           {"attrs", "attributes"},
+           {"golden_apis", "golden_api"},
+           {"Golden APi2", "golden_api"},
+           {"input_data_range", "input_data_ranges"},
+           {"input_range", "input_data_ranges"},
+           {"tensor_dtyeps", "tensor_dtypes"},
+           {"output_tensor_indices", "output_tensor_indexes"},
+           {"is_enable", "is_enabled"}}) {
+    EXPECT_THAT(refusal([&, name = typed] { table("api_name," + name + "\ntorch.abs,\n"); }),
+                HasSubstr("row 1: there is no column " + typed + "; write " + meant + ","));
+  }
+  EXPECT_EQ(table("api_name,remarks,width,shapes,owner\ntorch.abs\n").entries.size(), 1);
+}
+
+TEST(Table, LabelsAreNoPartOfTheCase) {
+  const auto line = [](const std::string& cells) {
+    return table("api_name,remark,network_name,priority,width\ntorch.abs," + cells).entries[0].line;
+  };
+  const std::string printed = print_case(parse_case(line(",,,5")));
+  EXPECT_EQ(print_case(parse_case(line("it's # 1,bert,2,5"))), printed);
+  EXPECT_NE(print_case(parse_case(line(",,,6"))), printed);
+  EXPECT_EQ(row_labels(line("it's # 1,bert,2,5"), printed)["remark"].text, "it's # 1");
+  // A released store's line keeps its remark inside, and with that its id.
+  const std::string released = "torch.abs() @ {'api_name': 'torch.abs', 'remark': 'x'}";
+  EXPECT_EQ(print_case(parse_case(released)), released);
+}
+
+TEST(Table, DoesNotGuessAtThousands) {
+  for (const char* text :
+       {"api_name;priority\ntorch.abs;1,000", "api_name;priority\ntorch.abs;1.000",
+        "api_name;absolute_precision\ntorch.abs;1,000",
+        "api_name;tensor_view_shapes;tensor_dtypes\ntorch.abs;1,000;'f32'"}) {
+    EXPECT_THAT(table(text).entries.at(0).complaint, HasSubstr("thousands")) << text;
+  }
+  EXPECT_THROW(parse_literal("(1,000)"), ParseError);
+  EXPECT_THROW(parse_literal("#N/A"), ParseError);
+}
+
+TEST(Table, RefusesWhatPassesItsLimits) {
+  const std::string head = "api_name,remark\n";
+  const auto why = [&](const std::string& rest) { return refusal([&] { table(head + rest); }); };
+  EXPECT_THAT(why(std::string(kMostRows, '\n')), HasSubstr("more than 1,048,576 rows"));
+  EXPECT_THAT(why("torch.abs,\"" + std::string(2 * kLongestRow, 'x')),
+              HasSubstr("row 2: longer than 1 MiB"));
+  EXPECT_THAT(why(std::string(kMostColumns, ',') + "x"), HasSubstr("more than 16,384 columns"));
+}
+
+TEST(Csv, ReadsTheSameInPiecesOfAnySize) {
+  const std::string text = "a,\"b,\"\"\r\nc\" \r\n\r\n,{\"d\":1},\r,\n\"e\"";
+  for (size_t size = 1; size <= text.size(); ++size) {
+    size_t at = 0;
+    std::string seen;
+    read_csv([&] { return text.substr(std::min(std::exchange(at, at + size), text.size()), size); },
+             ',', "",
+             [&](const SheetRow& row) {
+               seen += std::to_string(row.number);
+               for (const std::string& cell : row.cells) seen += '<' + cell + '>';
+               return true;
+             });
+    EXPECT_EQ(seen, "1<a><b,\"\r\nc>3<><{\"d\":1}>5<e>") << size;
   }
 }
 
@@ -147,12 +226,14 @@ TEST(Values, FollowTheDistribution) {
 }
 
 TEST(Selection, FiltersRows) {
-  const Table all = table(
-      "testcase_name,api_name,priority,is_enabled,soc_series\n"
-      "a,torch.abs,0,,A\nb,torch.neg,2,,-A\nc,torch.abs,9,FALSE\nd,torch.abs,7\n");
+  const Scratch folder;
+  const std::string all =
+      folder.write("t.csv",
+                   "testcase_name,api_name,priority,is_enabled,soc_series\n"
+                   "a,torch.abs,0,,A\nb,torch.neg,2,,-A\nc,torch.abs,9,FALSE\nd,torch.abs,7\n");
   const auto names = [&](const Selection& selection) {
     std::string found;
-    for (const TableEntry& entry : select_rows(all, selection)) found += entry.name;
+    for (const TableEntry& entry : select_rows(all, "", selection).rows) found += entry.name;
     return found;
   };
   EXPECT_EQ(names({}), "abd");

@@ -1,17 +1,25 @@
 """`opdiff e2e`, and `opdiff run` and `lint` on case tables."""
 
 import csv
+import gzip
 import io
 import json
+import lzma
+import resource
+import runpy
+import signal
+import subprocess
+import time
 import zipfile
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from runner import PLUGINS, ROOT, export, opdiff
+from runner import OPDIFF, PLUGINS, ROOT, export, opdiff
 
 SPECS = PLUGINS / "table_specs.py"
 EXAMPLES = ROOT / "examples" / "torch_operators.csv"
+GOLDENS = ROOT / "examples" / "torch_goldens.py"
 QUICK = ("--backend", "cpu", "--pc", "1", "--warmup", "false", "--task-prof=false", "--run", "1")
 
 
@@ -33,12 +41,14 @@ def as_csv(rows):
     return text.getvalue()
 
 
-def e2e(folder, table, *flags):
+def e2e(folder, table, *flags, output=("-o", "result.csv")):
     if isinstance(table, list):
         (folder / "table.csv").write_text(as_csv(table))
         table = "table.csv"
-    done = opdiff("e2e", "-i", table, "-o", "result.csv", *flags, cwd=folder)
-    assert done.returncode in (0, 1), done.stdout + done.stderr
+    done = opdiff("e2e", "-i", table, *output, *flags, cwd=folder)
+    assert done.returncode in (0, 1) or "no row was judged" in done.stderr, (
+        done.stdout + done.stderr
+    )
     with open(folder / "result.csv") as file:
         rows = {r["testcase_name"]: r for r in csv.DictReader(file)}
     return SimpleNamespace(status=done.returncode, output=done.stdout, rows=rows, folder=folder)
@@ -59,7 +69,13 @@ def batch(name, api, rows, start):
 TWO = "((3,4),(3,4))"
 CASES = [
     (row("plain", "torch.add", TWO, attributes="{'alpha':2,'alhpa':3}"), "PASS", "100.0%"),
-    (row("=1+1", "torch.abs", remark="@SUM(A1)"), "PASS", "100.0%"),
+    (row("=1+1", "torch.neg", remark="@SUM(A1)"), "PASS", "100.0%"),
+    (row("channels", "torch.neg", "((2,3,4),)", tensor_formats="('NCW',)"), "PASS", "100.0%"),
+    (row("channels_last", "torch.neg", "((2,3,4),)", tensor_formats="('NWC',)"), "PASS", "100.0%"),
+    (row("itself", "torch.abs"), "SKIP", "100.0%"),
+    (row("alias", "torch.absolute", golden_api="torch.Tensor.abs"), "SKIP", "100.0%"),
+    (row("same_kernel", "torch.atan"), "SKIP", "100.0%"),
+    (row("random", "torch.nn.functional.dropout"), "SKIP", "SUPPRESSED"),
     (
         row(
             "../up",
@@ -84,7 +100,7 @@ CASES = [
     ),
     (row("gradient", "torch.mul.backward", TWO), "PASS", "100.0%,100.0%"),
     (
-        row("other_api", "torch.square", golden_api="torch.pow", attributes="{'exponent':2}"),
+        row("other_api", "torch.relu", golden_api="torch.clamp", attributes="{'min':0}"),
         "PASS",
         "100.0%",
     ),
@@ -136,6 +152,7 @@ INVALID = [
     (row("too_few", "torch.mm"), "TENSOR_COUNT_MISMATCH"),
     (row("no_list", "torch.cat"), "PARAM_TYPE_MISMATCH"),
     (row("bad_value", "torch.sum", attributes="{'dim':'rows'}"), "PARAM_TYPE_MISMATCH"),
+    (row("slip", "torch.sum", attributes="{'dim':0,'keepdims':True}"), "CASE_FIELD_AMBIGUOUS"),
     (row("no_attribute", "torch.topk"), "MISSING_REQUIRED_ATTR"),
     (row("no_output", "torch.ops.aten.abs.out"), "MISSING_REQUIRED_OUTPUT"),
     (
@@ -188,13 +205,31 @@ def test_determinism(mixed):
 def test_what_the_user_is_told(mixed):
     assert "warning: plain: nothing takes the attribute alhpa" in mixed.output
     assert "attribute note" not in mixed.output
-    assert "attribute exponent" not in mixed.output
-    assert "of the passes compared the CPU with the same computation" in mixed.output
+    assert "attribute min" not in mixed.output
+    assert "SKIP itself (torch.abs): it agrees only with the same computation" in mixed.output
+    assert "3 rows agreed only with the same computation" in mixed.output
+    assert "attribute keepdims; is keepdim meant?" in mixed.output
     assert mixed.rows["'=1+1"]["remark"] == "'@SUM(A1)"
-    assert mixed.rows["out"]["golden_source"] == "api (promoted)"
+    assert mixed.rows["out"]["golden_source"] == "spec (promoted)"
     assert (
         (mixed.folder / "progress").read_text().startswith(f"{len(mixed.rows)}/{len(mixed.rows)}")
     )
+
+
+def test_the_store_says_what_judged_each_row(mixed):
+    (store,) = mixed.folder.glob("runs/*")
+    rows = export(store)
+    assert len(rows) == len(mixed.rows)
+
+    def stored(name):
+        (found,) = (r for r in rows if f"'testcase_name': '{name}'" in r["case"])
+        return found["verdict"], found["reference"]
+
+    assert stored("plain") == ("pass", "golden")
+    assert stored("wrong_api") == ("mismatch", "golden")
+    assert stored("cross") == ("pass", "third_party")
+    assert stored("itself") == stored("same_kernel") == ("unchecked", "subject")
+    assert stored("random") == ("unchecked", None)
 
 
 def test_kernels_and_memory(mixed):
@@ -233,15 +268,170 @@ def test_rerun_validates_only_what_did_not_pass(mixed, tmp_path):
     assert list(again.rows["too_few"].values())[2:] == ["INVALID", "TENSOR_COUNT_MISMATCH"]
 
 
-def test_every_example_passes_against_a_wider_golden(tmp_path):
-    done = e2e(tmp_path, EXAMPLES, "--golden-mode", "Promote", *QUICK)
-    assert done.status == 0, done.output
-    assert len(done.rows) >= 200
-    assert "warning" not in done.output
+def half(name, api, shapes="((40,),)", **cells):
+    return row(name, api, shapes, "('float16',)", **cells)
+
+
+TENTH = "((-0.3,0.3),)"
+KEEP_THEIR_MEANING = [
+    row(
+        "e8m0",
+        "torch.nn.functional.pad",
+        dtypes="'float8_e8m0'",
+        attributes="{'pad':[1,2],'value':1}",
+    ),
+    row("bits", "torch.Tensor.view", attributes="{'dtype':'int32'}"),
+    half("other_float", "torch.Tensor.view", attributes="{'dtype':'bfloat16'}"),
+    half("neighbour", "torch.nextafter", TWO, input_data_ranges="((0,0),(1,1))"),
+    half("largest", "torch.nan_to_num", input_data_ranges="((0,1,inf),)"),
+    half("equal", "torch.eq", attributes="{'other':0.3}", input_data_ranges=TENTH),
+    half("whole", "torch.eq", attributes="{'other':2049}", input_data_ranges="((0,2048),)"),
+    half(
+        "edge",
+        "torch.nn.functional.hardshrink",
+        attributes="{'lambd':0.3}",
+        input_data_ranges=TENTH,
+    ),
+    row("number", "torch.eq", "((40,),())", "('f16','f32')", input_data_ranges="((0,0.3),(0.3,))"),
+    row(
+        "mixed",
+        "torch.nn.functional.layer_norm",
+        "((3,4),(4,),(4,))",
+        "('bf16','f32','f32')",
+        attributes="{'normalized_shape':(4,)}",
+    ),
+    row("norm", "torch.linalg.vector_norm", attributes="{'dtype':'float32'}"),
+    row(
+        "epsilon",
+        "torch.nn.functional.rms_norm",
+        attributes="{'normalized_shape':(4,)}",
+        input_data_ranges="((-1e-4,1e-4),)",
+    ),
+    row(
+        "strided",
+        "torch.as_strided",
+        "((4,),)",
+        tensor_storage_shapes="((9,),)",
+        tensor_view_strides="((2,),)",
+        attributes="{'size':(6,),'stride':(1,)}",
+    ),
+]
+
+
+@pytest.fixture(scope="module")
+def promoted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("promoted")
+    rows = [
+        *csv.DictReader(EXAMPLES.read_text().splitlines()),
+        *KEEP_THEIR_MEANING,
+        row("coarse", "torch.ops.shaky.coarse"),
+        row("illegal", "torch.dot", "((2,),(2,))", "('float32','float64')"),
+        half("noise", "torch.rand_like"),
+        half("garbage", "torch.empty_like"),
+    ]
+    (folder / "coarse.py").write_text(
+        f"import runpy\n__spec__ = {{'torch.ops.shaky.coarse': 'Own'}}\n"
+        f"Own = runpy.run_path({str(SPECS)!r})['OwnGolden']\n"
+    )
+    flags = ("--golden-mode", "Promote", "--plugin", f"{GOLDENS},coarse.py")
+    return e2e(folder, rows, *flags, *QUICK)
+
+
+def test_every_example_agrees_and_those_with_a_golden_pass(promoted):
+    with_golden = runpy.run_path(GOLDENS)["__spec__"]
+    examples = list(csv.DictReader(EXAMPLES.read_text().splitlines()))
+    assert len(examples) >= 200 and with_golden.keys() <= {r["api_name"] for r in examples}
+    for example in examples:
+        found = promoted.rows[example["testcase_name"]]
+        passes = example["api_name"].removesuffix(".backward") in with_golden
+        assert found["precision_status"] == ("PASS" if passes else "SKIP"), promoted.output
+        assert "%" in found["eager_precision"] or "dropout" in found["api_name"], example
+    assert "warning" not in promoted.output
+
+
+@pytest.mark.parametrize("name", [cells["testcase_name"] for cells in KEEP_THEIR_MEANING])
+def test_widening_keeps_the_calls_meaning(promoted, name):
+    found = promoted.rows[name]
+    assert (found["precision_status"], found["eager_precision"]) == ("SKIP", "100.0%")
+
+
+def test_widening_finds_lost_precision_and_blames_nothing_else(promoted):
+    statuses = [promoted.rows[name]["precision_status"] for name in ("coarse", "noise", "garbage")]
+    assert statuses == ["FAIL", "SKIP", "SKIP"]
+    assert promoted.rows["mixed"]["golden_source"] == "api (promoted)"
+    (store,) = promoted.folder.glob("runs/*")
+    assert [r["verdict"] for r in export(store) if "'illegal'" in r["case"]] == ["invalid"]
+
+
+def test_an_interrupt_keeps_the_earlier_results_and_nothing_judged_is_no_success(tmp_path):
+    first = e2e(tmp_path, [row("done", "torch.abs")], *QUICK)
+    assert (first.status, first.rows["done"]["precision_status"]) == (2, "SKIP")
+    before = (tmp_path / "result.csv").read_text()
+
+    (tmp_path / "table.csv").write_text(as_csv([row("bad", "f(", ""), row("slow", "torch.asinh")]))
+    flags = ("-o", "result.csv", "--po", "progress", "--plugin", SPECS, *QUICK)
+    with subprocess.Popen([OPDIFF, "e2e", "-i", "table.csv", *flags], cwd=tmp_path) as process:
+        while not (tmp_path / "waiting").exists() and process.poll() is None:
+            time.sleep(0.1)
+        process.send_signal(signal.SIGINT)
+    assert (process.returncode, (tmp_path / "result.csv").read_text()) == (130, before)
+    assert "stopped before the end" in (tmp_path / "progress").read_text()
+    (unfinished,) = tmp_path.glob("runs/*/unfinished.csv")
+    rows = csv.DictReader(unfinished.read_text().splitlines())
+    assert [r["precision_status"] for r in rows] == ["FAIL", "NOT_RUN"]
+
+
+def bad(name, **cells):
+    """It fails without a framework, so the run is quick."""
+    return row(name, "torch.abs", "((3,", **cells)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["-o", "table.csv"],
+        ["-o", "link"],
+        ["-a", "table.csv"],
+        ["--po", "table.csv"],
+        ["--po", "r.csv", "-o", "./r.csv"],
+        ["-o", "specs.py"],
+        ["--po", "specs.py"],
+        ["-o", "notes.csv"],
+        ["-a", "notes.csv"],
+        ["--po", "notes.csv"],
+    ],
+    ids=" ".join,
+)
+def test_no_output_lands_on_an_input_or_a_users_file(tmp_path, flags):
+    files = {"table.csv": as_csv([bad("a")]), "specs.py": "", "notes.csv": "testcase_name,note\n"}
+    for name, text in files.items():
+        (tmp_path / name).write_bytes(text.encode())
+    (tmp_path / "link").symlink_to("table.csv")
+    done = opdiff("e2e", "-i", "table.csv", "--plugin", "specs.py", *flags, cwd=tmp_path)
+    assert (done.returncode, "cannot write" in done.stderr) == (2, True)
+    assert {name: (tmp_path / name).read_bytes().decode() for name in files} == files
+    assert not (tmp_path / "runs").exists()
+
+
+def test_appending_and_rerunning_lose_no_row(tmp_path):
+    e2e(tmp_path, [bad("a", remark="-1, kept")], *QUICK)
+    both = e2e(tmp_path, [bad("b", owner="me")], *QUICK, output=("-a", "result.csv")).rows
+    cells = [(r["remark"], r["owner"]) for r in both.values()]
+    assert cells == [("'-1, kept", ""), ("", "me")]
+    again = e2e(tmp_path, "result.csv", "--rerun", "precision_status", "-t", "b", *QUICK)
+    assert again.rows == both
+    assert len((tmp_path / "result.csv").read_text().splitlines()) == 3
+
+
+def test_validating_needs_no_result_file(tmp_path):
+    (tmp_path / "t.csv").write_text(as_csv([bad("a")]))
+    done = opdiff("e2e", "-i", "t.csv", "--validate", *QUICK, cwd=tmp_path)
+    assert (done.returncode, "0 VALID, 1 INVALID" in done.stdout) == (1, True)
 
 
 def test_run_gives_rows_every_check(tmp_path):
-    (tmp_path / "t.csv").write_text(as_csv([case[0] for case in CASES[:5]]))
+    names = ("plain", "=1+1", "../up", "set", "out")
+    (tmp_path / "t.csv").write_text(as_csv([c[0] for c in CASES if c[0]["testcase_name"] in names]))
     checks = "accuracy,stable,layout,gradient,e2e"
     line = 'torch.sin(Tensor([9],"float16"), )'
     done = opdiff(
@@ -256,6 +446,8 @@ def test_run_gives_rows_every_check(tmp_path):
         "--out",
         "o",
         "-j1",
+        "--plugin",
+        SPECS,
         cwd=tmp_path,
     )
     assert done.returncode == 0, done.stdout + done.stderr
@@ -299,6 +491,27 @@ def test_prepare_and_replay(tmp_path, form):
     precisions = [r["eager_precision"] for r in replayed.rows.values()]
     assert precisions == ["100.0%", "0.0%"] + ["MANUAL_DATA_READ_FAILURE"] * 4
     assert not (tmp_path / "unpickled").exists()
+    # The kernel under test made that golden.
+    assert replayed.rows["kept"]["precision_status"] == "SKIP"
+
+
+def test_data_files_stay_one_set(tmp_path):
+    def names(case):
+        return sorted(path.name.partition("_0")[0] for path in (tmp_path / "dump" / case).iterdir())
+
+    for case in ("again", "replayed"):
+        (tmp_path / "dump" / case).mkdir(parents=True)
+        np.full(3, -2, np.float32).tofile(tmp_path / "dump" / case / "input_0_float32.bin")
+        np.save(tmp_path / "dump" / case / "golden_0_float32.npy", np.full(3, 2, np.float32))
+    (tmp_path / "dump/again/notes.txt").touch()
+    data = ("--manual-data-dirs", "dump", *QUICK)
+    e2e(tmp_path, [row("again", "torch.abs")], "--no-prof", "--dump", "in", *data)
+    assert names("again") == ["input", "notes.txt"]
+
+    done = e2e(tmp_path, [row("replayed", "torch.abs", "((3,),)")], "--dump", *data)
+    assert done.rows["replayed"]["precision_status"] == "PASS"
+    assert names("replayed") == ["golden", "input", "output_eager"]
+    assert (tmp_path / "dump/replayed/golden_0_float32.npy").exists()
 
 
 @pytest.mark.slow
@@ -374,6 +587,74 @@ def test_a_workbook_a_zip_and_utf16_read_like_the_csv(tmp_path):
     for name in ("t.xlsx", "t.zip", "t.txt"):
         assert understood(tmp_path / name) == understood(EXAMPLES), name
     assert "it has: S" in opdiff("e2e", "-i", tmp_path / "t.xlsx", "--sheet", "T").stderr
+
+
+def write_workbook(path, sheets):
+    """Each sheet is its attributes, its rows and its merged ranges."""
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as book:
+        listed = "".join(f'<sheet {s[0]} r:id="{i}"/>' for i, s in enumerate(sheets))
+        book.writestr("xl/workbook.xml", f"<workbook><sheets>{listed}</sheets></workbook>")
+        links = "".join(f'<Relationship Id="{i}" Target="{i}.xml"/>' for i in range(len(sheets)))
+        book.writestr("xl/_rels/workbook.xml.rels", f"<R>{links}</R>")
+        for i, (_, rows, merges) in enumerate(sheets):
+            cell = '<c t="inlineStr"><is><t>{}</t></is></c>'.format
+            data = "".join(f"<row>{''.join(map(cell, cells))}</row>" for cells in rows)
+            merged = "".join(f'<mergeCell ref="{merge}"/>' for merge in merges)
+            book.writestr(f"xl/{i}.xml", f"<w><sheetData>{data}</sheetData>{merged}</w>")
+
+
+def test_a_workbooks_hidden_sheets_covers_and_merged_cells(tmp_path):
+    header = ["testcase_name", "api_name", "attributes", "priority"]
+    cases = [
+        header,
+        ["a", "torch.ones", "{'size':2}"],
+        ["b", "", ""],
+        ["c", "torch.eye", "", "1,000"],
+        ["d", "torch.eye"],
+    ]
+    sheets = [
+        ('name="Old" state="hidden"', [header, ["old", "torch.zeros"]], []),
+        ('name="Cover"', [["Columns"], ["api_name", "the operator"]], []),
+        ('name="Cases"', cases, ["B2:B3", "C2:C3"]),
+    ]
+    write_workbook(tmp_path / "t.xlsx", sheets)
+    done = opdiff("lint", "--print", tmp_path / "t.xlsx")
+    assert done.stdout.splitlines() == [
+        *(
+            f"torch.ones() @ {{'testcase_name': '{name}', 'api_name': 'torch.ones', "
+            "'attributes': {'size': 2}}"
+            for name in "ab"
+        ),
+        "torch.eye() @ {'testcase_name': 'd', 'api_name': 'torch.eye'}",
+    ]
+    assert "only the sheet Cases is read; it has: Old (hidden), Cover, Cases" in done.stderr
+    assert "row 4 (c): column priority: the mark may separate thousands" in done.stderr
+
+
+def with_memory(megabytes):
+    return lambda: resource.setrlimit(resource.RLIMIT_DATA, (megabytes << 20,) * 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "pack", "filler", "complaint"),
+    [
+        ("t.csv.gz", gzip.compress, b"\n", "more than 1,048,576 rows"),
+        ("t.csv.gz", gzip.compress, b"x", "row 2: longer than 1 MiB"),
+        ("t.txt.xz", lzma.compress, b"x", "t.txt.xz:1: this line is longer than 16 MiB"),
+    ],
+)
+def test_what_passes_a_limit_is_refused_in_little_memory(tmp_path, name, pack, filler, complaint):
+    head = pack(b"api_name,remark\n") if "csv" in name else b""
+    (tmp_path / name).write_bytes(head + pack(filler * (1 << 20)) * 20)
+    done = opdiff("lint", name, cwd=tmp_path, preexec_fn=with_memory(64))
+    assert (done.returncode, complaint in done.stderr) == (2, True), done.stderr
+
+
+def test_a_table_is_streamed(tmp_path):
+    rows = "".join(f"r{i},torch.ones,{'x' * 4000}\n" for i in range(6000))
+    (tmp_path / "t.csv").write_text(f"testcase_name,api_name,remark\n{rows}")
+    done = opdiff("lint", tmp_path / "t.csv", preexec_fn=with_memory(32))
+    assert done.stdout == "6,000 lines, 0 bad\n", done.stderr
 
 
 @pytest.mark.slow

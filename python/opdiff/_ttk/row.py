@@ -1,10 +1,13 @@
 """One bound row, and the ways to run it."""
 
+import difflib
 import importlib
 import os
+import platform
 import random
 import zlib
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,8 +21,7 @@ from opdiff._ttk.binding import Bound, Held, Invalid, Slot, arguments, bind
 from opdiff._ttk.case_line import as_case_line
 from opdiff._ttk.graphs import compile_call
 from opdiff._ttk.overloads import overloads_of
-from opdiff._ttk.tensors import leaves, private_format, promoted, set_values, view_of
-from opdiff._ttk.third_party import foreign_body
+from opdiff._ttk.tensors import leaves, private_format, set_values, view_of
 
 Body = Callable[[list[Any]], Any]
 """Makes a call with the row's tensors."""
@@ -28,7 +30,7 @@ Resolve = Callable[[str, bool], tuple[Any, Any]]
 """From a name, and whether a plugin vouches for it, to the function as it is and as it was."""
 
 _BATCH_FIELDS = ("batch_axis", "batch_slice_info", "batch_seed")
-_SEED = 1
+SEED = 1
 
 
 class Row:
@@ -44,10 +46,12 @@ class Row:
         self._compiler = compiler
         self.storages: list[Any] = []
         self._legs: dict[str, Body] = {}
+        self.kernels: dict[str, list[Any]] = {}
+        """The ATen operators that the golden and the third party called."""
 
         paths = self.options["spec_paths"]
         own = specs.find_spec(f"{self.api}.backward", paths) if facts["backward"] else None
-        self._spec_gives_gradients = own is not None
+        self.spec_gives_gradients = own is not None
         self.spec = own or specs.find_spec(self.api, paths)
         self.attributes = {
             k: v for k, v in facts["attributes"].items() if k != "batch_deterministic_level"
@@ -67,10 +71,10 @@ class Row:
                 raise Invalid("OUTPUT_INDEX_INVALID", f"the in-place argument {index} is no tensor")
             self._updated.append(positional[index])
         self.golden_api: str = facts["cells"].get("golden_api", "")
-        self._golden = None
+        self.golden_body = None
         self._used = set(self.bound.used)
         if self.golden_api and self.golden_api.lower() != "disable":
-            self._golden = self.api_body(self.golden_api, trusted=False)
+            self.golden_body = self.api_body(self.golden_api, trusted=False)
 
     def member(self, name: str) -> Any:
         return getattr(self.spec, name, None)
@@ -101,18 +105,32 @@ class Row:
         hooks = ("golden", "customize_inputs", "compare", "third_party", "torch_graph")
         if any(self.member(name) is not None for name in hooks):
             unused = [name for name in unused if not self._plugin_takes(name, hooks)]
-        source = "spec" if self.member("golden") is not None else "api"
+        self._refuse_slips(unused)
+        source = self.golden_api.lower() or ("api" if self.member("golden") is None else "spec")
         visible = [v for name, v in sorted(os.environ.items()) if name.endswith("_VISIBLE_DEVICES")]
         return {
             "line": line,
             "order": order,
             "warnings": [f"nothing takes the attribute {name}" for name in unused],
-            "golden_source": self.golden_api if self._golden else self.golden_api.lower() or source,
+            "golden_source": self.golden_api if self.golden_body else source,
+            "on_cpu": self.device == "cpu",
+            "version": str(torch.__version__),
+            "build": f"{torch.__version__} {torch.version.git_version} {platform.machine()} "
+            + torch.backends.cpu.get_cpu_capability(),
             "device": f"{self.device} {visible}",
             "tolerance": self.member("tolerance"),
             "pre_compare": self.member("pre_compare") is not None,
             "compare": self.member("compare") is not None,
         }
+
+    def _refuse_slips(self, unused: Sequence[str]) -> None:
+        """The row would otherwise test the parameter's default."""
+        free = [p.name for p in self.bound.overload.parameters if p.name not in self.bound.given]
+        for name in unused:
+            for meant in difflib.get_close_matches(name, free, n=1, cutoff=0.8):
+                raise Invalid(
+                    "CASE_FIELD_AMBIGUOUS", f"nothing takes the attribute {name}; is {meant} meant?"
+                )
 
     def _plugin_takes(self, name: str, hooks: Sequence[str]) -> bool:
         members = [self.member(hook) for hook in hooks]
@@ -222,6 +240,11 @@ class Row:
 
         return call
 
+    def own_body(self, change: Callable[[Any], Any] = lambda value: value) -> Body:
+        """The API's own call, with `change` applied to each argument that is no tensor."""
+        given = {name: change(value) for name, value in self.bound.given.items()}
+        return self._body(self.function, replace(self.bound, given=given))
+
     def api_body(self, api: str, *, trusted: bool) -> Body:
         """Another API, bound afresh. It may lack an `out` parameter."""
         function, original = self._resolve(api, trusted)
@@ -305,7 +328,7 @@ class Row:
             )
             if self.device.startswith("npu"):
                 torch.use_deterministic_algorithms(self.options["deterministic_level"] > 0)
-            self.subject.seed(_SEED)
+        self.subject.seed(SEED)
         body, tensors = self._legs[leg], self.fresh(self.device)
         if not any(slot is not None for slot in self.facts["slots"]):
             body = self.subject.creating_here(body)
@@ -317,23 +340,3 @@ class Row:
             return outputs
 
         return call
-
-    def golden(self, promote: bool) -> tuple[list[Any], bool]:
-        """The goldens, and whether they come from the very computation under test."""
-        member = self.member("golden")
-        tensors = self.fresh("cpu")
-        widened = [promoted(t) for t in tensors] if promote else tensors
-        same = self.device == "cpu" and all(
-            a.dtype == b.dtype for a, b in zip(tensors, widened, strict=True)
-        )
-        torch.default_generator.manual_seed(_SEED)
-        if self._golden is None and member is not None and not isinstance(member, str):
-            body = self.plugin_body(member, "cpu")
-            return self.execute(body, widened, gives_gradients=self._spec_gives_gradients), False
-        name = self.golden_api or member or self.api
-        if name.startswith(("torch_npu.", "torch.npu", "torch.ops.npu.")):
-            raise Refusal(Reason.UNSUPPORTED, f"{name} has no CPU golden; name a golden_api")
-        if not name.startswith("torch.") and name != self.api:
-            return self.execute(foreign_body(self, name, "", "cpu"), widened), False
-        body = self._golden or self.api_body(name, trusted=True)
-        return self.execute(body, [t.contiguous() for t in widened]), same and name == self.api

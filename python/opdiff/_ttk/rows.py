@@ -18,7 +18,7 @@ from opdiff._backends.torch_adapter import from_capsule, to_capsule
 from opdiff._frameworks import Frameworks
 from opdiff._namespaces import MISSING, Snapshot, look_up
 from opdiff._refusal import Reason, Refusal, explain
-from opdiff._ttk import specs, third_party
+from opdiff._ttk import goldens, kernels, specs, third_party
 from opdiff._ttk.binding import Invalid
 from opdiff._ttk.row import Row
 from opdiff._ttk.tensors import as_tensor, from_numpy, leaves, load_pt, on_host, to_numpy
@@ -133,8 +133,21 @@ class Rows:
         return None, []
 
     def golden(self, promote: bool, _: Tensors) -> Answer:
-        goldens, same = self.row.golden(promote)
-        return {"same_computation": same, "promoted": promote}, goldens
+        found = goldens.compute(self.row, promote)
+        return found.facts(), found.outputs
+
+    def shares_kernels(self, with_third_party: bool, _: Tensors) -> Answer:
+        """Whether the golden, or the third party, called the kernels that the API calls."""
+        row = self.row
+        others = [
+            called for role, called in row.kernels.items() if role == "golden" or with_third_party
+        ]
+        if not any(others):
+            return False, []
+        body, tensors = row.own_body(), row.fresh("cpu")
+        with kernels.Recorder() as own:
+            row.execute(body, tensors)
+        return any(kernels.includes(called, own.called) for called in others), []
 
     def run(self, leg: str, _: Tensors) -> Answer:
         return None, self.row.prepare_leg(leg)()
@@ -152,9 +165,18 @@ class Rows:
     def third_party(self, *_: Any) -> Answer:
         row = self.row
         provider, member = next(iter(third_party.providers(row).items()))
-        same = member == row.api and row.options["third_party_device"] == row.device
-        outputs = third_party.prepare(row, provider, member)()
-        return {"provider": provider, "same_computation": same}, outputs
+        device = row.options["third_party_device"]
+        call = third_party.prepare(row, provider, member)
+        in_torch = third_party.is_torch(provider, member)
+        with kernels.recording(row, "third_party", in_torch and device == "cpu"):
+            outputs, drew_random = goldens.noting_random(call)
+        is_api = member == row.api
+        return {
+            "provider": provider,
+            "own": is_api and device == "cpu",
+            "same_device": is_api and torch.device(device).type == torch.device(row.device).type,
+            "unpredictable": goldens.unpredictable(row, drew_random) if is_api else "",
+        }, outputs
 
     def measure_third_party(self, *_: Any) -> Answer:
         chosen = third_party.providers(self.row).items()

@@ -22,23 +22,8 @@ _PRIVATE_FORMATS = {
     "NDC1HWC0": 32,
     "FRACTAL_Z_3D": 33,
 }
-_PUBLIC_FORMATS = (
-    "",
-    "ND",
-    "NCHW",
-    "NHWC",
-    "NCDHW",
-    "NDHWC",
-    "HWCN",
-    "DHWCN",
-    "NCL",
-    "NC",
-    "0",
-    "1",
-    "2",
-    "27",
-    "30",
-)
+_PUBLIC_NUMBERS = ("0", "1", "2", "27", "30", "47")
+_AXES = set("NCDHWL")
 
 
 def promoted(tensor: Any) -> Any:
@@ -48,7 +33,7 @@ def promoted(tensor: Any) -> Any:
 
 
 def private_format(name: str, device: str) -> int | None:
-    if name.upper() in _PUBLIC_FORMATS:
+    if name in _PUBLIC_NUMBERS or set(name.upper()) <= _AXES:
         return None
     number = int(name) if name.isdigit() else _PRIVATE_FORMATS.get(name.upper())
     if number is None or not device.startswith("npu"):

@@ -32,6 +32,11 @@ def _converter(library: str) -> Callable[[Any], Any]:
     return to_numpy if library in ("numpy", "scipy") else lambda tensor: tensor
 
 
+def is_torch(provider: str, member: Any) -> bool:
+    library = member.partition(".")[0] if isinstance(member, str) else provider
+    return library not in ("paddle", "numpy", "scipy")
+
+
 def foreign_body(row: "Row", member: Any, provider: str, device: str) -> "Body":
     """`member` comes from a plugin, which may name any code."""
     if not isinstance(member, str):

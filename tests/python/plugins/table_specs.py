@@ -1,7 +1,10 @@
 """TestSpec classes, each for one thing that a spec can do or do wrong."""
 
 import itertools
+import math
 import os
+import time
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -22,6 +25,15 @@ __spec__ = {
     "torch.sinh": "CrossChecked",
     "torch.cosh": "CrossCheckedCoarsely",
     "torch.ops.shaky.drift": "Unstable",
+    "torch.ops.shaky.coarse": "OwnGolden",
+    "torch.add": "Add",
+    "torch.neg": "Negative",
+    "torch.mul": "Multiply",
+    "torch.mul.backward": "MultiplyBackward",
+    "torch.mm": "MatrixProduct",
+    "torch.erf": "Erf",
+    "torch.atan": "SameKernel",
+    "torch.asinh": "Waits",
 }
 
 _calls = itertools.count()
@@ -30,6 +42,53 @@ _calls = itertools.count()
 @torch.library.custom_op("shaky::drift", mutates_args=())
 def drift(x: torch.Tensor) -> torch.Tensor:
     return x + next(_calls) % 2 * 1e-6
+
+
+@torch.library.custom_op("shaky::coarse", mutates_args=())
+def coarse(x: torch.Tensor) -> torch.Tensor:
+    return x.clone() if x.dtype == torch.float64 else (x + 4e6) - 4e6
+
+
+class OwnGolden:
+    pass
+
+
+class Add:
+    def golden(input, other, *, alpha=1):
+        return input.numpy() + alpha * other.numpy()
+
+
+class Negative:
+    golden = "numpy.negative"
+
+
+class Multiply:
+    golden = "numpy.multiply"
+
+
+class MultiplyBackward:
+    def golden(input, other):
+        return other, input
+
+
+class MatrixProduct:
+    golden = "numpy.matmul"
+
+
+class Erf:
+    def golden(x):
+        return np.vectorize(math.erf)(x.numpy())
+
+
+class SameKernel:
+    def golden(x):
+        return x.double().arctan_()
+
+
+class Waits:
+    def customize_inputs(x):
+        Path("waiting").touch()
+        time.sleep(600)
 
 
 class Unstable:
@@ -92,10 +151,12 @@ class Tolerant:
     tolerance = {"fp32": {"standard": "isclose", "rtol": 0.02}}  # noqa: RUF012
 
     def golden(x):
-        return torch.exp(x) * 1.01
+        return np.exp(x.numpy()) * 1.01
 
 
 class OwnCompare:
+    golden = "numpy.floor"
+
     def compare(output, golden, compare_context):
         allowed = compare_context.csv_fields["remark"] == "good"
         return {"pass": np.array_equal(output, golden) and allowed, "precision": 87.5}
@@ -107,7 +168,7 @@ class Described:
 
     def golden(x):
         assert (x.shape, x.dtype) == ((5, 2), torch.float16)
-        return -torch.floor(-x)
+        return np.ceil(x.numpy())
 
 
 class WrongGraph:
@@ -117,6 +178,7 @@ class WrongGraph:
 
 
 class CrossChecked:
+    golden = "numpy.sinh"
     tolerance = {"float32": {"standard": "cross_check", "level": "L2"}}  # noqa: RUF012
     third_party = {"numpy": "numpy.sinh", "paddle": "paddle.sinh"}  # noqa: RUF012
 
@@ -127,6 +189,6 @@ class CrossCheckedCoarsely:
     tolerance = {"float32": {"standard": "cross_check"}}  # noqa: RUF012
 
     def golden(x):
-        return torch.cosh(x) * 1.001
+        return np.cosh(x.numpy()) * 1.001
 
     third_party = golden
