@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "report/yaml_file.h"
 
@@ -24,6 +25,11 @@ std::vector<ConfiguredOption> read_config(const std::string& file, const std::st
     }
     for (const auto& member : yaml.members(section.value, "options, as in seed: 1")) {
       ConfiguredOption option{yaml.place(member.where), member.key, yaml.values(member)};
+      for (std::string& value : option.values) {
+        // YAML's other spellings.
+        if (value == "True" || value == "TRUE" || value == "False" || value == "FALSE")
+          value = lower_case(value);
+      }
       if (section.key == command) options.push_back(std::move(option));
     }
   }

@@ -17,7 +17,7 @@ class YamlFile {
     YAML::Node value;
   };
 
-  YamlFile(std::string name, const std::string& text);
+  YamlFile(std::string name, const std::string& bytes);
 
   const YAML::Node& root() const { return root_; }
   // "known.yaml:12".
@@ -30,7 +30,10 @@ class YamlFile {
   std::vector<std::string> values(const Member& member) const;
 
  private:
+  void check_spaces(const YAML::Node& node) const;
+
   std::string name_;
+  std::string hint_;  // added to every error
   YAML::Node root_;
 };
 

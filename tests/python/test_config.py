@@ -40,6 +40,11 @@ def test_the_command_line_wins(export_with, flag):
         ("run: {}\nrun: {}", 'opdiff.yaml:2: "run" is given twice'),
         ("- export", "opdiff.yaml:1: expected a section"),
         ("export: [", "opdiff.yaml:1: "),
+        ("# Ours\rexport:\r  formt: csv\r", "opdiff.yaml:3: opdiff export has no option --formt"),
+        ("export:\n\tformat: csv", "line 2 is indented with a tab"),
+        ("export:\n\u00a0\u00a0format: csv", "opdiff.yaml:2: this line has a no-break"),
+        ("export:\n  format:\u00a0csv", "line 2 has a no-break"),
+        ("export:\n  format: csv\u00a0", "opdiff.yaml:2: this line has a no-break"),
     ],
 )
 def test_a_fault_in_the_file_is_named(export_with, config, complaint):
@@ -48,8 +53,26 @@ def test_a_fault_in_the_file_is_named(export_with, config, complaint):
     assert complaint in done.stderr
 
 
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("paddle.abs: [0,001]", "t.yaml:1: paddle.abs seems to have a decimal comma"),
+        ("paddle.abs: [0,5]", "decimal comma"),
+        ("paddle.abs: [0,1, 0,2]", "decimal comma"),
+        ("# Ours\rpaddle.abs: [0, 1]\rpaddle.abs: [1, 0]", 't.yaml:3: "paddle.abs" is given twice'),
+        ("manual_threshold_config:\npaddle.abs: [0, 1]", "paddle.abs must be indented under"),
+        ("manual_threshold_config:\n\tpaddle.abs: [0, 1]", "line 2 is indented with a tab"),
+        ("paddle.abs: [0,\u00a01]", "no-break"),
+    ],
+)
+def test_a_threshold_is_never_misread(tmp_path, text, complaint):
+    (tmp_path / "t.yaml").write_text(text)
+    done = opdiff("run", "--case", "(", "--thresholds", "t.yaml", cwd=tmp_path)
+    assert (done.returncode, complaint in done.stderr) == (2, True), done.stderr
+
+
 def test_lists_and_switches_can_be_configured_and_overridden(tmp_path):
-    config = "run: {check: [smoke, accuracy], bitwise: true, case: '(', out: here}"
+    config = "run: {check: [smoke, accuracy], bitwise: True, case: '(', out: here}"
     (tmp_path / "opdiff.yaml").write_text(config)
     assert "--bitwise cannot be combined" in opdiff("run", "--atol=1", cwd=tmp_path).stderr
     opdiff("run", "--atol=1", "--bitwise=false", cwd=tmp_path)
