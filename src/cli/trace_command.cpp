@@ -1,21 +1,16 @@
-#include <fcntl.h>
-
 #include <algorithm>
 #include <cstdio>
-#include <filesystem>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "trace/program.h"
 #include "trace/spool.h"
 #include "trace/tally.h"
+#include "trace/trace_file.h"
 
 namespace opdiff {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr const char* kNothingTraced =
     "No call was seen. The program must use Paddle or PyTorch eagerly, in Python 3.10 or later,\n"
@@ -27,31 +22,20 @@ std::vector<std::string> words_after_dashes(const std::vector<std::string>& word
   return {dashes == words.end() ? dashes : dashes + 1, words.end()};
 }
 
-// Fails now rather than after the program, and leaves an earlier file as it is.
-void check_writable(const fs::path& output) {
-  if (fs::is_fifo(output)) return;
-  const bool existed = fs::exists(fs::symlink_status(output));
-  open_file(output, O_WRONLY | O_CREAT);
-  if (!existed) fs::remove(output);
-}
-
 int trace(const std::vector<std::string>& command, const std::string& output) {
-  check_writable(output);
+  TraceFile file(output, command);
   const Spool spool;
+  spool.publish_to(file.live());
   const Program program(command, spool.variables());
-  // A stream such as /dev/stdout may be the program's too, so it is only added to, at the end.
-  const bool is_file = !fs::is_other(output) && !output.starts_with("/dev/std");
-  const fs::path target = is_file ? fs::weakly_canonical(fs::absolute(output)) : fs::path(output);
-  if (is_file) {
-    open_file(target, O_WRONLY | O_CREAT | O_TRUNC);
-    spool.publish_to(target);
-  }
+  file.start();
   const int status = program.wait();
   spool.stop_publishing();
   const CallTally tally(spool.journals(), spool.scratch_file());
-  tally.write(target);
-  std::fputs(printable(tally.summary(output)).c_str(), stderr);
+  tally.write(spool.case_file());
+  const std::string remark = file.finish(spool.case_file(), status == 0);
+  if (!tally.empty()) std::fputs(printable(tally.summary(output)).c_str(), stderr);
   if (tally.empty()) std::fputs(kNothingTraced, stderr);
+  std::fputs(printable(remark).c_str(), stderr);
   return status;
 }
 

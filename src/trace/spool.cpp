@@ -69,7 +69,7 @@ std::map<std::string, std::string> Spool::variables() const {
 }
 
 void Spool::publish_to(const fs::path& output) const {
-  fs::create_symlink(fs::absolute(output), folder_ / "output");
+  if (!output.empty()) fs::create_symlink(fs::absolute(output), folder_ / "output");
 }
 
 void Spool::stop_publishing() const { fs::remove(folder_ / "output"); }

@@ -24,6 +24,7 @@ class Spool {
   void stop_publishing() const;
 
   std::filesystem::path journals() const { return folder_ / "calls"; }
+  std::filesystem::path case_file() const { return folder_ / "cases.txt"; }
   std::filesystem::path scratch_file() const { return folder_ / "tally.db"; }
 
  private:

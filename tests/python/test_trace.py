@@ -20,6 +20,7 @@ def call(n, times=1):
     for _ in range(times):
         journal.add(f"\\t\\ttorch.ones({n})")
 """
+EARLIER = "torch.ones(9)  # 2 calls\n"
 
 
 def trace(folder, *command, **options):
@@ -126,12 +127,56 @@ def test_a_framework_that_cannot_be_traced_still_imports(tmp_path):
     ("arguments", "complaint"),
     [
         (["--", "./absent"], "cannot run ./absent"),
-        (["-o", "absent/trace.txt", "--", "touch", "ran"], "cannot open absent/trace.txt"),
+        (["-o", "absent/trace.txt", "--", "touch", "ran"], "cannot write absent/trace.txt"),
         (["touch", "ran"], "put -- before the program"),
     ],
 )
 def test_bad_usage_runs_nothing_and_keeps_the_earlier_trace(tmp_path, arguments, complaint):
-    (tmp_path / "trace.txt").write_text("earlier")
+    (tmp_path / "trace.txt").write_text(EARLIER)
     done = opdiff("trace", *arguments, cwd=tmp_path)
     assert done.returncode == 2 and complaint in done.stderr
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+    assert [file.read_text() for file in tmp_path.iterdir()] == [EARLIER]
+
+
+def files_in(folder):
+    return {file.name: file.read_text() for file in folder.iterdir() if file.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("output", "text"),
+    [("t.py", ""), ("t.py", "print(1)"), ("cases.txt", EARLIER + "torch.eye(2)")],
+)
+def test_the_output_is_never_the_program_or_a_users_file(tmp_path, output, text):
+    (tmp_path / output).write_text(text)
+    done = opdiff("trace", "-o", output, "--", sys.executable, "./t.py", cwd=tmp_path)
+    assert (done.returncode, f"cannot write {output}" in done.stderr) == (2, True)
+    assert files_in(tmp_path) == {output: text}
+
+
+@pytest.mark.parametrize(
+    ("code", "files"),
+    [
+        ("mistyped", {"trace.txt": EARLIER}),
+        ("call(1)", {"trace.txt": "torch.ones(1)  # 1 call\n"}),
+        ("call(1); mistyped", {"trace.txt": "torch.ones(1)  # 1 call\n", "trace.txt.old": EARLIER}),
+    ],
+)
+def test_only_a_whole_trace_displaces_the_earlier_one(tmp_path, code, files):
+    (tmp_path / "trace.txt").write_text(EARLIER)
+    trace_code(tmp_path, code)
+    assert files_in(tmp_path) == files
+
+
+def test_the_earlier_trace_survives_when_opdiff_is_killed(tmp_path):
+    (tmp_path / "trace.txt").write_text(EARLIER)
+    with start(tmp_path, "call(1); print('ready'); time.sleep(60)") as process:
+        os.killpg(process.pid, signal.SIGKILL)
+    partial = f"trace.txt.{process.pid}.partial"
+    assert files_in(tmp_path) == {"trace.txt": EARLIER, partial: "torch.ones(1)\n"}
+
+
+def test_the_trace_follows_the_programs_own_output_in_a_stream(tmp_path):
+    with open(tmp_path / "log", "w") as log:
+        code = PRELUDE + "call(1); print('own')"
+        subprocess.run([OPDIFF, "trace", "-o", "-", "--", sys.executable, "-c", code], stdout=log)
+    assert files_in(tmp_path) == {"log": "own\ntorch.ones(1)  # 1 call\n"}
