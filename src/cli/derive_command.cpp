@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/output_file.h"
 #include "base/text.h"
 #include "case/line_reader.h"
 #include "case/parser.h"
@@ -68,9 +69,11 @@ void derive(const Request& request, const Case& call, const CaseVisitor& visit) 
 
 int derive_command(CommandLine& line) {
   const Request request = parse_request(line);
+  const std::vector<std::string> files = expand_paths(request.sources.files);
+  check_output("/dev/stdout", {.inputs = {files.begin(), files.end()}});
   std::unordered_set<uint64_t> written;
   const auto write_once = [&](std::string_view identity, std::string_view text) {
-    if (written.insert(hash_bytes(identity)).second) fmt::print("{}\n", text);
+    if (written.insert(hash_bytes(identity)).second) fmt::print("{}\n", printable(text));
   };
   int64_t lines = 0;
   int64_t bad = 0;
@@ -82,11 +85,10 @@ int derive_command(CommandLine& line) {
         throw UserError(
             fmt::format("{} holds a table's rows, and derive takes case lines", source.file));
       }
-      const std::string original = print_case(call);
-      if (request.kind == "slim") write_once(form_of(call), original);
+      if (request.kind == "slim") write_once(form_of(call), print_case(call));
       derive(request, call, [&](const Case& variant) {
         const std::string text = print_case(variant);
-        if (text != original && is_countable(variant)) write_once(text, text);
+        if (is_countable(variant)) write_once(text, text);
       });
     } catch (const ParseError& error) {
       ++bad;

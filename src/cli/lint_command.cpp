@@ -1,10 +1,12 @@
 #include <fmt/format.h>
 
+#include "base/output_file.h"
 #include "base/text.h"
 #include "case/line_reader.h"
 #include "case/parser.h"
 #include "case/printer.h"
 #include "cli/commands.h"
+#include "table/table.h"
 
 namespace opdiff {
 namespace {
@@ -16,6 +18,8 @@ int lint_command(CommandLine& line) {
   line.flag("--print", "Write each good line as it was understood; the rest goes to stderr", print);
   line.parse();
 
+  const std::vector<std::string> files = expand_paths(sources.files);
+  check_output("/dev/stdout", {.inputs = {files.begin(), files.end()}});
   std::FILE* remarks = print ? stderr : stdout;
   int64_t lines = 0;
   int64_t bad = 0;
@@ -23,7 +27,10 @@ int lint_command(CommandLine& line) {
     ++lines;
     try {
       const Case call = parse_case(source.text);
-      if (print) fmt::print("{}\n", print_case(call));
+      if (!print) return;
+      const std::string printed = print_case(call);
+      const Literal labels = call.row.empty() ? Literal() : row_labels(source.text, printed);
+      fmt::print("{}\n", printable(with_labels(printed, labels)));
     } catch (const ParseError& error) {
       ++bad;
       fmt::print(remarks, "{}\n",

@@ -128,6 +128,15 @@ Case resized(const Case& call, const Family& family, int64_t extent, bool argume
     changed.tensors[tensor].shape[axis] = extent;
   }
   if (!arguments) return changed;
+  // A range of indices into the family must not reach past its new end.
+  for (TensorSpec& tensor : changed.tensors) {
+    if (!tensor.range || is_inexact(tensor.dtype) || extent == 0 || extent >= family.extent)
+      continue;
+    auto& [low, high] = *tensor.range;
+    if (high != double(family.extent - 1)) continue;
+    high = double(extent - 1);
+    low = low == double(-family.extent) ? double(-extent) : std::min(low, high);
+  }
   for (Argument& argument : changed.arguments)
     follow(call, changed, argument, family.extent, extent);
   return changed;

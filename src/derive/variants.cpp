@@ -28,11 +28,27 @@ void for_each_change(const Case& call, bool alone, Visit visit) {
   }
 }
 
+// The part of the range that the dtype holds, if there is one.
+std::optional<std::array<double, 2>> range_in(DType dtype, std::array<double, 2> range) {
+  const DTypeInfo& type = info(dtype);
+  double low = std::max(range[0], type.lowest);
+  double high = std::min(range[1], type.highest);
+  if (!is_inexact(dtype)) {
+    low = std::ceil(low) + 0.0;  // Not -0.
+    high = std::floor(high);
+  }
+  const double largest = std::max(std::fabs(low), std::fabs(high));
+  if (low > high || (largest > 0 && largest < type.smallest_normal)) return std::nullopt;
+  return std::array{low, high};
+}
+
 // In tensors, dtype objects and strings.
 Case retyped(Case call, DType from, DType to) {
   const std::string_view old_name = info(from).name;
   for (TensorSpec& tensor : call.tensors) {
-    if (tensor.dtype == from) tensor.dtype = to;
+    if (tensor.dtype != from) continue;
+    tensor.dtype = to;
+    if (tensor.range) tensor.range = range_in(to, *tensor.range);
   }
   for (Argument& argument : call.arguments) {
     for_each_value(argument.value, [&](Value& value) {
@@ -94,10 +110,11 @@ int64_t big_extent(const Case& call, const Family& family) {
 std::string value_form(const Value& value, const Case& call) {
   if (const auto* tensor = value.as<TensorRef>()) {
     const TensorSpec& spec = call.tensors[tensor->index];
-    return fmt::format("{}/{}{}{}{}{}", info(spec.dtype).name, spec.shape.size(),
+    return fmt::format("{}/{}{}{}{}{}{}", info(spec.dtype).name, spec.shape.size(),
                        element_count(spec.shape) == 0 ? " empty" : "",
                        spec.strides.empty() ? "" : " strided", spec.stop_gradient ? " frozen" : "",
-                       spec.place);
+                       spec.place,
+                       spec.range ? fmt::format(" {}", fmt::join(*spec.range, "..")) : "");
   }
   if (const auto* integer = value.as<int64_t>()) return *integer < 0 ? "negative" : "integer";
   if (const auto* real = value.as<double>(); real != nullptr && std::isfinite(*real))
@@ -126,7 +143,7 @@ void zero_size_variants(const Case& call, bool alone, const CaseVisitor& visit) 
   for (size_t axis = 0; axis < rank; ++axis) {
     Case changed = call;
     for (TensorSpec& tensor : changed.tensors) tensor.shape[axis] = 0;
-    visit(changed);
+    if (changed.tensors != call.tensors) visit(changed);
   }
 }
 
@@ -158,14 +175,17 @@ void width_variants(const Case& call, const Shape& sizes, const CaseVisitor& vis
 
 void dtype_variants(const Case& call, const std::vector<DType>& dtypes, const CaseVisitor& visit) {
   const std::optional<DType> from = leading_dtype(call);
-  if (!from || (dtypes.empty() && from == DType::boolean)) return;
-  for (const DType to : dtypes.empty() ? usual_dtypes(*from) : dtypes) {
-    if (to != from) visit(retyped(call, *from, to));
-  }
+  if (!from || (dtypes.empty() && from == DType::boolean)) return visit(call);
+  std::vector<DType> wanted = dtypes.empty() ? usual_dtypes(*from) : dtypes;
+  if (dtypes.empty() && std::count(wanted.begin(), wanted.end(), *from) == 0)
+    wanted.insert(wanted.begin(), *from);
+  for (const DType to : wanted) visit(to == from ? call : retyped(call, *from, to));
 }
 
 std::string form_of(const Case& call) {
   std::string form = call.api;
+  if (call.autocast)
+    form += fmt::format(" @{}/{}", info(call.autocast->dtype).name, call.autocast->pure);
   for (const Argument& argument : call.arguments) {
     // An operator's `name` changes nothing.
     const bool label = argument.keyword == "name" && argument.value.as<std::string>() != nullptr;

@@ -1,5 +1,7 @@
+import subprocess
+
 import pytest
-from runner import ROOT, line, opdiff
+from runner import OPDIFF, ROOT, line, opdiff
 
 from opdiff._native import Call
 
@@ -70,16 +72,32 @@ def test_arguments_follow_the_width(api, given, expected):
 def test_the_default_widths_surround_each_vector_size():
     found = derive("widths", [line("paddle.abs", "f32[8]")])
     sizes = [Call(text).tensors[0].shape[0] for text in found]
-    assert sizes == [7, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129]
+    assert sizes == [7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129]
 
 
 def test_dtypes_change_in_tensors_and_arguments_but_not_in_indices():
     form = '{0}[3], i64[2], "{1}", Dtype({1})'
     found = derive("dtypes", [line("paddle.f", form.format("f32", "float32"))])
-    others = [("f16", "float16"), ("bf16", "bfloat16"), ("f64", "float64")]
+    others = [("f16", "float16"), ("bf16", "bfloat16"), ("f32", "float32"), ("f64", "float64")]
     assert found == printed("paddle.f", *(form.format(*names) for names in others))
     chosen = derive("dtypes", [line("paddle.abs", "i32[3]")], "--dtypes", "int32,complex64")
-    assert chosen == printed("paddle.abs", "c64[3]")
+    assert chosen == printed("paddle.abs", "i32[3]", "c64[3]")
+
+
+def test_dtypes_drops_no_line():
+    lines = [*printed("paddle.abs", "i8[3]", "f32[3]"), 'paddle.all(Tensor([3],"bool"), )']
+    lines.append("paddle.ones(list[3,], )")
+    assert set(lines) <= set(derive("dtypes", lines))
+
+
+@pytest.mark.parametrize("command", [["derive", "slim"], ["lint", "--print"]], ids=" ".join)
+def test_printed_lines_hold_no_raw_escape_and_never_join_their_input(tmp_path, command):
+    text = 'paddle.abs("\x1b[2J")\n'
+    (tmp_path / "a.txt").write_text(text)
+    assert opdiff(*command, tmp_path / "a.txt").stdout == 'paddle.abs("\\x1b[2J", )\n'
+    with open(tmp_path / "a.txt", "a") as file:
+        done = subprocess.run([OPDIFF, *command, file.name], stdout=file)
+    assert (done.returncode, (tmp_path / "a.txt").read_text()) == (2, text)
 
 
 def test_slim_keeps_one_line_of_each_form():
