@@ -11,6 +11,7 @@ import warnings
 
 from opdiff import _native
 from opdiff._backends.site import Site
+from opdiff._fingerprint import Fingerprint
 from opdiff._frameworks import Frameworks
 from opdiff._refusal import SetUpError
 
@@ -31,7 +32,9 @@ def main(arguments: list[str]) -> int:
         frameworks = Frameworks(settings, request["checks"], request["paddle"], site)
         from opdiff._catalogue import Catalogue
 
-        catalogue = Catalogue(frameworks, settings["plugins"])
+        fingerprint = Fingerprint(frameworks.subjects, settings["plugins"])
+        with fingerprint.watching():
+            catalogue = Catalogue(frameworks, settings["plugins"])
     except SetUpError as error:
         print(error, file=sys.stderr)
         return 2
@@ -41,7 +44,9 @@ def main(arguments: list[str]) -> int:
         faulthandler.enable(all_threads=False)
         frameworks.start_worker()
 
-    greeting = json.dumps(frameworks.environment())
+    # A worker that runs alone greets nobody, and its template has taken the fingerprint.
+    code = {} if ends else fingerprint.parts()
+    greeting = json.dumps({**frameworks.environment(), "code": code})
     # The frameworks install warning filters of their own.
     warnings.simplefilter("ignore")
     gc.freeze()
