@@ -36,6 +36,9 @@ int diff_command(CommandLine& line) {
   if (std::any_of(fail_on.begin(), fail_on.end(), [&](Change c) { return diff.count(c) > 0; })) {
     return kExitFindings;
   }
+  if (!diff.gaps().empty()) {
+    throw UserError(fmt::format("a run is incomplete: {}", fmt::join(diff.gaps(), "; ")));
+  }
   if (diff.shared() == 0) {
     throw UserError(
         fmt::format("{} and {} have no case and check in common", old_folder, new_folder));

@@ -182,6 +182,7 @@ void choose_calls(const Flags& flags, Request& request) {
        }));
   if (request.mode.flag == "custom_device_vs_gpu") {
     take(flags, "bos_config", [&](const std::string& place) { choose_place(place, settings); });
+    request.run.replace_recordings = flags.is_on("replace");
   }
 }
 

@@ -1,6 +1,12 @@
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/reading.h"
+#include "report/details.h"
 #include "report/export.h"
+#include "run/sources.h"
 
 namespace opdiff {
 namespace {
@@ -18,7 +24,17 @@ int export_command(CommandLine& line) {
   line.option("--format", "NAME", "jsonl (the default), csv, junit, or markdown for a summary",
               one_of(names, into(format)));
   line.parse();
-  formats.at(format)(Store::open(reading.folder), reading.known_file, stdout);
+  const Store store = Store::open(reading.folder);
+  // A table of rows has no place for these.
+  std::vector<std::string> warnings;
+  try {
+    warnings = warnings_of(store, gaps_of(store));
+  } catch (const UserError& error) {
+    // The rows can be saved even if the notes about them are damaged.
+    warnings = {error.what()};
+  }
+  formats.at(format)(store, reading.known_file, stdout);
+  for (const std::string& warning : warnings) fmt::print(stderr, "{}\n", printable(warning));
   return kExitClean;
 }
 

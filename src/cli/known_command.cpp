@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/commands.h"
@@ -16,7 +18,12 @@ int known_command(CommandLine& line) {
   line.flag("--new", "Only findings that are not accepted yet, to append to a file", only_new);
   line.parse();
   if (trim(reason).empty()) throw UserError("--reason is empty");
-  std::vector<Group> groups = Summary(Store::open(reading.folder), {reading.known_file}).groups();
+  const Summary summary(Store::open(reading.folder),
+                        {.known_file = reading.known_file, .list_all = true});
+  for (const std::string& warning : summary.warnings()) {
+    fmt::print(stderr, "{}\n", printable(warning));
+  }
+  std::vector<Group> groups = summary.groups();
   if (only_new) std::erase_if(groups, [](const Group& group) { return !group.label.empty(); });
   if (!only_new) put(stdout, "# Accepted findings, for opdiff run --known.\n");
   put(stdout, known_file_for(groups, reason));

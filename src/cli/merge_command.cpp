@@ -25,6 +25,7 @@ int merge_command(CommandLine& line) {
   const Store store = Store::open(out);
   const Summary summary(store, {.fail_on = fail_on});
   Terminal terminal(stdout);
+  if (!merged.news.empty()) terminal.print_line(terminal.styled(merged.news));
   summary.print(terminal);
   terminal.print_line(fmt::format("\n{}; {} from {}. Results are in {}", summary.findings_phrase(),
                                   counted(merged.rows, "verdict"),
@@ -33,8 +34,9 @@ int merge_command(CommandLine& line) {
     terminal.print_line(fmt::format("The runs disagree on {}; a finding was kept over any other.",
                                     counted(merged.disputed, "verdict")));
   }
-  if (!merged.gaps.empty()) {
-    throw UserError(fmt::format("the merged run is incomplete: {}", fmt::join(merged.gaps, "; ")));
+  if (!summary.gaps().empty()) {
+    throw UserError(
+        fmt::format("the merged run is incomplete: {}", fmt::join(summary.gaps(), "; ")));
   }
   return exit_status(store, summary);
 }

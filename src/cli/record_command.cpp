@@ -47,7 +47,10 @@ void require_all_stored(const Store& store) {
 }
 
 int record_command(CommandLine& line) {
+  bool replace = false;
+  line.flag("--replace", "Record over what another build has recorded there", replace);
   RunRequest request = parse_with_place(line, "--to", {"record"});
+  request.options.replace_recordings = replace;
   const Settings& settings = request.options.settings;
   check_writable(settings);
   request.after_summary = [&](const Store& store) {

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "base/output_file.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/reading.h"
@@ -17,7 +18,9 @@ int report_command(CommandLine& line) {
   const Store store = Store::open(reading.folder);
   if (file.empty()) file = store.folder() / "report.html";
   if (file.ends_with(".sqlite")) throw UserError(file + " is a store's name; choose another -o");
-  write_file(file, html_report(store, reading.known_file));
+  OutputFile output(file, {"an HTML report", is_html_report, {reading.known_file}});
+  output.write(html_report(store, reading.known_file));
+  output.commit();
   fmt::print(stderr, "Wrote {}\n", printable(file));
   return kExitClean;
 }

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "base/output_file.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/reducing.h"
@@ -23,7 +24,19 @@ int repro_command(CommandLine& line) {
   const Store store = Store::open(request.folder);
   const Settings settings = stored_settings(store);
   std::vector<Row> rows = choose_findings(store, request.ids);
-  if (!scripts.empty()) make_folder(scripts);
+  const auto file_for = [&](const Row& row) {
+    return std::filesystem::path(scripts) / (id_text(row.id) + ".py");
+  };
+  const auto rules_for = [&](const Row& row) {
+    const auto is_unedited = [file = file_for(row)](std::string_view /*start*/) {
+      return is_sealed_script(read_file(file));
+    };
+    return OutputRules{"an unedited script", is_unedited};
+  };
+  if (!scripts.empty()) {
+    make_folder(scripts);
+    for (const Row& row : rows) check_output(file_for(row), rules_for(row));
+  }
   size_t missing = rows.size();
   if (shrink) rows = shrink_findings(rows, settings, request.limits);
 
@@ -39,9 +52,8 @@ int repro_command(CommandLine& line) {
     if (scripts.empty()) {
       fmt::print("{}", script);
     } else {
-      const std::filesystem::path file = std::filesystem::path(scripts) / (id + ".py");
-      write_file(file, script);
-      fmt::print("{}\n", file.string());
+      write_output(file_for(rows[i]), sealed_script(script), rules_for(rows[i]));
+      fmt::print("{}\n", printable(file_for(rows[i]).string()));
     }
   }
   return missing == 0 ? kExitClean : kExitUsage;

@@ -25,11 +25,36 @@ std::filesystem::path new_run_folder() {
   return name;
 }
 
+// The accepted findings are stored only once the run has begun. Verdicts that it sets aside, or
+// that refuse it, keep their own.
+class KnownKeeper : public Progress {
+ public:
+  KnownKeeper(Terminal& terminal, const Known& known, Store& store)
+      : Progress(terminal, known), accepted_(known), store_(store) {}
+
+  void started() override {
+    accepted_.save_in(store_);
+    Progress::started();
+  }
+
+ private:
+  const Known& accepted_;
+  Store& store_;
+};
+
 }  // namespace
 
 int exit_status(const Store& store, const Summary& summary) {
   if (summary.fails()) return kExitFindings;
-  if (summary.judged_anything()) return kExitClean;
+  if (!summary.gaps().empty()) {
+    throw UserError(fmt::format("the run is incomplete: {}", fmt::join(summary.gaps(), "; ")));
+  }
+  if (summary.judged_anything()) {
+    if (summary.slips().count() == 0) return kExitClean;
+    const auto& [text, why] = summary.slips().first()[0];
+    throw UserError(
+        fmt::format("{} went unchecked; for example, {}: {}", summary.slips().phrase(), text, why));
+  }
   std::string example = shards_in(store).empty() ? "" : "; none of them belongs to this shard";
   store.for_each_row(
       [&](const Row& row) {
@@ -47,8 +72,7 @@ int run_and_report(const RunRequest& request) {
   Store store =
       Store::open_for_writing(request.out.empty() ? new_run_folder().string() : request.out);
   Terminal terminal(stdout);
-  Progress progress(terminal, known);
-  known.save_in(store);
+  KnownKeeper progress(terminal, known, store);
   const std::string folder = terminal.styled(store.folder().string());
   Spent spent;
   try {
@@ -66,6 +90,11 @@ int run_and_report(const RunRequest& request) {
   const Summary summary(store, {.fail_on = request.fail_on});
   summary.print(terminal);
   if (request.profile) print_profile(terminal, spent);
+  if (progress.done() == 0 && store.has_rows()) {
+    terminal.print_line(
+        "\nNothing to do: every case has its verdict from an earlier run of the same code. "
+        "--fresh runs them again.");
+  }
   terminal.print_line(fmt::format("\n{}; {} in {}. Results are in {}", summary.findings_phrase(),
                                   counted(progress.done(), "new verdict"),
                                   human_duration(progress.seconds()), folder));

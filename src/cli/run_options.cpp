@@ -103,6 +103,8 @@ RunRequest parse_run_request(CommandLine& line, const OwnCheck& own) {
   line.option("--case", "LINE", "A case to run; may be repeated", append_to(request.sources.lines));
   line.option("--out", "DIR", "Where results go; an earlier run there is resumed",
               into(request.out));
+  line.flag("--fresh", "Do not resume: move its verdicts to DIR/earlier, and run every case",
+            options.fresh);
   if (own.name.empty()) declare_checks(line, checks);
   declare_modes(line, settings);
   declare_devices(line, options);

@@ -30,7 +30,7 @@ RunRequest parse_run_request(CommandLine& line, const OwnCheck& own = {});
 void declare_fail_on(CommandLine& line, std::set<Verdict>& verdicts);
 
 class Summary;
-// Throws UserError if no case was judged.
+// Without findings, it throws UserError if no case was judged, or the run has gaps or slips.
 int exit_status(const Store& store, const Summary& summary);
 
 // Runs, shows progress and the summary, and returns the exit status.

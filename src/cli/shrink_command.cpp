@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/reducing.h"
 
@@ -12,7 +13,7 @@ int shrink_command(CommandLine& line) {
   const Store store = Store::open(request.folder);
   const std::vector<Row> rows = choose_findings(store, request.ids);
   const std::vector<Row> smallest = shrink_findings(rows, stored_settings(store), request.limits);
-  for (const Row& row : smallest) fmt::print("{}\n", row.text);
+  for (const Row& row : smallest) fmt::print("{}\n", printable(row.text));
   return smallest.size() == rows.size() ? kExitClean : kExitUsage;
 }
 

@@ -39,7 +39,13 @@ ClusterCrew::ClusterCrew(RunOptions& options, const std::set<std::string>& frame
 
 Provenance ClusterCrew::start() {
   link_.emplace(options_.ray_address, request_text({options_, frameworks_}));
-  if (standard_.environment.empty()) standard_.environment = own_environment(frameworks_);
+  // The code may have changed since the store's run. What is here counts, else the first node's.
+  if (!standard_.settings.empty()) standard_.plugins = provenance_for(options_.settings).plugins;
+  if (std::string own = own_environment(frameworks_); !own.empty()) {
+    standard_.environment = std::move(own);
+  } else if (!standard_.environment.empty()) {
+    standard_.environment = without_digests(standard_.environment);
+  }
   while (!admitted_any_) hear();
   take_devices(options_.settings, standard_);
   // The nodes may have copies of the plugins, at other paths.
@@ -90,7 +96,7 @@ void ClusterCrew::admit(uint32_t runner, std::string_view hello) {
     if (const auto found = differences(standard_, provenance); !found.empty()) {
       throw UserError(contrast(found, "in this run", "there"));
     }
-    standard_ = provenance;
+    standard_ = admitted_any_ ? joined(standard_, provenance) : provenance;
     admitted_any_ = true;
     runners_[runner].workers = workers;
     dealer_.join(runner, workers);

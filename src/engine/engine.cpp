@@ -30,11 +30,13 @@ class Engine : public RunObserver {
       : request_(request),
         single_(!request.single_case.empty()),
         folder_(open_folder(request)),
-        worklist_(request, folder_.get()),
-        stores_(single_ ? std::filesystem::path() : folder_->private_folder(), request.mode.flag) {}
+        stores_(single_ ? std::filesystem::path() : folder_->private_folder(), request.mode.flag),
+        changes_(stores_.catch_up(request.run)),
+        worklist_(request, folder_.get(), stores_) {}
 
   bool execute() {
     const size_t total = worklist_.census().to_do;
+    if (!changes_.empty()) fmt::print(stderr, "Since the last run: {}\n", printable(changes_));
     show(opening(worklist_.census(), request_));
     std::fflush(stdout);
     bool interrupted = false;
@@ -53,6 +55,7 @@ class Engine : public RunObserver {
       show("Done.\n");
     }
     std::fflush(stdout);
+    fmt::print(stderr, "{}", caveats(worklist_.census(), request_));
     if (interrupted && !single_) {
       fmt::print(stderr, "Interrupted. To go on, run it again with --log_dir={}\n",
                  printable(request_.log_folder.c_str()));
@@ -60,6 +63,8 @@ class Engine : public RunObserver {
     return !interrupted && !fails_;
   }
 
+  // The store has accepted the settings.
+  void importing() override { started_ = true; }
   void planned(const RunPlan& /*plan*/) override {}
   void started() override { started_ = true; }
 
@@ -96,6 +101,7 @@ class Engine : public RunObserver {
 
   void run() {
     RunOptions options = request_.run;
+    options.keep_slips = true;
     // The checkpoint has decided, whatever the store holds.
     for (const auto name : kVerdictNames) options.rerun.insert(*from_name<Verdict>(name));
     const bool records = request_.mode.check == "record";
@@ -103,7 +109,7 @@ class Engine : public RunObserver {
     try {
       run_cases(worklist_.sources(), options, stores_.current(), *this);
     } catch (const UserError&) {
-      // The store may have refused other settings, or another build of a framework.
+      // Cases of another framework may need another device than the store's.
       if (started_ || !stores_.current().has_rows()) throw;
       run_cases(worklist_.sources(), options, stores_.begin_another(), *this);
     }
@@ -164,8 +170,9 @@ class Engine : public RunObserver {
   bool single_;
   double start_ = now();
   std::unique_ptr<LogFolder> folder_;
-  Worklist worklist_;
   Stores stores_;
+  std::string changes_;
+  Worklist worklist_;
   std::vector<Row> failures_;
   std::set<std::string_view> said_;
   size_t done_ = 0;

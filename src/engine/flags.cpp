@@ -58,6 +58,7 @@ constexpr auto kFlags = std::to_array<Flag>({
     {"plugin", "", "Python files to run in the workers first, with commas between"},
     {"custom_device_vs_gpu_mode", "upload", "upload or download"},
     {"bos_config", "tester/bos_config.yaml", "Where results are exchanged; or a folder or URL"},
+    {"replace", "False", "upload: over the results of another build"},
     {"test_cpu", "False", "Run on the CPU"},
     {"gpu_ids", "", "Like 0-3,6"},
     {"num_gpus", "-1", "How many to use; -1 is all"},

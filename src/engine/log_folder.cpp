@@ -135,14 +135,23 @@ std::vector<std::string> LogFolder::reopen(const std::vector<std::string>& class
     for (const std::string_view name :
          std::set(find_class(wanted)->names.begin(), find_class(wanted)->names.end())) {
       for (std::string& line : file(class_file(name)).lines()) {
-        if (line.starts_with('#')) continue;
-        checkpoint_->remove(line);
-        cases.push_back(std::move(line));
+        if (!line.starts_with('#')) cases.push_back(std::move(line));
       }
     }
   }
-  flush();
+  reopen_cases(cases);
   return cases;
+}
+
+void LogFolder::reopen_cases(const std::vector<std::string>& cases) {
+  for (const std::string& text : cases) checkpoint_->remove(text);
+  flush();
+}
+
+bool LogFolder::has_class(std::string_view text) const {
+  return std::ranges::any_of(files_, [&](const auto& named) {
+    return named.first.starts_with("api_config_") && named.second.holds(text);
+  });
 }
 
 void LogFolder::add(Entry entry) {

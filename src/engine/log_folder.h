@@ -1,6 +1,6 @@
 // PaddleAPITest's log folder: checkpoint.txt, a list for each class, two tables and the log.
 //
-// The checkpoint alone says what is left to run, since users edit it. A flush writes it last, so
+// The checkpoint says what is left to run, since users edit it. A flush writes it last, so
 // whatever it names is in the other files too. A kill can leave a case in those and not in the
 // checkpoint; it runs again, and a new result always replaces the old. A kill can also cut an
 // append short, so a mark stays in the folder until it is closed, and tells the next run to drop
@@ -38,9 +38,12 @@ class LogFolder {
   // The classes that have cases, with their numbers.
   std::vector<std::pair<std::string_view, size_t>> counts() const;
 
+  bool has_class(std::string_view text) const;
+
   // Takes the cases of these classes out of the checkpoint, and returns them. They stay in their
   // classes until they have new results.
   std::vector<std::string> reopen(const std::vector<std::string>& class_names);
+  void reopen_cases(const std::vector<std::string>& cases);
   void add(Entry entry);
   void flush();
   // Flushes and sorts, unless a flush has failed.

@@ -19,6 +19,26 @@ Store& Stores::begin_another() {
   return current();
 }
 
+std::string Stores::catch_up(const RunOptions& options) {
+  std::vector<Difference> found;
+  if (Store::exists(path_of(number_)) && current().has_rows()) {
+    found = differences(promised_by(current()), present_provenance(options, current()));
+  }
+  if (!found.empty()) begin_another();
+  for (int number = 1; number <= number_; ++number) {
+    if (!Store::exists(path_of(number))) continue;
+    for (const StoredVerdict& row : Store::open(path_of(number)).verdicts()) {
+      ages_[row.id] = number == number_ ? Age::current : Age::outdated;
+    }
+  }
+  return changes_text(found);
+}
+
+Stores::Age Stores::age_of(uint64_t id) const {
+  const auto found = ages_.find(id);
+  return found == ages_.end() ? Age::absent : found->second;
+}
+
 std::filesystem::path Stores::path_of(int number) const {
   return folder_ / (mode_ + '-' + std::to_string(number));
 }

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "base/temporary_folder.h"
-#include "store/store.h"
+#include "run/run.h"
 
 namespace opdiff::engine {
 
@@ -16,6 +18,15 @@ class Stores {
   Store& current();
   Store& begin_another();
 
+  // Begins another if the latest's verdicts came about in another way than these options' will,
+  // and says what has changed. That may take an import of the frameworks.
+  std::string catch_up(const RunOptions& options);
+
+  enum class Age : uint8_t { current, outdated, absent };
+  // Of a row, as of catch_up().
+  Age age_of(uint64_t id) const;
+  bool has_older() const { return number_ > 1; }
+
  private:
   std::filesystem::path path_of(int number) const;
 
@@ -24,6 +35,7 @@ class Stores {
   std::string mode_;
   int number_ = 1;
   std::optional<Store> store_;
+  std::unordered_map<uint64_t, Age> ages_;
 };
 
 }  // namespace opdiff::engine

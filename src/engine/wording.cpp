@@ -63,8 +63,29 @@ std::string opening(const Census& census, const Request& request) {
   if (census.duplicates > 0) {
     text += fmt::format("{} cases are duplicates and removed.\n", census.duplicates);
   }
+  if (census.renewed > 0) {
+    text += fmt::format("{} cases were tested with other settings or code, and run again.\n",
+                        census.renewed);
+  }
   if (census.tested > 0) text += fmt::format("{} cases already tested.\n", census.tested);
   return text + fmt::format("{} cases will be tested.\n", census.to_do);
+}
+
+std::string caveats(const Census& census, const Request& request) {
+  std::string text;
+  if (census.outdated > 0) {
+    text += fmt::format(
+        "The folder still counts {} tested with other settings or code. Give their file again to "
+        "renew them.\n",
+        counted(int64_t(census.outdated), "case"));
+  }
+  if (census.foreign > 0) {
+    text += fmt::format(
+        "The checkpoint holds {} that opdiff has not tested with --{}. To test them so, choose "
+        "another --log_dir.\n",
+        counted(int64_t(census.foreign), "case"), request.mode.flag);
+  }
+  return text;
 }
 
 std::string case_log(const Row& row, std::string_view text, Class found, const Request& request) {
@@ -94,7 +115,13 @@ std::string case_status(std::string_view text, Class found, size_t done, size_t 
   if (request.format == Format::of_2026) {
     return fmt::format("[{}/{}] [{}] {}\n", done, total, about.name(request.format), text);
   }
-  return fmt::format("[{0}/{1}] Testing {2}\n{3} {2}\n", done, total, text, about.report);
+  std::string lines =
+      fmt::format("[{0}/{1}] Testing {2}\n{3} {2}\n", done, total, text, about.report);
+  // The original's "succeeded" means only that the worker lived, and scripts look for it.
+  if (about.group != Group::passed) {
+    lines += fmt::format("[{}] {}\n", about.name(request.format), text);
+  }
+  return lines;
 }
 
 std::string closing(const LogFolder& folder, size_t done, size_t total, double seconds,

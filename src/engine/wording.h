@@ -12,12 +12,18 @@ struct Census {
   size_t duplicates = 0;
   size_t tested = 0;  // of the distinct lines
   size_t to_do = 0;
+  // These three were in the checkpoint.
+  size_t renewed = 0;   // they run again, since settings or code have changed
+  size_t outdated = 0;  // they would too, had they been asked for
+  size_t foreign = 0;   // another mode or PaddleAPITest tested them
 };
 
 // The time of day, moved back by `seconds_ago`.
 std::string timestamp(double seconds_ago = 0);
 
 std::string opening(const Census& census, const Request& request);
+// Which of the folder's results are not those of this run's mode, settings and code.
+std::string caveats(const Census& census, const Request& request);
 
 // A case's part of the log. `text` is the case as the user spelled it.
 std::string case_log(const Row& row, std::string_view text, Class found, const Request& request);

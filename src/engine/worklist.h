@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "engine/stores.h"
 #include "engine/wording.h"
 
 namespace opdiff::engine {
@@ -11,8 +12,9 @@ namespace opdiff::engine {
 class Worklist {
  public:
   // Leaves out what the checkpoint holds, unless the request is for one case. `folder` may then
-  // be null. Throws UserError.
-  Worklist(const Request& request, LogFolder* folder);
+  // be null. Outdated results are renewed, unless the user has picked the cases to run again, with
+  // --retest or by editing the checkpoint. Throws UserError.
+  Worklist(const Request& request, LogFolder* folder, const Stores& stores);
 
   const Census& census() const { return census_; }
   const CaseSources& sources() const { return sources_; }

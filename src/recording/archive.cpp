@@ -8,9 +8,11 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "case/printer.h"
 #include "recording/place.h"
+#include "run/provenance.h"
 #include "store/store.h"
 
 namespace opdiff {
@@ -99,7 +101,93 @@ void save_text(const Settings& settings, const std::string& name, std::string_vi
   });
 }
 
+std::string build_name(uint64_t seed) { return fmt::format("builds/{}.json", seed); }
+
+// bcecmd fails in the same way for what is not there as for any other fault.
+template <class Ask>
+auto unless_absent(const Settings& settings, Ask ask) -> decltype(ask()) {
+  try {
+    return ask();
+  } catch (const UserError&) {
+    if (!is_on_bos(settings.place)) throw;
+    return {};
+  }
+}
+
+// Empty if there is none.
+std::string build_note(const Settings& settings) {
+  const Fd file = unless_absent(
+      settings, [&] { return open_place(settings)->read(build_name(settings.seed)); });
+  return file ? whole_text(file) : "";
+}
+
+// The settings that change what is recorded, and the code.
+Provenance build_of(const Settings& settings, const Provenance& provenance) {
+  Settings recorded;
+  recorded.device = settings.device;
+  recorded.amp = settings.amp;
+  recorded.forward_only = settings.forward_only;
+  recorded.kernel_fallback = settings.kernel_fallback;
+  recorded.tf32 = settings.tf32;
+  return {to_json_text(recorded), provenance.plugins, provenance.environment};
+}
+
+std::optional<Provenance> noted_build(const Settings& settings) {
+  const Json note = Json::parse(build_note(settings), nullptr, false);
+  for (const char* key : {"settings", "plugins", "environment"}) {
+    if (!note.contains(key) || !note[key].is_structured()) return std::nullopt;
+  }
+  return {{to_text(note["settings"]), to_text(note["plugins"]), to_text(note["environment"])}};
+}
+
 }  // namespace
+
+bool lacks_recording(const Row& row) {
+  const Outcome& outcome = row.outcome;
+  if (row.check != "replay" || outcome.verdict == Verdict::pass) return false;
+  const bool never_came = outcome.verdict == Verdict::timeout && outcome.stage == Stage::inputs &&
+                          outcome.side == Side::reference;
+  return never_came || parse_json(outcome.details).value(kRecordingDetail, "") == kUnusable;
+}
+
+std::unordered_set<uint64_t> recorded_cases(const Settings& settings) {
+  const std::string folder = fmt::format("seed-{}", settings.seed);
+  std::unordered_set<uint64_t> identities;
+  for (const std::string& name :
+       unless_absent(settings, [&] { return open_place(settings)->list_below(folder); })) {
+    uint64_t identity = 0;
+    std::from_chars(name.data(), name.data() + name.size(), identity, 16);
+    if (name == id_text(identity) + ".rec") identities.insert(identity);
+  }
+  return identities;
+}
+
+void claim_place(const Settings& settings, const Provenance& provenance, bool replace) {
+  Provenance build = build_of(settings, provenance);
+  const std::optional<Provenance> noted = noted_build(settings);
+  const std::vector<Difference> found =
+      noted ? differences(*noted, build) : std::vector<Difference>();
+  if (noted && found.empty()) {
+    build = joined(*noted, build);
+  } else if (!replace && !recorded_cases(settings).empty()) {
+    throw UserError(fmt::format(
+        "{} holds recordings with seed {} that another build made ({}). Choose another place or "
+        "seed, or add --replace",
+        settings.place, settings.seed,
+        noted ? contrast(found, "there", "here") : "it left no note, as earlier releases do"));
+  }
+  const std::string name = build_name(settings.seed);
+  const std::string text = to_text({{"settings", parse_json(build.settings)},
+                                    {"plugins", parse_json(build.plugins)},
+                                    {"environment", parse_json(build.environment)}});
+  // It is not read back, since another shard may be writing it too.
+  open_place(settings)->write(name, [&](int fd) { sink_to(fd, name)(text); });
+}
+
+void add_recorded_build(const Settings& settings, Provenance& provenance) {
+  provenance.environment = with_code(provenance.environment, "the build that made the recordings",
+                                     hash_bytes(build_note(settings)));
+}
 
 void save_recording(const Settings& settings, const Recording& recording) {
   const std::string name = recording_name(recording.call, recording.seed);

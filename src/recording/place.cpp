@@ -6,7 +6,9 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <iterator>
 #include <random>
+#include <set>
 
 #include "base/error.h"
 #include "base/temporary_folder.h"
@@ -117,13 +119,23 @@ class Remote : public RecordingPlace {
   std::vector<std::string> list(const std::string& folder) override {
     std::vector<std::string> arguments = {address(folder) + "/"};
     if (is_on_bos(settings_.place)) arguments.emplace_back("--all");
-    std::string listing = transfer("list", "ls", arguments);
+    return words_of(transfer("list", "ls", arguments));
+  }
+
+  std::vector<std::string> list_below(const std::string& folder) override {
+    if (is_on_bos(settings_.place)) return RecordingPlace::list_below(folder);
+    // One request, since each one starts a Python.
+    return words_of(
+        output_of(python_command("_storage_tree", {address(folder)}), "the storage client"));
+  }
+
+ private:
+  static std::vector<std::string> words_of(std::string listing) {
     std::replace_if(
         listing.begin(), listing.end(), [](unsigned char c) { return c <= ' ' || c == '/'; }, ' ');
     return split(listing, ' ');
   }
 
- private:
   std::string address(const std::string& name) const {
     return settings_.place + (settings_.place.ends_with('/') ? "" : "/") + name;
   }
@@ -143,6 +155,16 @@ class Remote : public RecordingPlace {
 };
 
 }  // namespace
+
+std::vector<std::string> RecordingPlace::list_below(const std::string& folder) {
+  const std::vector<std::string> words = list(folder);
+  std::vector<std::string> names;
+  for (const std::string& word : std::set(words.begin(), words.end())) {
+    if (!matches_glob("[0-9a-f][0-9a-f]", word)) continue;
+    std::ranges::move(list(fmt::format("{}/{}", folder, word)), std::back_inserter(names));
+  }
+  return names;
+}
 
 bool is_on_bos(std::string_view place) {
   return place.starts_with("bos:/") && !place.starts_with("bos://");

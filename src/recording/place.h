@@ -26,6 +26,8 @@ class RecordingPlace {
   virtual Fd read(const std::string& name) = 0;
   // The names in a folder, without the folder's, perhaps among other words.
   virtual std::vector<std::string> list(const std::string& folder) = 0;
+  // The same for the folders inside it that two hex digits name.
+  virtual std::vector<std::string> list_below(const std::string& folder);
 };
 
 // The settings must outlive the result.

@@ -5,6 +5,7 @@
 #include "check/checks.h"
 #include "check/trial.h"
 #include "recording/archive.h"
+#include "run/provenance.h"
 
 namespace opdiff {
 namespace {
@@ -76,8 +77,10 @@ Outcome judge_alone(const Context& context, const Trial& subject) {
 
 Outcome check_record(const Context& context) {
   const Settings& settings = context.settings;
+  // It is the same for all of a worker's cases. The place keeps the digests, once.
+  static const std::string kEnvironment = without_digests(context.environment);
   Recording recording{print_case(context.call), settings.seed,  settings.amp,
-                      settings.device,          OPDIFF_VERSION, std::string(context.environment)};
+                      settings.device,          OPDIFF_VERSION, kEnvironment};
   Launch launch = standard_launch(context);
   for (const Tensor& input : launch.inputs) recording.input_hashes.push_back(hash_tensor(input));
   recording.needs_gradient = launch.needs_gradient;

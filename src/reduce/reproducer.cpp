@@ -50,6 +50,14 @@ Json name_or_null(const std::optional<Name>& value) {
 
 }  // namespace
 
+std::string sealed_script(std::string_view script) {
+  return fmt::format("# opdiff repro {:016x}\n{}", hash_bytes(script), script);
+}
+
+bool is_sealed_script(std::string_view text) {
+  return text == sealed_script(text.substr(text.find('\n') + 1));
+}
+
 std::vector<Reproducer> make_reproducers(std::span<const Row> rows, const Settings& settings,
                                          double timeout_seconds) {
   std::vector<Reproducer> reproducers(rows.size());

@@ -19,4 +19,9 @@ struct Reproducer {
 std::vector<Reproducer> make_reproducers(std::span<const Row> rows, const Settings& settings,
                                          double timeout_seconds);
 
+// People edit a script on its way into a bug report, and opdiff must then not replace it. So one
+// that goes to a file starts with a checksum of the rest.
+std::string sealed_script(std::string_view script);
+bool is_sealed_script(std::string_view text);
+
 }  // namespace opdiff

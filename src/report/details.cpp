@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "check/settings.h"
+#include "run/provenance.h"
 
 namespace opdiff {
 namespace {
@@ -90,6 +91,18 @@ Fields provenance_of(const Store& store) {
   add_fields(changed_settings(store), fields);
   add_fields(member(environment, "flags"), fields);
   return fields;
+}
+
+std::vector<std::string> warnings_of(const Store& store, const std::vector<std::string>& gaps) {
+  std::vector<std::string> warnings;
+  warnings.reserve(gaps.size() + 1);
+  for (const std::string& gap : gaps) warnings.push_back("The run is incomplete: " + gap + '.');
+  if (is_from_earlier_release(promised_by(store))) {
+    warnings.emplace_back(
+        "An earlier release of opdiff gave these verdicts, and passed some cases that nothing "
+        "independent had checked. Run the cases again to renew them.");
+  }
+  return warnings;
 }
 
 std::vector<std::string> setting_flags(const Store& store) {

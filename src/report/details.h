@@ -30,6 +30,9 @@ Times times_of(const Row& row);
 
 // Versions and settings, such as {"paddle", "3.3.1"} and {"seed", "0"}.
 Fields provenance_of(const Store& store);
+// What a reader must know before trusting the store, a sentence each: its gaps_of(), and that an
+// earlier release judged it.
+std::vector<std::string> warnings_of(const Store& store, const std::vector<std::string>& gaps);
 // The flags of `opdiff run` that restore the store's settings.
 std::vector<std::string> setting_flags(const Store& store);
 

@@ -8,6 +8,8 @@
 #include "report/details.h"
 #include "report/row_index.h"
 #include "report/summary.h"
+#include "run/provenance.h"
+#include "run/sources.h"
 
 namespace opdiff {
 namespace {
@@ -22,7 +24,7 @@ constexpr double kErrorGrowth = 4;
 constexpr double kLeastSlowdown = 1.1;
 constexpr double kSpreadsOfNoise = 2;
 
-struct Difference {
+struct RowChange {
   Change change;
   std::string note;
 };
@@ -31,7 +33,7 @@ bool is_judged(const Outcome& outcome) {
   return outcome.verdict == Verdict::pass || is_finding(outcome);
 }
 
-std::optional<Difference> grown_error(const Digest& before, const Outcome& after) {
+std::optional<RowChange> grown_error(const Digest& before, const Outcome& after) {
   for (const TensorErrors& tensor : after.tensors) {
     const Measure* old = before.find(measure_key(tensor));
     if (old == nullptr) continue;
@@ -54,7 +56,7 @@ std::optional<Difference> grown_error(const Digest& before, const Outcome& after
   return std::nullopt;
 }
 
-std::optional<Difference> slowdown(const Digest& before, const Row& after) {
+std::optional<RowChange> slowdown(const Digest& before, const Row& after) {
   for (const StageTimes& times : times_of(after).stages) {
     const Measure* old = before.find(measure_key(times.stage));
     const Timing& now = times.subject;
@@ -71,7 +73,7 @@ std::optional<Difference> slowdown(const Digest& before, const Row& after) {
   return std::nullopt;
 }
 
-std::optional<Difference> between_findings(const Digest& before, const Outcome& now) {
+std::optional<RowChange> between_findings(const Digest& before, const Outcome& now) {
   const Outcome& old = before.outcome;
   if (old.verdict == now.verdict && old.kind == now.kind && old.stage == now.stage) {
     return grown_error(before, now);
@@ -82,7 +84,7 @@ std::optional<Difference> between_findings(const Digest& before, const Outcome& 
   return {{worse ? Change::failing : Change::different}};
 }
 
-std::optional<Difference> between_passes(const Digest& before, const Row& after) {
+std::optional<RowChange> between_passes(const Digest& before, const Row& after) {
   const Outcome& old = before.outcome;
   const Outcome& now = after.outcome;
   if (now.outputs_compared < old.outputs_compared ||
@@ -96,7 +98,7 @@ std::optional<Difference> between_passes(const Digest& before, const Row& after)
   return slowdown(before, after);
 }
 
-std::optional<Difference> compare(const std::optional<Digest>& before, const Row& after) {
+std::optional<RowChange> compare(const std::optional<Digest>& before, const Row& after) {
   const Outcome& now = after.outcome;
   if (!before || !is_judged(before->outcome)) {
     if (!is_judged(now)) return std::nullopt;
@@ -104,9 +106,9 @@ std::optional<Difference> compare(const std::optional<Digest>& before, const Row
   }
   if (!is_judged(now)) return {{Change::unchecked}};
   if (is_finding(before->outcome)) {
-    return is_finding(now) ? between_findings(*before, now) : Difference{Change::fixed};
+    return is_finding(now) ? between_findings(*before, now) : RowChange{Change::fixed};
   }
-  return is_finding(now) ? Difference{Change::failing} : between_passes(*before, after);
+  return is_finding(now) ? RowChange{Change::failing} : between_passes(*before, after);
 }
 
 std::vector<std::string> set_up_changes(const Store& before, const Store& after) {
@@ -119,6 +121,9 @@ std::vector<std::string> set_up_changes(const Store& before, const Store& after)
     if (pair[0] == pair[1]) continue;
     changes.push_back(fmt::format("{} was {}, is {}", name, shown(pair[0]), shown(pair[1])));
   }
+  std::vector<Difference> code = differences(promised_by(before), promised_by(after));
+  std::erase_if(code, [](const Difference& one) { return !one.first.empty(); });
+  if (!code.empty()) changes.push_back(changes_text(code));
   return changes;
 }
 
@@ -126,19 +131,28 @@ std::vector<std::string> set_up_changes(const Store& before, const Store& after)
 
 Diff::Diff(const Store& before, const Store& after, Known known)
     : set_up_changes_(set_up_changes(before, after)) {
+  for (const Store* store : {&before, &after}) {
+    const std::string folder = store->folder();
+    const std::vector<std::string> gaps = gaps_of(*store);
+    for (const std::string& gap : gaps) gaps_.push_back(fmt::format("in {}, {}", folder, gap));
+    for (const std::string& warning : warnings_of(*store, gaps)) {
+      warnings_.push_back(fmt::format("{}: {}", folder, warning));
+    }
+  }
   RowIndex old_rows;
   before.for_each_row([&](const Row& row) { old_rows.add(row); });
   old_rows.finish();
 
-  std::array<Grouper, kChangeNames.size()> groupers;
+  std::vector<Grouper> groupers(kChangeNames.size());
   RowIndex new_rows;
   after.for_each_row([&](const Row& row) {
     new_rows.add({.id = row.id});
     const std::optional<Digest> old = old_rows.find(row.id);
     shared_ += old.has_value();
-    std::optional<Difference> difference = compare(old, row);
+    std::optional<RowChange> difference = compare(old, row);
     if (!difference) return;
-    if (difference->change == Change::failing && !known.match(row).empty()) {
+    const bool had_passed = old && old->outcome.verdict == Verdict::pass;
+    if (difference->change == Change::failing && !had_passed && !known.match(row).empty()) {
       difference->change = Change::known;
     }
     groupers[size_t(difference->change)].add(row, old ? verdict_phrase(old->outcome) : "not run",
@@ -184,6 +198,9 @@ void Diff::print(Terminal& terminal, size_t most_groups) const {
     terminal.print_line(terminal.styled(
         fmt::format("  {:<22}{:>10}", kHeadings[i], with_commas(count(static_cast<Change>(i)))),
         groups_[i].empty() ? Style::dim : Style::plain));
+  }
+  for (const std::string& warning : warnings_) {
+    terminal.print_line("\n" + terminal.styled(warning, Style::yellow));
   }
 }
 

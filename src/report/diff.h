@@ -13,7 +13,7 @@ constexpr const auto& names_of(Change) { return kChangeNames; }
 
 class Diff {
  public:
-  // A new finding that `known` accepts is a change of its own kind.
+  // A new finding that `known` accepts is a change of its own kind, unless its case had passed.
   Diff(const Store& before, const Store& after, Known known = {});
 
   // A group's label says what its cases were before.
@@ -21,11 +21,15 @@ class Diff {
   int64_t count(Change change) const;
   // Rows that both runs have.
   int64_t shared() const { return shared_; }
+  // What either run lacks, with its folder.
+  const std::vector<std::string>& gaps() const { return gaps_; }
 
   void print(Terminal& terminal, size_t most_groups) const;
 
  private:
   std::vector<std::string> set_up_changes_;
+  std::vector<std::string> gaps_;
+  std::vector<std::string> warnings_;
   std::array<std::vector<Group>, kChangeNames.size()> groups_;
   int64_t shared_ = 0;
 };

@@ -45,6 +45,7 @@ Json to_json(const Row& row, const std::string& reason) {
   object["seconds"] = row.seconds;
   object["operator"] = text_or_null(row.operator_name);
   object["known"] = text_or_null(reason);
+  object["reference"] = text_or_null(outcome.reference);
   object["details"] = object_or_null(outcome.details);
   Json& tensors = object["tensors"] = Json::array();
   for (const TensorErrors& tensor : outcome.tensors) tensors.push_back(to_json(tensor));

@@ -9,12 +9,14 @@
 #include "report/escape.h"
 #include "report/export.h"
 #include "report/summary.h"
+#include "run/sources.h"
 
 namespace opdiff {
 namespace {
 
 // These keep the Markdown within the 65,536 characters of a comment on GitHub.
 constexpr size_t kMostListed = 40;
+constexpr size_t kMostSlipsListed = 10;
 constexpr size_t kLongestListed = 240;
 
 template <class Enum>
@@ -23,9 +25,10 @@ std::string_view name_or_empty(std::optional<Enum> value) {
 }
 
 // The element inside a test case; none for a pass.
-std::string_view junit_element(const Outcome& outcome, bool accepted) {
+std::string_view junit_element(const Row& row, bool accepted) {
+  const Outcome& outcome = row.outcome;
   if (outcome.verdict == Verdict::pass) return "";
-  if (accepted || !is_finding(outcome)) return "skipped";
+  if (accepted || !(is_finding(outcome) || is_slip(row))) return "skipped";
   return outcome.kind ? "failure" : "error";
 }
 
@@ -60,14 +63,16 @@ std::string markdown_item(const Group& group) {
   return item;
 }
 
+// `total` counts those too that `items` leaves out.
 template <class Item, class Format>
 void put_list(std::FILE* out, std::string_view heading, const std::vector<Item>& items,
-              Format format) {
+              Format format, size_t most = kMostListed, int64_t total = 0) {
   if (items.empty()) return;
   put(out, fmt::format("\n### {}\n\n", heading));
-  for (size_t i = 0; i < std::min(items.size(), kMostListed); ++i) put(out, format(items[i]));
-  if (items.size() > kMostListed) {
-    put(out, fmt::format("\nAnd {} more.\n", with_commas(int64_t(items.size() - kMostListed))));
+  for (size_t i = 0; i < std::min(items.size(), most); ++i) put(out, format(items[i]));
+  if (items.size() > most) {
+    put(out, fmt::format("\nAnd {} more.\n",
+                         with_commas(std::max<int64_t>(total, std::ssize(items)) - int64_t(most))));
   }
 }
 
@@ -77,16 +82,17 @@ void export_csv(const Store& store, const std::string& known_file, std::FILE* ou
   Known known = Known::of(store, known_file);
   put(out,
       "id,case,api,check,device,verdict,kind,stage,side,message,outputs_compared,"
-      "gradients_compared,seconds,operator,known\r\n");
+      "gradients_compared,seconds,operator,known,reference\r\n");
   store.for_each_row([&](const Row& row) {
     const Outcome& outcome = row.outcome;
-    put(out, fmt::format("{},{},{},{},{},{},{},{},{},{},{},{},{},{},{}\r\n", id_text(row.id),
-                         csv_field(row.text), csv_field(row.api), csv_field(row.check),
-                         csv_field(row.device), name_of(outcome.verdict),
-                         name_or_empty(outcome.kind), name_or_empty(outcome.stage),
-                         name_or_empty(outcome.side), csv_field(outcome.message),
-                         outcome.outputs_compared, outcome.gradients_compared, row.seconds,
-                         csv_field(row.operator_name), csv_field(known.match(row))));
+    put(out,
+        fmt::format("{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{}\r\n", id_text(row.id),
+                    csv_field(row.text), csv_field(row.api), csv_field(row.check),
+                    csv_field(row.device), name_of(outcome.verdict), name_or_empty(outcome.kind),
+                    name_or_empty(outcome.stage), name_or_empty(outcome.side),
+                    csv_field(outcome.message), outcome.outputs_compared,
+                    outcome.gradients_compared, row.seconds, csv_field(row.operator_name),
+                    csv_field(known.match(row)), csv_field(outcome.reference)));
   });
 }
 
@@ -98,9 +104,20 @@ void export_junit(const Store& store, const std::string& known_file, std::FILE* 
   std::map<std::string_view, int64_t> counts;
   int64_t tests = 0;
   double seconds = 0;
+  const std::vector<std::string> gaps = gaps_of(store);
+  const std::string warnings =
+      xml_escaped(fmt::format("{}", fmt::join(warnings_of(store, gaps), " ")));
+  // The cases that never ran have no tests of their own, and the suite must not pass without them.
+  if (!gaps.empty()) {
+    tests = counts["error"] = 1;
+    put(body.get(),
+        fmt::format(R"(<testcase classname="opdiff" name="the run is complete" time="0">)"
+                    R"(<error type="incomplete" message="{}"/></testcase>{})",
+                    warnings, '\n'));
+  }
   store.for_each_row([&](const Row& row) {
     const std::string& reason = known.match(row);
-    const std::string_view element = junit_element(row.outcome, !reason.empty());
+    const std::string_view element = junit_element(row, !reason.empty());
     ++counts[element];
     ++tests;
     seconds += row.seconds;
@@ -118,6 +135,7 @@ void export_junit(const Store& store, const std::string& known_file, std::FILE* 
     put(out, {buffer.data(), size});
   }
   if (std::ferror(body.get()) != 0) throw_errno("cannot read a temporary file");
+  if (!warnings.empty()) put(out, fmt::format("<system-err>{}</system-err>\n", warnings));
   put(out, "</testsuite>\n</testsuites>\n");
 }
 
@@ -132,11 +150,22 @@ void export_markdown(const Store& store, const std::string& known_file, std::FIL
     rule += "--:|";
     counts += fmt::format(" {} |", with_commas(summary.count(static_cast<Verdict>(i))));
   }
-  put(out,
-      fmt::format("## opdiff: {}\n\n{}\n\n| {} |\n{}\n{}\n",
-                  summary.judged_anything() ? summary.findings_phrase() : "nothing was checked",
-                  fmt::join(facts, ", "), fmt::join(kVerdictNames, " | "), rule, counts));
+  put(out, fmt::format("## opdiff: {}\n\n{}\n\n| {} |\n{}\n{}\n", summary.headline(),
+                       fmt::join(facts, ", "), fmt::join(kVerdictNames, " | "), rule, counts));
+  for (const std::string& warning : summary.warnings()) {
+    put(out, fmt::format("\n> {}\n", markdown_code(warning)));
+  }
   put_list(out, "Findings by cause", summary.groups(), markdown_item);
+  put_list(
+      out, "Not checked: " + summary.slips().phrase(), summary.slips().first(),
+      [](const Slips::Slip& slip) {
+        return fmt::format("- {}: {}\n", code(slip.text), code(slip.why));
+      },
+      kMostSlipsListed, summary.slips().count());
+  put_list(out, "Why cases were not judged", summary.reasons(), [](const Reasons::Reason& reason) {
+    return fmt::format("- {} {}, such as {}\n", with_commas(reason.count), name_of(reason.verdict),
+                       code(reason.example));
+  });
   put_list(out, "Known findings that did not occur", summary.stale_entries(),
            [](const std::string& remark) { return "- " + code(remark) + "\n"; });
 }

@@ -41,7 +41,7 @@ const Group& Grouper::add(const Row& row, const std::string& label, const std::s
     group.elements = elements;
     group.note = note;
   }
-  if (group.examples.size() < kMostExamples) {
+  if (list_all_ || group.examples.size() < kMostExamples) {
     group.examples.push_back({row.id, shorten(row.text, kLongestExample)});
   }
   group.apis.insert(row.api);

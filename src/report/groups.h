@@ -38,12 +38,16 @@ class Grouper {
  public:
   static constexpr int kMostCausesPerOperator = 64;
 
+  // With `list_all`, every case is among its group's examples.
+  explicit Grouper(bool list_all = false) : list_all_(list_all) {}
+
   // Returns the row's group as it now stands.
   const Group& add(const Row& row, const std::string& label = "", const std::string& note = "");
   // The worst first, and among equals the largest.
   std::vector<Group> ranked() &&;
 
  private:
+  bool list_all_;
   std::map<std::pair<Cause, std::string>, Group> groups_;
   std::unordered_map<std::string, int> causes_by_operator_;
 };

@@ -1,6 +1,7 @@
 #include "report/html.h"
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 
 #include "base/json.h"
@@ -88,6 +89,7 @@ Json group_json(const Group& group, const NextSteps& next_steps) {
   item["verdict"] = name_of(row.outcome.verdict);
   item["kind"] = row.outcome.kind ? name_of(*row.outcome.kind) : "";
   item["stage"] = group.cause.stage ? name_of(*group.cause.stage) : "";
+  item["reference"] = clipped(row.outcome.reference);
   item["variant"] = group.cause.variant;
   item["count"] = group.count;
   item["known"] = clipped(group.label);
@@ -154,7 +156,17 @@ std::string html_report(const Store& store, const std::string& known_file) {
 
   Json data;
   data["run"] = clipped(store.folder().string());
-  data["headline"] = summary.judged_anything() ? summary.findings_phrase() : "Nothing was checked";
+  std::string headline = summary.headline();
+  headline[0] = static_cast<char>(std::toupper(headline[0]));
+  data["headline"] = headline;
+  data["warnings"] = table(summary.warnings(), kTableBytes / 8, clipped);
+  data["slips"] = table(summary.slips().first(), kTableBytes / 4, [](const Slips::Slip& slip) {
+    return Json::array({clipped(slip.text), clipped(slip.why)});
+  });
+  data["slips"]["total"] = summary.slips().count();
+  data["reasons"] = table(summary.reasons(), kTableBytes / 8, [](const Reasons::Reason& reason) {
+    return Json::array({name_of(reason.verdict), reason.count, clipped(reason.example)});
+  });
   data["provenance"] = pairs(provenance_of(store));
   for (size_t i = 0; i < kVerdictNames.size(); ++i) {
     data["verdicts"][std::string(kVerdictNames[i])] = summary.count(static_cast<Verdict>(i));
@@ -171,6 +183,10 @@ std::string html_report(const Store& store, const std::string& known_file) {
   constexpr std::string_view kSlot = "{{data}}";
   std::string page(kPage);
   return page.replace(page.find(kSlot), kSlot.size(), embeddable(data));
+}
+
+bool is_html_report(std::string_view start) {
+  return start.starts_with("<!doctype html>") && contains(start, "<title>opdiff report</title>");
 }
 
 }  // namespace opdiff

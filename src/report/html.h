@@ -7,5 +7,7 @@ namespace opdiff {
 
 // Under 10 MB for any store: each table has a share, and says how many rows it left out.
 std::string html_report(const Store& store, const std::string& known_file);
+// By the start of a file, of any release.
+bool is_html_report(std::string_view start);
 
 }  // namespace opdiff

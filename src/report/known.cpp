@@ -17,6 +17,9 @@ namespace {
 
 using Names = std::vector<std::string_view>;
 
+// These choose an entry's rows. The others are held against a row's outcome.
+constexpr std::array kScopeFields = {"api", "case", "check", "device", "dtypes", "id"};
+
 // Each field, with the values that it may have. None means any pattern.
 const std::map<std::string, Names>& fields() {
   static const auto kFields = [] {
@@ -25,6 +28,7 @@ const std::map<std::string, Names>& fields() {
         {"case", {}},
         {"check", {}},
         {"device", {}},
+        {"id", {}},
         {"message", {}},
         {"stack", {}},
         {"verdict", {kVerdictNames.begin() + 1, kVerdictNames.end()}},
@@ -49,6 +53,10 @@ std::vector<std::string> read_patterns(const YamlFile& file, const YamlFile::Mem
   std::vector<std::string> values = file.values(member);
   for (const std::string& value : values) {
     if (value.empty()) file.fail(member.where, member.key + " is empty");
+    if (member.key == "id" &&
+        (value.size() != 16 || value.find_first_not_of("0123456789abcdef") != std::string::npos)) {
+      file.fail(member.where, fmt::format("id: \"{}\" is not a row's id of 16 hex digits", value));
+    }
     if (choices.empty() || std::count(choices.begin(), choices.end(), value) > 0) continue;
     file.fail(member.where, fmt::format("{}: \"{}\" is not one of {}", member.key, value,
                                         fmt::join(choices, ", ")));
@@ -71,23 +79,29 @@ Known::Entry read_entry(const YamlFile& file, const YAML::Node& node) {
 }
 
 // A field that the entry lacks allows anything.
-bool allows(const Known::Entry& entry, std::string_view field, std::string_view text,
+bool allows(const Known::Patterns& patterns, std::string_view field, std::string_view text,
             bool (*matches)(std::string_view, std::string_view) = matches_whole) {
-  const auto found = entry.patterns.find(field);
-  return found == entry.patterns.end() ||
+  const auto found = patterns.find(field);
+  return found == patterns.end() ||
          std::any_of(found->second.begin(), found->second.end(),
                      [&](const std::string& pattern) { return matches(pattern, text); });
 }
 
-bool concerns(const Known::Entry& entry, const Row& row) {
-  if (!allows(entry, "check", row.check) || !allows(entry, "device", row.device) ||
-      !allows(entry, "case", row.text, matches_part)) {
-    return false;
-  }
-  if (!entry.patterns.contains("dtypes")) return true;
-  const std::optional<Case> call = try_parse(row.text);
+void file_under(PatternIndex& index, const Known::Patterns& patterns, std::string_view field,
+                size_t number) {
+  const auto found = patterns.find(field);
+  if (found == patterns.end()) return index.add("*", number);
+  for (const std::string& pattern : found->second) index.add(pattern, number);
+}
+
+void sort_without_repeats(std::vector<size_t>& numbers) {
+  std::ranges::sort(numbers);
+  numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
+}
+
+bool allows_dtypes(const Known::Patterns& patterns, const std::optional<Case>& call) {
   return call && std::all_of(call->tensors.begin(), call->tensors.end(), [&](const auto& tensor) {
-           return allows(entry, "dtypes", info(tensor.dtype).name);
+           return allows(patterns, "dtypes", info(tensor.dtype).name);
          });
 }
 
@@ -97,14 +111,14 @@ bool matches_a_line(std::string_view pattern, std::string_view text) {
                      [&](const std::string& line) { return matches_part(pattern, line); });
 }
 
-bool accepts(const Known::Entry& entry, const Outcome& outcome) {
-  return (is_finding(outcome) || entry.patterns.contains("verdict")) &&
-         allows(entry, "verdict", name_of(outcome.verdict)) &&
-         allows(entry, "kind", outcome.kind ? name_of(*outcome.kind) : "") &&
-         allows(entry, "stage", outcome.stage ? name_of(*outcome.stage) : "") &&
-         allows(entry, "message", outcome.message, matches_part) &&
-         (!entry.patterns.contains("stack") ||
-          allows(entry, "stack", text_detail(outcome.details, "native_stack"), matches_a_line));
+bool accepts(const Known::Patterns& patterns, const Outcome& outcome) {
+  return (is_finding(outcome) || patterns.contains("verdict")) &&
+         allows(patterns, "verdict", name_of(outcome.verdict)) &&
+         allows(patterns, "kind", outcome.kind ? name_of(*outcome.kind) : "") &&
+         allows(patterns, "stage", outcome.stage ? name_of(*outcome.stage) : "") &&
+         allows(patterns, "message", outcome.message, matches_part) &&
+         (!patterns.contains("stack") ||
+          allows(patterns, "stack", text_detail(outcome.details, "native_stack"), matches_a_line));
 }
 
 // YAML cannot hold every byte, but a star matches them all.
@@ -128,10 +142,25 @@ std::string entry_for(const Group& group) {
   };
   if (cause.kind) add("kind", name_of(*cause.kind));
   if (cause.stage) add("stage", name_of(*cause.stage));
-  if (!group.dtypes.empty()) add("dtypes", fmt::format("[{}]", fmt::join(group.dtypes, ", ")));
+  add("device", yaml_quoted(group.smallest.device));
   if (!cause.message.empty()) add("message", quoted_pattern(cause.message));
   if (heap) add("stack", fmt::format("[\"{}\"]", fmt::join(kAllocatorFrames, "\", \"")));
   if (!cause.site.empty()) add("stack", quoted_pattern(cause.site));
+  return text;
+}
+
+std::string ids_of(const Group& group) {
+  std::vector<Example> examples = group.examples;
+  // So that the file does not change with the order in which the workers finished.
+  std::ranges::sort(examples, [](const Example& a, const Example& b) {
+    return std::tie(a.text, a.id) < std::tie(b.text, b.id);
+  });
+  std::string text = "  id:\n";
+  for (const Example& example : examples) {
+    // YAML ends a comment at some characters beyond ASCII too.
+    text += fmt::format("    - \"{}\"  # {}\n", id_text(example.id),
+                        one_ascii_line(shorten(example.text, 200)));
+  }
   return text;
 }
 
@@ -142,7 +171,27 @@ Known::Known(std::string name, std::string text) : name_(std::move(name)), text_
   if (!file.root().IsSequence() && !file.root().IsNull()) {
     file.fail(file.root(), "expected a list of entries, each starting with \"- \"");
   }
-  for (const YAML::Node& node : file.root()) entries_.push_back(read_entry(file, node));
+  std::map<Patterns, size_t> numbers;
+  for (const YAML::Node& node : file.root()) {
+    Entry& entry = entries_.emplace_back(read_entry(file, node));
+    Patterns scope;
+    for (const char* field : kScopeFields) scope.insert(entry.patterns.extract(field));
+    const auto [found, is_new] = numbers.try_emplace(scope, scopes_.size());
+    if (is_new) add_scope(std::move(scope));
+    entry.scope = found->second;
+    file_under(scopes_[entry.scope].by_message, entry.patterns, "message", entries_.size() - 1);
+  }
+}
+
+void Known::add_scope(Patterns patterns) {
+  if (const auto ids = patterns.extract("id")) {
+    for (const std::string& id : ids.mapped()) by_id_.emplace(id, scopes_.size());
+  } else if (patterns.contains("case")) {
+    file_under(by_case_, patterns, "case", scopes_.size());
+  } else {
+    file_under(by_api_, patterns, "api", scopes_.size());
+  }
+  scopes_.push_back({std::move(patterns)});
 }
 
 Known Known::read(const std::string& file) {
@@ -160,42 +209,52 @@ void Known::save_in(Store& store) const {
   store.set_meta("known", text_);
 }
 
-const std::vector<size_t>& Known::entries_for(const Row& row) {
-  const auto [found, fresh] = by_api_.try_emplace(row.api + ' ' + row.operator_name);
-  for (size_t i = 0; fresh && i < entries_.size(); ++i) {
-    if (allows(entries_[i], "api", row.api) || allows(entries_[i], "api", operator_of(row))) {
-      found->second.push_back(i);
-    }
+std::vector<size_t> Known::scopes_for(const Row& row) const {
+  std::vector<size_t> found;
+  for (auto [at, end] = by_id_.equal_range(id_text(row.id)); at != end; ++at) {
+    found.push_back(at->second);
   }
-  return found->second;
+  by_case_.find(row.text, found);
+  by_api_.find(row.api, found);
+  if (operator_of(row) != row.api) by_api_.find(operator_of(row), found);
+  sort_without_repeats(found);
+
+  std::optional<Case> call;
+  std::erase_if(found, [&](size_t number) {
+    const Patterns& patterns = scopes_[number].patterns;
+    if (!(allows(patterns, "api", row.api) || allows(patterns, "api", operator_of(row))) ||
+        !allows(patterns, "check", row.check) || !allows(patterns, "device", row.device) ||
+        !allows(patterns, "case", row.text, matches_part)) {
+      return true;
+    }
+    if (!patterns.contains("dtypes")) return false;
+    if (!call) call = try_parse(row.text);
+    return !allows_dtypes(patterns, call);
+  });
+  return found;
 }
 
 const std::string& Known::match(const Row& row) {
   static const std::string kNoReason;
-  const std::string* reason = &kNoReason;
-  if (entries_.empty()) return *reason;
-  const bool judged = row.outcome.verdict == Verdict::pass || is_finding(row.outcome);
-  for (const size_t index : entries_for(row)) {
-    Entry& entry = entries_[index];
-    const bool accepted = accepts(entry, row.outcome);
-    if ((!accepted && (!judged || entry.matched > 0)) || !concerns(entry, row)) continue;
-    ++entry.concerned;
-    entry.matched += accepted;
-    if (accepted && reason->empty()) reason = &entry.reason;
+  if (entries_.empty()) return kNoReason;
+  const bool passed = row.outcome.verdict == Verdict::pass;
+  std::vector<size_t> candidates;
+  for (const size_t number : scopes_for(row)) {
+    if (passed || is_finding(row.outcome)) ++scopes_[number].concerned;
+    if (!passed) scopes_[number].by_message.find(row.outcome.message, candidates);
   }
-  return *reason;
+  sort_without_repeats(candidates);
+  std::erase_if(candidates,
+                [&](size_t number) { return !accepts(entries_[number].patterns, row.outcome); });
+  for (const size_t number : candidates) ++entries_[number].matched;
+  return candidates.empty() ? kNoReason : entries_[candidates[0]].reason;
 }
 
 std::string known_file_for(const std::vector<Group>& groups, const std::string& reason) {
   std::string text;
-  std::set<std::string> written;
   for (const Group& group : groups) {
-    const std::string entry = entry_for(group);
-    if (!written.insert(entry).second) continue;
-    // YAML ends a comment at some characters beyond ASCII too.
-    text += fmt::format("\n# {}, such as {}\n{}  reason: {}\n", counted(group.count, "case"),
-                        one_ascii_line(shorten(group.smallest.text, 200)), entry,
-                        yaml_quoted(group.label.empty() ? reason : group.label));
+    text += fmt::format("\n{}  reason: {}\n{}", entry_for(group),
+                        yaml_quoted(group.label.empty() ? reason : group.label), ids_of(group));
   }
   return text;
 }

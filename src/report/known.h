@@ -5,16 +5,18 @@
 #include <unordered_map>
 
 #include "report/groups.h"
+#include "report/pattern_index.h"
 
 namespace opdiff {
 
 class Known {
  public:
+  using Patterns = std::map<std::string, std::vector<std::string>, std::less<>>;  // by field
   struct Entry {
     std::string place;  // "known.yaml:12"
     std::string reason;
-    std::map<std::string, std::vector<std::string>, std::less<>> patterns;  // by field
-    int64_t concerned = 0;  // rows of its API, check, case and dtypes that were judged
+    Patterns patterns;  // for the outcome; those that choose the rows are its scope's
+    size_t scope = 0;
     int64_t matched = 0;
   };
 
@@ -30,17 +32,31 @@ class Known {
   // The reason of the first entry that accepts the row, or empty. Counts for every entry.
   const std::string& match(const Row& row);
   const std::vector<Entry>& entries() const { return entries_; }
+  // The judged rows of its API, check, case and dtypes.
+  int64_t concerned(const Entry& entry) const { return scopes_[entry.scope].concerned; }
 
  private:
-  const std::vector<size_t>& entries_for(const Row& row);
+  // The rows that some entries are about. A row meets only the scopes that the indexes offer, so
+  // its cost does not grow with the file.
+  struct Scope {
+    Patterns patterns;
+    PatternIndex by_message;  // its entries
+    int64_t concerned = 0;
+  };
+  void add_scope(Patterns patterns);
+  std::vector<size_t> scopes_for(const Row& row) const;
 
   std::string name_;
   std::string text_;
   std::vector<Entry> entries_;
-  std::unordered_map<std::string, std::vector<size_t>> by_api_;
+  std::vector<Scope> scopes_;
+  std::unordered_multimap<std::string, size_t> by_id_;
+  PatternIndex by_case_;
+  PatternIndex by_api_;
 };
 
-// Entries that accept these groups, and little else. A group's label, if any, is its reason.
+// Entries that accept the examples of these groups, failing as they do, and no other case. A
+// group's label, if any, is its reason.
 std::string known_file_for(const std::vector<Group>& groups, const std::string& reason);
 
 }  // namespace opdiff

@@ -17,6 +17,10 @@ constexpr int kMostShownPerCause = 3;
 
 }  // namespace
 
+void Progress::importing() {
+  if (terminal_.interactive()) terminal_.show_status("Importing the frameworks...");
+}
+
 void Progress::planned(const RunPlan& plan) {
   plan_ = plan;
   std::string line = counted(plan.cases, "case");
@@ -27,7 +31,11 @@ void Progress::planned(const RunPlan& plan) {
   }
   if (plan.to_do > 0 && plan.workers > 0) line += ", " + counted(plan.workers, "worker");
   terminal_.print_line(line);
-  if (terminal_.interactive()) terminal_.show_status("Importing the frameworks...");
+  if (plan.others > 0) {
+    terminal_.print_line(
+        fmt::format("Also counted: {} of other cases or checks; --fresh leaves those out",
+                    counted(plan.others, "stored verdict")));
+  }
 }
 
 void Progress::started() { started_ = last_settled_ = shown_ = now(); }
@@ -67,7 +75,8 @@ double Progress::seconds() const { return last_settled_ - started_; }
 
 std::string Progress::figures() const {
   const double rate = double(done_) / (now() - started_);
-  const std::string left = done_ > 0 ? human_duration(double(plan_.to_do - done_) / rate) : "?";
+  const std::optional<double> seconds = plan_.seconds_left();
+  const std::string left = seconds ? human_duration(*seconds) : "?";
   return fmt::format("{}/{}  {}/s  {} left  {}", with_commas(done_), with_commas(plan_.to_do),
                      rate < 10 ? fmt::format("{:.2f}", rate) : with_commas(int64_t(rate)), left,
                      counted(findings_, "finding"));

@@ -6,13 +6,14 @@
 
 namespace opdiff {
 
-// Shows a run as it goes: bad lines and the first new findings of each cause, and a bar with the
+// Shows a run as it goes: slips and the first new findings of each cause, and a bar with the
 // rate and the time left, or a plain line now and then where the output is not a terminal.
 class Progress : public RunObserver {
  public:
   explicit Progress(Terminal& terminal, Known known = {})
       : terminal_(terminal), known_(std::move(known)) {}
 
+  void importing() override;
   void planned(const RunPlan& plan) override;
   void started() override;
   void settled(const Row& row) override;

@@ -11,6 +11,7 @@
 #include "report/escape.h"
 #include "report/summary.h"
 #include "report/traits.h"
+#include "run/sources.h"
 
 namespace opdiff {
 namespace {
@@ -62,6 +63,7 @@ void print_row(const Row& row, const std::string& reason, Sheet& sheet) {
   sheet.field("check", fmt::format("{} on {}", row.check, row.device));
   sheet.field("verdict", verdict_phrase(outcome));
   if (outcome.side) sheet.field("side", name_of(*outcome.side));
+  sheet.field("reference", outcome.reference);
   sheet.field("known", reason);
   sheet.field("message", outcome.message);
   sheet.field("compared",
@@ -135,7 +137,7 @@ void show_run(const Store& store, const std::string& known_file, Terminal& termi
   Sheet sheet(terminal);
   print_provenance(store, sheet);
   summary.print(terminal, kAll);
-  terminal.print_line("\n" + summary.findings_phrase());
+  terminal.print_line("\n" + summary.headline());
 }
 
 void show_api(const Store& store, const std::string& glob, const std::string& known_file,
@@ -175,6 +177,8 @@ void show_case(const Store& store, const std::string& prefix, const std::string&
   print_row(row, known.match(row), sheet);
   if (row.outcome.verdict != Verdict::pass) print_group_of(store, row, known, sheet);
   print_provenance(store, sheet);
+  for (const std::string& warning : warnings_of(store, gaps_of(store)))
+    sheet.field("note", warning);
   if (row.outcome.stage == Stage::parse) return;
   sheet.heading("Commands");
   for (const auto& [purpose, command] : NextSteps(store)(row)) sheet.field(purpose, command);

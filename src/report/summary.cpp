@@ -3,9 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <span>
 
 #include "base/text.h"
+#include "report/details.h"
 #include "report/escape.h"
+#include "run/sources.h"
 
 namespace opdiff {
 namespace {
@@ -15,8 +18,11 @@ constexpr size_t kLongestDetail = 240;
 }  // namespace
 
 Summary::Summary(const Store& store, const Options& options)
-    : folder_(store.folder()), known_(Known::of(store, options.known_file)) {
-  Grouper grouper;
+    : folder_(store.folder()),
+      known_(Known::of(store, options.known_file)),
+      gaps_(gaps_of(store)),
+      warnings_(warnings_of(store, gaps_)) {
+  Grouper grouper(options.list_all);
   store.for_each_row([&](const Row& row) {
     const std::string& reason = known_.match(row);
     if (options.wanted && !options.wanted(row)) return;
@@ -24,7 +30,10 @@ Summary::Summary(const Store& store, const Options& options)
     ++by_verdict_[static_cast<size_t>(row.outcome.verdict)];
     const bool finding = is_finding(row.outcome);
     fails_ |= reason.empty() && (finding || options.fail_on.contains(row.outcome.verdict));
-    if (!finding) return;
+    if (!finding) {
+      reason.empty() && is_slip(row) ? slips_.add(row) : reasons_.add(row);
+      return;
+    }
     ++findings_;
     accepted_ += !reason.empty();
     grouper.add(row, reason);
@@ -45,14 +54,21 @@ std::string Summary::findings_phrase() const {
   return phrase;
 }
 
+std::string Summary::headline() const {
+  std::string text = judged_anything() ? findings_phrase() : "nothing was checked";
+  if (slips_.count() > 0) text += ", and " + slips_.phrase();
+  return gaps_.empty() ? text : "incomplete run: " + text;
+}
+
 std::vector<std::string> Summary::stale_entries() const {
   std::vector<std::string> remarks;
   // Those that the run has disproved matter more than those that a shard has not met.
   for (const bool met : {true, false}) {
     for (const Known::Entry& entry : known_.entries()) {
-      if (entry.matched > 0 || (entry.concerned > 0) != met) continue;
+      const int64_t concerned = known_.concerned(entry);
+      if (entry.matched > 0 || (concerned > 0) != met) continue;
       remarks.push_back(fmt::format("{} no longer matches ({} checked): {}", entry.place,
-                                    met ? counted(entry.concerned, "case") : "no such case",
+                                    met ? counted(concerned, "case") : "no such case",
                                     first_line(entry.reason)));
     }
   }
@@ -65,6 +81,15 @@ void Summary::print(Terminal& terminal, size_t most_groups) const {
     const Style style = by_verdict_[i] == 0 ? Style::dim : style_of(static_cast<Verdict>(i));
     terminal.print_line(terminal.styled(
         fmt::format("  {:<12}{:>10}", kVerdictNames[i], with_commas(by_verdict_[i])), style));
+  }
+
+  const std::vector<Reasons::Reason> commonest = reasons();
+  if (!commonest.empty()) {
+    terminal.print_line("\n" + terminal.styled("Why cases were not judged", Style::bold));
+  }
+  for (const auto& [verdict, count, example] : commonest) {
+    terminal.print_line(terminal.styled(
+        fmt::format("  {:<12}{:>10}  {}", name_of(verdict), with_commas(count), example)));
   }
 
   const auto mention_rest = [&](size_t total, std::string_view noun) {
@@ -87,6 +112,21 @@ void Summary::print(Terminal& terminal, size_t most_groups) const {
     terminal.print_line(terminal.styled(stale[i], Style::yellow));
   }
   mention_rest(stale.size(), "more such line");
+
+  if (slips_.count() > 0) {
+    terminal.print_line("\n" + terminal.styled("Not checked: " + slips_.phrase(), Style::bold));
+  }
+  const size_t listed = std::min(slips_.first().size(), most_groups);
+  for (const auto& [text, why] : std::span(slips_.first()).first(listed)) {
+    terminal.print_line(terminal.styled(fmt::format("  {}\n    {}", text, why), Style::yellow));
+  }
+  if (const int64_t rest = slips_.count() - int64_t(listed); rest > 0) {
+    terminal.print_line(terminal.styled(fmt::format("and {} more; opdiff export {} has them all",
+                                                    with_commas(rest), shell_word(folder_))));
+  }
+  for (const std::string& warning : warnings_) {
+    terminal.print_line("\n" + terminal.styled(warning, Style::yellow));
+  }
 }
 
 void print_group(Terminal& terminal, const Group& group, std::string_view label_heading) {

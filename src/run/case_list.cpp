@@ -32,6 +32,17 @@ CaseList::CaseList(const std::filesystem::path& folder, Shard shard)
   unlink(name.c_str());
 }
 
+std::vector<uint64_t> CaseList::read(const CaseSources& sources) {
+  const size_t first = entries_.size();
+  read_lines(sources, [&](const SourceLine& line) { add(line); });
+  std::vector<uint64_t> identities;
+  identities.reserve(entries_.size() - first);
+  for (size_t i = first; i < entries_.size(); ++i) identities.push_back(entries_[i].identity);
+  std::ranges::sort(identities);
+  identities.erase(std::unique(identities.begin(), identities.end()), identities.end());
+  return identities;
+}
+
 void CaseList::add(const SourceLine& line) {
   std::string text(trim(line.text));
   std::string api;
@@ -82,10 +93,12 @@ void CaseList::finish() {
             [](const Entry& a, const Entry& b) { return a.offset < b.offset; });
 }
 
-std::string CaseList::text(const Entry& entry) const { return read(entry.offset, entry.text_size); }
+std::string CaseList::text(const Entry& entry) const {
+  return read_back(entry.offset, entry.text_size);
+}
 
 std::string CaseList::complaint(const Entry& entry) const {
-  return read(entry.offset + entry.text_size, entry.complaint_size);
+  return read_back(entry.offset + entry.text_size, entry.complaint_size);
 }
 
 void CaseList::flush() {
@@ -93,7 +106,7 @@ void CaseList::flush() {
   unwritten_.clear();
 }
 
-std::string CaseList::read(uint64_t offset, size_t size) const {
+std::string CaseList::read_back(uint64_t offset, size_t size) const {
   std::string bytes(size, '\0');
   if (pread(file_.get(), bytes.data(), size, static_cast<off_t>(offset)) != ssize_t(size)) {
     throw_errno("cannot read back the cases in " + folder_.string());

@@ -28,8 +28,9 @@ class CaseList {
   // The unnamed file is made in `folder`. Only the shard's cases are kept.
   CaseList(const std::filesystem::path& folder, Shard shard);
 
-  void add(const SourceLine& line);
-  // Call once, after the last add: drops repeats and keeps the order.
+  // Returns the identities of the shard's cases in these sources, sorted.
+  std::vector<uint64_t> read(const CaseSources& sources);
+  // Call once, after the last read: drops repeats and keeps the order.
   void finish();
 
   const std::vector<Entry>& entries() const { return entries_; }
@@ -43,8 +44,9 @@ class CaseList {
   const std::string& api(const Entry& entry) const { return apis_[entry.api]; }
 
  private:
+  void add(const SourceLine& line);
   void flush();
-  std::string read(uint64_t offset, size_t size) const;
+  std::string read_back(uint64_t offset, size_t size) const;
 
   std::filesystem::path folder_;
   Shard shard_;

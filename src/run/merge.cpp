@@ -7,59 +7,83 @@
 
 #include "base/error.h"
 #include "run/provenance.h"
+#include "run/resume.h"
 #include "run/shard.h"
+#include "run/sources.h"
 
 namespace opdiff {
 namespace {
 
 namespace fs = std::filesystem;
 
+[[noreturn]] void refuse_merge(const std::vector<Difference>& found, const fs::path& first,
+                               const fs::path& second) {
+  throw UserError("cannot merge runs with different settings or code: " +
+                  contrast(found, "in " + first.string(), "in " + second.string()));
+}
+
 // Each is held against all that differ in text: the first may not know a framework of the others.
-void require_same_provenance(const std::vector<fs::path>& folders) {
+Provenance common_provenance(const std::vector<fs::path>& folders) {
   std::map<std::string, std::pair<Provenance, fs::path>> distinct;
+  Provenance common;
   for (const fs::path& folder : folders) {
     const Provenance own = promised_by(Store::open(folder));
     for (const auto& [text, other] : distinct) {
       const std::vector<Difference> found = differences(other.first, own);
-      if (found.empty()) continue;
-      throw UserError("cannot merge runs with different settings: " +
-                      contrast(found, "in " + other.second.string(), "in " + folder.string()));
+      if (!found.empty()) refuse_merge(found, other.second, folder);
     }
     distinct.try_emplace(own.settings + own.plugins + own.environment, own, folder);
+    common = joined(common, own);
   }
+  return common;
 }
 
 class Merger {
  public:
-  explicit Merger(Store& out) : out_(out) {
-    for (const StoredVerdict& row : out.verdicts()) {
+  explicit Merger(Store& out) : out_(out) {}
+
+  // For all runs before any one's rows: a shard that finishes meanwhile must not count as whole.
+  void take_notes(const Store& run) {
+    for (const StoredShard& shard : shards_in(run)) shards_.push_back(shard);
+    for (Source& source : run.sources()) {
+      if (!source.relative.empty()) {
+        source.relative = fs::path(source.name).lexically_relative(fs::canonical(out_.folder()));
+      }
+      join_source(sources_, std::move(source));
+    }
+    starting_ |= is_starting(run);
+    if (!run.has_rows()) return;
+    for (const char* key : {"opdiff", "known", "known_file"}) {
+      if (const auto value = run.meta(key)) out_.set_meta(key, *value);
+    }
+  }
+
+  void store_notes() {
+    replace_sources(out_, std::move(sources_));
+    std::vector<StoredShard> shards = shards_;
+    for (const StoredShard& earlier : shards_in(out_)) {
+      const auto is_superseded = [&](const StoredShard& other) {
+        return other.shard == earlier.shard && other.whole != earlier.whole;
+      };
+      if (std::ranges::none_of(shards_, is_superseded)) shards.push_back(earlier);
+    }
+    std::stable_partition(shards.begin(), shards.end(), [](auto& s) { return !s.finished; });
+    for (const StoredShard& shard : shards) record_shard(out_, shard);
+    out_.set_meta("merged", "1");
+    mark_starting(out_, starting_);
+    for (const StoredVerdict& row : out_.verdicts()) {
       held_[row.id] = {row.place, row.verdict, row.excluded ? earlier_exclusion : earlier_verdict};
     }
   }
 
-  void take(const Store& source) {
-    // Before its rows: a shard that finishes meanwhile must not count as whole.
-    for (const StoredShard& shard : shards_in(source)) shards_.push_back(shard);
-    if (!source.has_rows()) return;
-    record_provenance(out_, promised_by(source));
-    for (const char* key : {"opdiff", "known", "known_file"}) {
-      if (const auto value = source.meta(key)) out_.set_meta(key, *value);
-    }
-    source.for_each_row([&](const Row& row) { take(row); });
+  void take_rows(const Store& run) {
+    run.for_each_row([&](const Row& row) { take(row); });
   }
 
   Merged finish() {
-    std::vector<StoredShard> shards = shards_;
-    for (const StoredShard& earlier : shards_in(out_)) {
-      const auto supersedes = [&](const StoredShard& other) {
-        return other.shard == earlier.shard && other.whole != earlier.whole;
-      };
-      if (std::none_of(shards_.begin(), shards_.end(), supersedes)) shards.push_back(earlier);
-    }
-    std::stable_partition(shards.begin(), shards.end(), [](auto& s) { return !s.finished; });
-    for (const StoredShard& shard : shards) record_shard(out_, shard);
+    close_sources(out_);
     out_.commit();
-    return {std::ssize(held_), disputed_, gaps_in(shards)};
+    return {std::ssize(held_), disputed_};
   }
 
  private:
@@ -80,22 +104,32 @@ class Merger {
   Store& out_;
   std::unordered_map<uint64_t, Held> held_;
   std::vector<StoredShard> shards_;
+  std::vector<Source> sources_;
+  bool starting_ = false;
   int64_t disputed_ = 0;
 };
 
 }  // namespace
 
 Merged merge_stores(const std::vector<fs::path>& folders, const fs::path& out) {
-  std::vector<fs::path> all = folders;
-  if (Store::exists(out)) all.push_back(out);
   // Before a folder is made for a merge that cannot happen.
-  require_same_provenance(all);
+  const Provenance common = common_provenance(folders);
   Store store = Store::open_for_writing(out);
+  std::vector<Difference> found = differences(common, promised_by(store));
+  std::erase_if(found, [](const Difference& one) { return one.in_code; });
+  if (!found.empty()) refuse_merge(found, folders[0], out);
+  const std::string news = set_aside_if_stale(store, common, /*fresh=*/false);
+  record_provenance(store, common);
+
+  std::vector<fs::path> others = folders;
+  std::erase_if(others, [&](const fs::path& folder) { return fs::equivalent(folder, out); });
   Merger merger(store);
-  for (const fs::path& folder : folders) {
-    if (!fs::equivalent(folder, out)) merger.take(Store::open(folder));
-  }
-  return merger.finish();
+  for (const fs::path& folder : others) merger.take_notes(Store::open(folder));
+  merger.store_notes();
+  for (const fs::path& folder : others) merger.take_rows(Store::open(folder));
+  Merged merged = merger.finish();
+  merged.news = news;
+  return merged;
 }
 
 }  // namespace opdiff

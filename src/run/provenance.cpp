@@ -2,15 +2,20 @@
 
 #include <fmt/format.h>
 
-#include "base/error.h"
+#include <algorithm>
+
 #include "base/hash.h"
 #include "base/json.h"
+#include "base/text.h"
 
 namespace opdiff {
 namespace {
 
+constexpr size_t kMostNamed = 6;
+
 // With `whole`, a key that only one side has is a difference too.
-void compare(const Json& first, const Json& second, bool whole, std::vector<Difference>& found) {
+std::vector<Difference> differing_keys(const Json& first, const Json& second, bool whole) {
+  std::vector<Difference> found;
   Json keys = first;
   keys.update(second);
   for (const auto& item : keys.items()) {
@@ -22,13 +27,67 @@ void compare(const Json& first, const Json& second, bool whole, std::vector<Diff
     };
     found.push_back({key, shown(first), shown(second)});
   }
+  return found;
 }
+
+// Each is "name@digest".
+std::vector<std::string> plugins_of(const Provenance& provenance) {
+  return parse_json(provenance.plugins.empty() ? "[]" : provenance.plugins);
+}
+
+std::string plugin_name(const std::string& plugin) { return plugin.substr(0, plugin.rfind('@')); }
 
 Json comparable_settings(const Provenance& provenance) {
   // Through Settings, so that a key newer than the store takes its default.
   Json settings = parse_json(to_json_text(settings_from_json(provenance.settings)));
-  settings["plugins"] = parse_json(provenance.plugins.empty() ? "[]" : provenance.plugins);
+  Json& names = settings["plugins"] = Json::array();
+  for (const std::string& plugin : plugins_of(provenance)) names.push_back(plugin_name(plugin));
   return settings;
+}
+
+void compare_plugins(const Provenance& first, const Provenance& second,
+                     std::vector<Difference>& found) {
+  const std::vector<std::string> one = plugins_of(first);
+  const std::vector<std::string> other = plugins_of(second);
+  for (size_t i = 0; i < std::min(one.size(), other.size()); ++i) {
+    if (one[i] == other[i] || plugin_name(one[i]) != plugin_name(other[i])) continue;
+    found.push_back({.what = plugin_name(one[i]), .in_code = true});
+  }
+}
+
+void compare_environments(const Json& first, const Json& second, std::vector<Difference>& found) {
+  const auto part = [&](const char* key, bool whole) {
+    return differing_keys(first.value(key, Json::object()), second.value(key, Json::object()),
+                          whole);
+  };
+  for (const Difference& flag : part("flags", true)) found.push_back(flag);
+  // A run imports only the frameworks that its cases need.
+  for (Difference& version : part("versions", false)) {
+    version.in_code = true;
+    found.push_back(version);
+  }
+  if (first.contains("code") != second.contains("code")) {
+    const auto release = [](const Json& side) {
+      return side.contains("code") ? "this release" : "an earlier release";
+    };
+    found.push_back({"opdiff", release(first), release(second), true});
+  }
+  for (const Difference& digest : part("code", false)) {
+    if (std::ranges::count(found, digest.what, &Difference::what) > 0) continue;
+    found.push_back({.what = digest.what, .in_code = true});
+  }
+}
+
+template <class Phrase>
+std::string first_few(const std::vector<Difference>& found, Phrase phrase) {
+  std::vector<std::string> phrases;
+  for (size_t i = 0; i < std::min(found.size(), kMostNamed); ++i) {
+    phrases.push_back(phrase(found[i]));
+  }
+  if (found.size() > kMostNamed) {
+    phrases.push_back("and " + counted(int64_t(found.size() - kMostNamed), "more difference"));
+  }
+  return fmt::format("{}", fmt::join(phrases, "; "));
 }
 
 }  // namespace
@@ -49,54 +108,78 @@ Provenance promised_by(const Store& store) {
           store.meta("environment").value_or("")};
 }
 
+std::string with_code(std::string_view environment, const std::string& part, uint64_t digest) {
+  Json object = parse_json(environment);
+  object["code"][part] = id_text(digest);
+  return to_text(object);
+}
+
+std::string without_digests(std::string_view environment) {
+  Json object = parse_json(environment);
+  object["code"] = Json::object();
+  return to_text(object);
+}
+
+bool is_from_earlier_release(const Provenance& provenance) {
+  return !provenance.environment.empty() && !parse_json(provenance.environment).contains("code");
+}
+
 std::vector<Difference> differences(const Provenance& first, const Provenance& second) {
   std::vector<Difference> found;
   if (!first.settings.empty() && !second.settings.empty()) {
-    compare(comparable_settings(first), comparable_settings(second), true, found);
+    found = differing_keys(comparable_settings(first), comparable_settings(second), true);
+    compare_plugins(first, second, found);
   }
   if (!first.environment.empty() && !second.environment.empty()) {
-    Json one = parse_json(first.environment);
-    Json other = parse_json(second.environment);
-    // A run imports only the frameworks that its cases need.
-    compare(one["versions"], other["versions"], false, found);
-    compare(one["flags"], other["flags"], true, found);
+    compare_environments(parse_json(first.environment), parse_json(second.environment), found);
   }
   return found;
 }
 
 std::string contrast(const std::vector<Difference>& found, std::string_view first_place,
                      std::string_view second_place) {
-  std::string text;
-  for (const auto& [what, first, second] : found) {
-    text += fmt::format("{}{} is {} {} and {} {}", text.empty() ? "" : "; ", what, first,
-                        first_place, second, second_place);
+  return first_few(found, [&](const Difference& one) {
+    if (one.first.empty()) {
+      return fmt::format("{} is not the same {} as {}", one.what, first_place, second_place);
+    }
+    return fmt::format("{} is {} {} and {} {}", one.what, one.first, first_place, one.second,
+                       second_place);
+  });
+}
+
+std::string changes_text(const std::vector<Difference>& found) {
+  return first_few(found, [](const Difference& one) {
+    if (one.first.empty()) return one.what + " has changed";
+    return fmt::format("{} was {}, is now {}", one.what, one.first, one.second);
+  });
+}
+
+Provenance joined(const Provenance& older, Provenance newer) {
+  if (newer.settings.empty()) newer = {older.settings, older.plugins, newer.environment};
+  if (newer.environment.empty()) newer.environment = older.environment;
+  if (older.environment.empty()) return newer;
+  const Json old = parse_json(older.environment);
+  Json environment = parse_json(newer.environment);
+  for (const char* key : {"versions", "code"}) {
+    if (!old.contains(key)) continue;
+    for (const auto& item : old[key].items()) environment[key][item.key()] = item.value();
   }
-  return text;
+  newer.environment = to_text(environment);
+  return newer;
 }
 
 void record_provenance(Store& store, const Provenance& provenance) {
-  const Provenance promised = promised_by(store);
-  std::vector<std::string> changes;
-  for (const auto& [what, first, second] : differences(promised, provenance)) {
-    changes.push_back(fmt::format("{} was {}, is now {}", what, first, second));
+  const Provenance whole = joined(promised_by(store), provenance);
+  if (!whole.settings.empty()) {
+    store.set_meta("settings", whole.settings);
+    store.set_meta("plugins", whole.plugins);
   }
-  if (!changes.empty()) {
-    throw UserError(fmt::format("cannot resume {}: {}. Restore that, or choose another --out",
-                                store.folder().string(), fmt::join(changes, "; ")));
+  if (whole.environment.empty()) {
+    store.erase_meta("environment");
+  } else {
+    store.set_meta("environment", whole.environment);
   }
-  if (!provenance.settings.empty()) {
-    store.set_meta("settings", provenance.settings);
-    store.set_meta("plugins", provenance.plugins);
-    store.set_meta("opdiff", OPDIFF_VERSION);
-  }
-  if (provenance.environment.empty()) return;
-  Json environment = parse_json(provenance.environment);
-  if (!promised.environment.empty()) {
-    Json versions = parse_json(promised.environment)["versions"];
-    versions.update(environment["versions"]);
-    environment["versions"] = versions;
-  }
-  store.set_meta("environment", to_text(environment));
+  if (!is_from_earlier_release(whole)) store.set_meta("opdiff", OPDIFF_VERSION);
 }
 
 }  // namespace opdiff

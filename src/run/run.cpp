@@ -1,5 +1,7 @@
 #include "run/run.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "base/clock.h"
@@ -8,16 +10,22 @@
 #include "base/text.h"
 #include "check/checks.h"
 #include "cluster/cluster_crew.h"
+#include "recording/archive.h"
 #include "run/case_list.h"
+#include "run/duration.h"
 #include "run/interrupt.h"
 #include "run/local_crew.h"
+#include "run/resume.h"
+#include "run/sources.h"
 
 namespace opdiff {
 namespace {
 
 constexpr double kCommitSeconds = 0.25;
-// Shorter cases keep the order of their lines, in which similar calls follow each other.
-constexpr double kLongSeconds = 0.005;
+
+void add_frameworks_of(const Store& store, std::set<std::string>& frameworks) {
+  for (const std::string& api : store.apis()) frameworks.insert(framework_of(api));
+}
 
 class Run {
  public:
@@ -32,85 +40,162 @@ class Run {
     }
   }
 
-  Spent execute(const CaseSources& sources) {
-    read_lines(sources, [&](const SourceLine& line) { cases_.add(line); });
-    cases_.finish();
-    if (cases_.lines() == 0) throw UserError("there are no cases in the input");
+  Spent execute(const CaseSources& given) {
+    std::vector<Source> sources = read(given);
     catch_interrupts();
+    const std::unique_ptr<Crew> crew = hire();
+    start(*crew);
 
-    RunPlan plan = plan_tasks();
-    const std::unique_ptr<Crew> crew = hire(plan);
-    record_provenance(store_, provenance_for(options_.settings));
+    const Replaced replaced = replace_sources(store_, std::move(sources), options_.keep_slips);
+    if (replaced.rows > 0) {
+      observer_.note(fmt::format("Dropped {} of lines that are no longer there",
+                                 counted(replaced.rows, "verdict")));
+    }
+    const RunPlan plan = plan_tasks();
+    record_progress(/*finished=*/false, replaced.shards);
+    mark_starting(store_, false);
+    store_.commit();
     observer_.planned(plan);
-    // Even with nothing left to run, the frameworks must be those that gave the stored verdicts.
-    if (!frameworks_.empty()) record_provenance(store_, crew->start());
-    record_progress(/*finished=*/false);
     observer_.started();
     for (const Task& task : unrun_) settle_unrun(task);
-    if (!frameworks_.empty()) supervise(*crew);
-    record_progress(/*finished=*/true);
+    if (!tasks_.empty()) supervise(*crew);
+    record_progress(/*finished=*/true, replaced.shards);
+    close_sources(store_);
     return spent_;
   }
 
  private:
   using Entry = CaseList::Entry;
 
-  std::unique_ptr<Crew> hire(RunPlan& plan) {
-    if (!options_.ray_address.empty() && !frameworks_.empty()) {
-      return std::make_unique<ClusterCrew>(options_, frameworks_, promised_by(store_), observer_);
+  std::vector<Source> read(const CaseSources& given) {
+    std::vector<Source> sources;
+    const auto add = [&](const std::string& name, const CaseSources& input) {
+      Source source = source_at(name, store_.folder());
+      source.shard = options_.shard ? options_.shard->text() : "";
+      source.cases = cases_.read(input);
+      source.unfinished.insert(options_.checks.begin(), options_.checks.end());
+      join_source(sources, std::move(source));
+    };
+    for (const std::string& file : expand_paths(given.files)) add(file, {{file}});
+    if (!given.lines.empty()) add(std::string(kGivenLines), {{}, given.lines});
+    cases_.finish();
+    if (cases_.lines() == 0) throw UserError("there are no cases in the input");
+    return sources;
+  }
+
+  std::unique_ptr<Crew> hire() {
+    size_t most_tasks = 0;
+    bool any_call = false;
+    for (const Entry& entry : cases_.entries()) {
+      any_call |= entry.complaint_size == 0;
+      if (entry.complaint_size > 0 || is_excluded(entry)) continue;
+      frameworks_.insert(framework_of(cases_.api(entry)));
+      most_tasks += options_.checks.size();
     }
-    auto crew = std::make_unique<LocalCrew>(options_, frameworks_, tasks_.size());
-    plan.workers = static_cast<int>(crew->workers());
+    // Even with nothing left to run, the code must be that which gave the stored verdicts.
+    if (any_call && !options_.fresh) add_frameworks_of(store_, frameworks_);
+    if (!options_.ray_address.empty() && !frameworks_.empty()) {
+      const Provenance promised = options_.fresh ? Provenance() : promised_by(store_);
+      return std::make_unique<ClusterCrew>(options_, frameworks_, promised, observer_);
+    }
+    auto crew = std::make_unique<LocalCrew>(options_, frameworks_, most_tasks);
+    workers_ = static_cast<int>(crew->workers());
     return crew;
   }
 
-  void record_progress(bool finished) {
-    if (!options_.shard) return;
-    uint64_t whole = cases_.fingerprint();
-    for (const std::string& check : options_.checks) whole += hash_bytes(check);
-    record_shard(store_, {*options_.shard, id_text(whole), finished});
+  // Afterwards the store holds only verdicts that came about as the crew's will.
+  void start(Crew& crew) {
+    Provenance provenance = provenance_for(options_.settings);
+    if (!options_.fresh) require_same_settings(store_, provenance);
+    // If a plugin no longer compiles, its old passes must not read as this run's.
+    const bool was_starting = is_starting(store_);
+    mark_starting(store_, true);
+    store_.commit();
+    if (!frameworks_.empty()) {
+      observer_.importing();
+      provenance = joined(provenance, crew.start());
+      if (runs_check(options_, "replay")) add_recorded_build(options_.settings, provenance);
+    }
+    try {
+      if (!options_.fresh) require_same_settings(store_, provenance);
+    } catch (const UserError&) {
+      mark_starting(store_, was_starting);
+      throw;
+    }
+    if (runs_check(options_, "record") && !frameworks_.empty()) {
+      claim_place(options_.settings, provenance, options_.replace_recordings);
+    }
+    const std::string news = set_aside_if_stale(store_, provenance, options_.fresh);
+    if (!news.empty()) observer_.note(news);
+    record_provenance(store_, provenance);
+  }
+
+  void record_progress(bool finished, bool covers_shards) {
+    uint64_t sum = cases_.fingerprint();
+    for (const std::string& check : options_.checks) sum += hash_bytes(check);
+    const std::string whole = id_text(sum);
+    if (options_.shard) return record_shard(store_, {*options_.shard, whole, finished});
+    // A whole run makes up for what its shards lacked.
+    if (covers_shards || std::ranges::count(shards_in(store_), whole, &StoredShard::whole) > 0) {
+      store_.erase_meta("shards");
+    }
   }
 
   RunPlan plan_tasks() {
     const std::vector<StoredVerdict> stored = store_.verdicts();
+    const Obstacles obstacles(options_, store_);
     RunPlan plan{std::ssize(cases_.entries()), cases_.repeats()};
+    plan.others = std::ssize(stored);
     for (uint32_t index = 0; index < cases_.entries().size(); ++index) {
       const Entry& entry = cases_.entries()[index];
       const bool excluded = is_excluded(entry);
-      const bool runs = !excluded && entry.complaint_size == 0;
-      if (runs) frameworks_.insert(framework_of(cases_.api(entry)));
+      const bool parses = entry.complaint_size == 0;
       for (uint32_t check = 0; check < options_.checks.size(); ++check) {
-        const uint64_t id = row_id(entry.identity, options_.checks[check]);
-        const auto row = std::lower_bound(stored.begin(), stored.end(), id,
-                                          [](const auto& a, uint64_t b) { return a.id < b; });
-        const bool is_stored = row != stored.end() && row->id == id;
-        if (is_stored && (excluded || (!row->excluded && !options_.rerun.contains(row->verdict)))) {
+        const auto* row = find_verdict(stored, row_id(entry.identity, options_.checks[check]));
+        plan.others -= row != nullptr ? 1 : 0;
+        // Leaving a slip out is one way to correct it.
+        if (row != nullptr &&
+            (excluded ? row->stage == Stage::parse : obstacles.may_be_gone(*row, entry.identity))) {
+          store_.remove(std::exchange(row, nullptr)->place);
+        }
+        if (row != nullptr && (excluded || !options_.rerun.contains(row->verdict))) {
+          // Its line may have moved.
+          if (!parses && !excluded) store_.reword(row->place, cases_.complaint(entry));
           ++plan.stored;
         } else {
-          (runs ? tasks_ : unrun_).push_back({index, check, is_stored ? row->place : 0});
+          (parses && !excluded ? tasks_ : unrun_).push_back({index, check, row ? row->place : 0});
         }
       }
     }
-    start_long_tasks_first();
+    obstacles.record_limits(store_);
+    order_tasks();
     plan.to_do = std::ssize(tasks_) + std::ssize(unrun_);
+    plan.workers = static_cast<int>(std::min<int64_t>(workers_, plan.to_do));
+    plan.seconds_left = [this] { return time_left_.seconds(); };
     return plan;
   }
 
-  // So that no worker is left alone with one at the end.
-  void start_long_tasks_first() {
-    std::vector<double> fixed;
-    fixed.reserve(options_.checks.size());
+  double guess_for(const Task& task) const {
+    return entry(task).seconds + fixed_seconds_[task.check_index];
+  }
+
+  // The long ones first, so that no worker is left alone with one at the end.
+  void order_tasks() {
     for (const std::string& check : options_.checks) {
-      fixed.push_back(find_check(check)->fixed_seconds);
+      fixed_seconds_.push_back(find_check(check)->fixed_seconds);
     }
-    const auto seconds = [&](const Task& task) {
-      return entry(task).seconds + fixed[task.check_index];
-    };
     const auto quick = std::stable_partition(tasks_.begin(), tasks_.end(), [&](const Task& task) {
-      return seconds(task) > kLongSeconds;
+      return guess_for(task) > kLongSeconds;
     });
     std::stable_sort(tasks_.begin(), quick,
-                     [&](const Task& a, const Task& b) { return seconds(a) > seconds(b); });
+                     [&](const Task& a, const Task& b) { return guess_for(a) > guess_for(b); });
+    time_left_ = TimeLeft(std::max(workers_, 1));
+    for (const Task& task : tasks_) time_left_.expect(weight_of(task));
+  }
+
+  // No case outlasts the time limit.
+  double weight_of(const Task& task) const {
+    return std::min(guess_for(task), options_.timeout_seconds);
   }
 
   bool is_excluded(const Entry& entry) const {
@@ -135,9 +220,18 @@ class Run {
       }
       observer_.tick();
     };
+    const auto take = [&, last = now()](const Task& task, Result result) mutable {
+      const double before = std::exchange(last, now());
+      if (result.outcome.verdict == Verdict::skipped) {
+        time_left_.forget(weight_of(task));
+      } else {
+        time_left_.settle(weight_of(task), last - before);
+      }
+      settle(task, std::move(result));
+    };
     const double offered =
         crew.run({std::move(tasks_), order, [&](const Task& task) { return entry(task).bytes; },
-                  [&](const Task& task, Result result) { settle(task, std::move(result)); }, tick});
+                  take, tick});
     // A worker cannot count the time in which it does not exist.
     spent_[Activity::waiting] = 0;
     spent_[Activity::waiting] = std::max(0.0, offered - spent_.total());
@@ -181,10 +275,24 @@ class Run {
   std::vector<Task> tasks_;
   std::vector<Task> unrun_;  // bad lines and excluded cases
   std::set<std::string> frameworks_;
+  int workers_ = 0;
+  std::vector<double> fixed_seconds_;  // by check
+  TimeLeft time_left_;
   Spent spent_;
 };
 
 }  // namespace
+
+Provenance present_provenance(RunOptions options, const Store& store) {
+  std::set<std::string> frameworks;
+  add_frameworks_of(store, frameworks);
+  LocalCrew crew(options, frameworks, 1);
+  Provenance provenance = provenance_for(options.settings);
+  if (frameworks.empty()) return provenance;
+  provenance.environment = crew.start().environment;
+  if (runs_check(options, "replay")) add_recorded_build(options.settings, provenance);
+  return provenance;
+}
 
 Spent run_cases(const CaseSources& sources, const RunOptions& options, Store& store,
                 RunObserver& observer) {

@@ -7,6 +7,7 @@
 #include "case/line_reader.h"
 #include "check/settings.h"
 #include "devices/options.h"
+#include "run/provenance.h"
 #include "run/shard.h"
 #include "store/store.h"
 
@@ -25,8 +26,11 @@ struct RunOptions {
   std::set<Verdict> rerun;
   std::string dump;  // "failing" or "all": sets the dump folder to one inside the store's
   std::optional<Shard> shard;
-  std::string ray_address;  // if not empty, the workers are on that cluster's nodes
-  int cores = 0;            // that the run may use; 0: all
+  std::string ray_address;          // if not empty, the workers are on that cluster's nodes
+  int cores = 0;                    // that the run may use; 0: all
+  bool fresh = false;               // set the stored verdicts aside, whatever they came from
+  bool replace_recordings = false;  // that another build made
+  bool keep_slips = false;          // the lines are one batch of many, and correct no earlier one
 };
 
 struct RunPlan {
@@ -34,22 +38,31 @@ struct RunPlan {
   int64_t repeats = 0;  // lines that were dropped as duplicates
   int64_t stored = 0;   // rows that an earlier run left
   int64_t to_do = 0;
-  int workers = 0;  // 0 on a cluster, where they come and go
+  int workers = 0;     // 0 on a cluster, where they come and go
+  int64_t others = 0;  // stored rows of other cases or checks, which stay
+  // For as long as the run goes on.
+  std::function<std::optional<double>()> seconds_left;
 };
 
 class RunObserver {
  public:
   virtual ~RunObserver() = default;
-  // Before the frameworks are imported.
+  // The frameworks are about to be imported.
+  virtual void importing() {}
+  // Once that has shown which stored verdicts still hold.
   virtual void planned(const RunPlan& plan) = 0;
   // The workers are about to begin.
   virtual void started() = 0;
   virtual void settled(const Row& row) = 0;
   // Several times a second.
   virtual void tick() = 0;
-  // News of a cluster's nodes.
+  // News of a cluster's nodes, or of verdicts that no longer hold.
   virtual void note(const std::string& /*text*/) {}
 };
+
+// How a run on this machine would come about, if it had cases like the store's. It imports the
+// frameworks. Throws UserError.
+Provenance present_provenance(RunOptions options, const Store& store);
 
 // Returns where the workers' time went. Everything settled is committed before this returns or
 // throws. Throws UserError or Interrupted.

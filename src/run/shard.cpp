@@ -65,7 +65,7 @@ void record_shard(Store& store, const StoredShard& stored) {
   store.set_meta("shards", to_text(all));
 }
 
-std::vector<std::string> gaps_in(const std::vector<StoredShard>& shards) {
+std::vector<std::string> gaps_in(const std::vector<StoredShard>& shards, bool need_all) {
   std::map<std::pair<int, std::string>, std::map<int, bool>> runs;
   for (const auto& [shard, whole, finished] : shards) {
     runs[{shard.count, whole}][shard.number] |= finished;
@@ -78,7 +78,7 @@ std::vector<std::string> gaps_in(const std::vector<StoredShard>& shards) {
     std::vector<int> unfinished;
     for (int number = 1; number <= count; ++number) {
       const auto found = finished.find(number);
-      if (found == finished.end()) missing.push_back(number);
+      if (found == finished.end() && need_all) missing.push_back(number);
       if (found != finished.end() && !found->second) unfinished.push_back(number);
     }
     const auto report = [&](const std::vector<int>& numbers, std::string_view state) {

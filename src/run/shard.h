@@ -32,7 +32,7 @@ std::vector<StoredShard> shards_in(const Store& store);
 // Replaces what the store said of the same shard.
 void record_shard(Store& store, const StoredShard& stored);
 // A phrase for each thing that keeps these from being whole runs, such as "shard 2 of 8 is
-// missing".
-std::vector<std::string> gaps_in(const std::vector<StoredShard>& shards);
+// missing". Without `need_all`, only the shards that are there count.
+std::vector<std::string> gaps_in(const std::vector<StoredShard>& shards, bool need_all);
 
 }  // namespace opdiff

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstring>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -17,7 +18,9 @@ namespace {
 constexpr std::string_view kFileName = "results.sqlite";
 constexpr int kApplicationId = 0x6f706466;  // "opdf"
 
-constexpr std::string_view kSchema = R"(
+// What makes each format from the one before. A new store goes through them all.
+constexpr std::array<std::string_view, kStoreVersion> kMigrations = {
+    R"(
   CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
   CREATE TABLE results (
     place INTEGER PRIMARY KEY, id TEXT NOT NULL, case_text TEXT NOT NULL, api TEXT NOT NULL,
@@ -30,7 +33,23 @@ constexpr std::string_view kSchema = R"(
     dtype TEXT NOT NULL, elements INTEGER NOT NULL, bad INTEGER NOT NULL, absolute_error REAL,
     relative_error REAL, details TEXT);
   CREATE INDEX tensors_by_result ON tensors (result);
-)";
+)",
+    R"(
+  ALTER TABLE results ADD COLUMN reference TEXT;
+  CREATE TABLE sources (
+    name TEXT NOT NULL, relative TEXT NOT NULL, shard TEXT NOT NULL, unfinished TEXT NOT NULL,
+    cases BLOB NOT NULL);
+)"};
+
+constexpr std::array<std::string_view, 4> kJsonKeys = {"settings", "environment", "plugins",
+                                                       "shards"};
+
+void migrate(Database& database, int64_t version) {
+  database.execute(
+      fmt::format("BEGIN; {} PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT",
+                  fmt::join(kMigrations.begin() + version, kMigrations.end(), ""), kApplicationId,
+                  kStoreVersion));
+}
 
 template <class Enum>
 std::optional<std::string_view> name_or_null(std::optional<Enum> value) {
@@ -60,17 +79,24 @@ int64_t scalar(const Database& database, std::string_view sql) {
 
 Row read_row(const Statement& in) {
   const auto text = [&](int column) { return std::string(in.text(column)); };
-  return {
-      parse_id(in.text(1)),
-      text(2),
-      text(3),
-      text(4),
-      text(5),
-      text(6),
-      {required<Verdict>(in.text(7)), from_name<Kind>(in.text(8)), from_name<Stage>(in.text(9)),
-       from_name<Side>(in.text(10)), text(11), int(in.integer(12)), int(in.integer(13)), text(15)},
-      in.real(14),
-      in.integer(16) != 0};
+  return {parse_id(in.text(1)),
+          text(2),
+          text(3),
+          text(4),
+          text(5),
+          text(6),
+          {required<Verdict>(in.text(7)),
+           from_name<Kind>(in.text(8)),
+           from_name<Stage>(in.text(9)),
+           from_name<Side>(in.text(10)),
+           text(11),
+           int(in.integer(12)),
+           int(in.integer(13)),
+           text(15),
+           {},
+           text(17)},
+          in.real(14),
+          in.integer(16) != 0};
 }
 
 TensorErrors read_tensor(const Statement& in) {
@@ -90,23 +116,24 @@ Store::Store(std::filesystem::path folder, Fd lock, Database::Mode mode)
   if (scalar(database_, "SELECT count(*) FROM sqlite_master") == 0) {
     if (mode == Database::read) throw UserError(file + " is empty: its run never got started");
     database_.execute("PRAGMA journal_mode = WAL");
-    database_.execute(
-        fmt::format("BEGIN; {} PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT",
-                    kSchema, kApplicationId, kStoreVersion));
+    migrate(database_, 0);
   }
   if (scalar(database_, "PRAGMA application_id") != kApplicationId) {
     throw UserError(file + " is not an opdiff store");
   }
-  if (const int64_t version = scalar(database_, "PRAGMA user_version"); version > kStoreVersion) {
+  version_ = scalar(database_, "PRAGMA user_version");
+  if (version_ < 1) throw UserError(file + " has no format's number (the store is damaged)");
+  if (version_ > kStoreVersion) {
     throw UserError(
         fmt::format("{} has format {}, and this opdiff knows formats up to {}; upgrade it", file,
-                    version, kStoreVersion));
+                    version_, kStoreVersion));
   }
   if (mode == Database::read) return;
+  if (version_ < kStoreVersion) migrate(database_, std::exchange(version_, kStoreVersion));
   // With a write-ahead log this is safe against any kill; a power cut may lose the last commits.
   database_.execute("PRAGMA synchronous = NORMAL");
   insert_row_ =
-      database_.prepare("INSERT INTO results VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)");
+      database_.prepare("INSERT INTO results VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)");
   insert_tensor_ = database_.prepare("INSERT INTO tensors VALUES (?,?,?,?,?,?,?,?,?,?)");
 }
 
@@ -136,8 +163,7 @@ Store Store::open_for_writing(const std::filesystem::path& folder) {
 std::optional<std::string> Store::meta(std::string_view key) const {
   Statement query = database_.prepare("SELECT value FROM meta WHERE key = ?");
   if (!query.with(key).step()) return std::nullopt;
-  const bool is_json =
-      key == "settings" || key == "environment" || key == "plugins" || key == "shards";
+  const bool is_json = std::ranges::count(kJsonKeys, key) > 0;
   if (is_json && !Json::parse(query.text(0), nullptr, false).is_structured()) {
     throw UserError(fmt::format("{}: the JSON of its {} cannot be read (the store is damaged)",
                                 (folder_ / kFileName).string(), key));
@@ -150,12 +176,80 @@ void Store::set_meta(std::string_view key, std::string_view value) {
   database_.prepare("INSERT OR REPLACE INTO meta VALUES (?, ?)").with(key, value).step();
 }
 
+void Store::erase_meta(std::string_view key) {
+  begin();
+  database_.prepare("DELETE FROM meta WHERE key = ?").with(key).step();
+}
+
+std::vector<Source> Store::sources() const { return sources_where("1"); }
+
+std::vector<Source> Store::unfinished_sources() const { return sources_where("unfinished != ''"); }
+
+std::vector<Source> Store::sources_where(std::string_view condition) const {
+  std::vector<Source> found;
+  if (version_ < 2) return found;
+  Statement query = database_.prepare(fmt::format("SELECT * FROM sources WHERE {}", condition));
+  while (query.step()) {
+    const auto text = [&](int column) { return std::string(query.text(column)); };
+    const std::string_view bytes = query.text(4);
+    Source source{text(0), text(1), text(2),
+                  std::vector<uint64_t>(bytes.size() / sizeof(uint64_t))};
+    if (!source.cases.empty()) {
+      std::memcpy(source.cases.data(), bytes.data(), source.cases.size() * sizeof(uint64_t));
+    }
+    for (const std::string& check : split(query.text(3), ',')) {
+      if (!check.empty()) source.unfinished.insert(check);
+    }
+    found.push_back(std::move(source));
+  }
+  return found;
+}
+
+void Store::set_sources(const std::vector<Source>& sources) {
+  begin();
+  database_.execute("DELETE FROM sources");
+  Statement insert = database_.prepare("INSERT INTO sources VALUES (?,?,?,?,CAST(? AS BLOB))");
+  for (const Source& source : sources) {
+    const std::string unfinished = fmt::format("{}", fmt::join(source.unfinished, ","));
+    const std::string_view bytes(reinterpret_cast<const char*>(source.cases.data()),
+                                 source.cases.size() * sizeof(uint64_t));
+    insert.with(source.name, source.relative, source.shard, unfinished, bytes).step();
+  }
+}
+
+void Store::remove(int64_t place) {
+  begin();
+  database_.prepare("DELETE FROM tensors WHERE result = ?").with(place).step();
+  database_.prepare("DELETE FROM results WHERE place = ?").with(place).step();
+}
+
+void Store::reword(int64_t place, std::string_view message) {
+  begin();
+  database_.prepare("UPDATE results SET message = ? WHERE place = ?").with(message, place).step();
+}
+
+std::filesystem::path Store::set_aside() {
+  commit();
+  int number = 1;
+  const auto numbered = [&] { return folder_ / "earlier" / std::to_string(number); };
+  while (exists(numbered())) ++number;
+  make_folder(numbered());
+  const std::string partial = std::filesystem::absolute(numbered() / "results.part");
+  std::filesystem::remove(partial);
+  database_.prepare("VACUUM INTO ?").with(partial).step();
+  Database(partial, Database::write)
+      .execute("DELETE FROM meta WHERE key = 'starting'; PRAGMA journal_mode = WAL");
+  std::filesystem::rename(partial, numbered() / kFileName);
+  begin();
+  database_.execute(
+      "DELETE FROM tensors; DELETE FROM results; DELETE FROM sources;"
+      "DELETE FROM meta WHERE key NOT IN ('known', 'known_file')");
+  return numbered();
+}
+
 int64_t Store::add(const Row& row, int64_t replaces) {
   begin();
-  if (replaces != 0) {
-    database_.prepare("DELETE FROM tensors WHERE result = ?").with(replaces).step();
-    database_.prepare("DELETE FROM results WHERE place = ?").with(replaces).step();
-  }
+  if (replaces != 0) remove(replaces);
   const Outcome& outcome = row.outcome;
   const std::string id = id_text(row.id);
   insert_row_
@@ -163,7 +257,7 @@ int64_t Store::add(const Row& row, int64_t replaces) {
              name_of(outcome.verdict), name_or_null(outcome.kind), name_or_null(outcome.stage),
              name_or_null(outcome.side), text_or_null(outcome.message), outcome.outputs_compared,
              outcome.gradients_compared, row.seconds, text_or_null(outcome.details),
-             int{row.excluded})
+             int{row.excluded}, text_or_null(outcome.reference))
       .step();
   const int64_t place = database_.last_row();
   for (const TensorErrors& tensor : outcome.tensors) {
@@ -186,13 +280,28 @@ void Store::commit() {
 
 bool Store::has_rows() const { return scalar(database_, "SELECT 1 FROM results LIMIT 1") != 0; }
 
+std::vector<std::string> Store::apis() const {
+  std::vector<std::string> all;
+  Statement query = database_.prepare(
+      "SELECT DISTINCT api FROM results"
+      " WHERE NOT excluded AND NOT (verdict = 'invalid' AND stage IS 'parse')");
+  while (query.step()) all.emplace_back(query.text(0));
+  return all;
+}
+
+const StoredVerdict* find_verdict(const std::vector<StoredVerdict>& verdicts, uint64_t id) {
+  const auto found = std::ranges::lower_bound(verdicts, id, {}, &StoredVerdict::id);
+  return found != verdicts.end() && found->id == id ? &*found : nullptr;
+}
+
 std::vector<StoredVerdict> Store::verdicts() const {
   std::vector<StoredVerdict> all;
   all.reserve(scalar(database_, "SELECT count(*) FROM results"));
-  for (Statement query = database_.prepare("SELECT id, place, verdict, excluded FROM results");
+  for (Statement query =
+           database_.prepare("SELECT id, place, verdict, excluded, stage, seconds FROM results");
        query.step();) {
     all.push_back({parse_id(query.text(0)), query.integer(1), required<Verdict>(query.text(2)),
-                   query.integer(3) != 0});
+                   query.integer(3) != 0, from_name<Stage>(query.text(4)), float(query.real(5))});
   }
   std::sort(all.begin(), all.end(), [](const auto& a, const auto& b) { return a.id < b.id; });
   return all;
@@ -201,12 +310,12 @@ std::vector<StoredVerdict> Store::verdicts() const {
 void Store::for_each_row(const std::function<void(const Row&)>& visit,
                          std::string_view where) const {
   Statement rows = database_.prepare(fmt::format(
-      "SELECT *, place IN (SELECT result FROM tensors) FROM results WHERE {} ORDER BY place",
-      where));
+      "SELECT *{}, place IN (SELECT result FROM tensors) FROM results WHERE {} ORDER BY place",
+      version_ < 2 ? ", NULL" : "", where));
   Statement tensors = database_.prepare("SELECT * FROM tensors WHERE result = ? ORDER BY rowid");
   while (rows.step()) {
     Row row = read_row(rows);
-    if (rows.integer(17) != 0) {
+    if (rows.integer(18) != 0) {
       for (tensors.with(rows.integer(0)); tensors.step();) {
         row.outcome.tensors.push_back(read_tensor(tensors));
       }

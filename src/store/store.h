@@ -18,10 +18,11 @@
 #include "base/file.h"
 #include "store/database.h"
 #include "store/row.h"
+#include "store/source.h"
 
 namespace opdiff {
 
-inline constexpr int kStoreVersion = 1;
+inline constexpr int kStoreVersion = 2;
 
 // What planning needs to know of a row that is already there.
 struct StoredVerdict {
@@ -29,27 +30,46 @@ struct StoredVerdict {
   int64_t place;  // for Store::add's `replaces`
   Verdict verdict;
   bool excluded;
+  std::optional<Stage> stage;
+  float seconds;
 };
+// In a list that is sorted by id. Null if there is none.
+const StoredVerdict* find_verdict(const std::vector<StoredVerdict>& verdicts, uint64_t id);
 
 class Store {
  public:
   static bool exists(const std::filesystem::path& folder);
-  // Throws UserError if the folder holds no store, or one from a later release.
+  // Throws UserError if the folder holds no store, or one from a later release. One from an earlier
+  // release is read as it is.
   static Store open(const std::filesystem::path& folder);
-  // Creates what is missing and takes the folder's lock. Throws UserError if a run holds it.
+  // Creates what is missing, takes the folder's lock and brings the format up to date. Throws
+  // UserError if a run holds the lock.
   static Store open_for_writing(const std::filesystem::path& folder);
 
   const std::filesystem::path& folder() const { return folder_; }
 
   std::optional<std::string> meta(std::string_view key) const;
   void set_meta(std::string_view key, std::string_view value);
+  void erase_meta(std::string_view key);
+
+  std::vector<Source> sources() const;
+  std::vector<Source> unfinished_sources() const;
+  void set_sources(const std::vector<Source>& sources);
 
   // `replaces` is the place of an earlier row with the same id, or 0. Returns the new row's.
   int64_t add(const Row& row, int64_t replaces = 0);
+  void remove(int64_t place);
+  void reword(int64_t place, std::string_view message);
   // Makes everything so far survive a kill.
   void commit();
 
+  // Commits, copies the store to a new folder DIR/earlier/N, and returns that. This one is then
+  // emptied of all but its accepted findings, as of the next commit.
+  std::filesystem::path set_aside();
+
   bool has_rows() const;
+  // Those of the cases that reached a worker.
+  std::vector<std::string> apis() const;
   // Sorted by id.
   std::vector<StoredVerdict> verdicts() const;
   // In the order they were stored. `where` is SQL over the table `results`, with no user's text.
@@ -61,10 +81,12 @@ class Store {
  private:
   Store(std::filesystem::path folder, Fd lock, Database::Mode mode);
   void begin();
+  std::vector<Source> sources_where(std::string_view condition) const;
 
   std::filesystem::path folder_;
   Fd lock_;
   Database database_;
+  int64_t version_ = 0;
   std::optional<Statement> insert_row_;
   std::optional<Statement> insert_tensor_;
 };

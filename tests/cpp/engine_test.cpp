@@ -42,6 +42,7 @@ TEST(EngineClasses, FollowTheDocumentedTable) {
       {"paddle_only", ended(error, {}, "(InvalidArgument) x"), {"paddle_error", "config_input"}},
       {"paddle_only", ended(error, {}, "(Unimplemented) x"), {"paddle_error", "skip"}},
       {"paddle_only", ended(unsupported), {"paddle_error", "paddle_error"}},
+      {"accuracy", ended(unsupported, {}, "", Stage::parse), {"paddle_error", "paddle_error"}},
       {"accuracy", ended(crash, Side::subject), {"crash", "paddle_crash"}},
       {"accuracy", ended(crash, Side::subject, "CUDA error(700)"), {"cuda_error", "paddle_cuda"}},
       {"accuracy", ended(crash, {}, "the device faulted: x"), {"cuda_error", "paddle_cuda"}},

@@ -7,6 +7,7 @@
 #include "report/crash_site.h"
 #include "report/known.h"
 #include "report/pattern.h"
+#include "report/pattern_index.h"
 #include "report/summary.h"
 #include "support.h"
 
@@ -75,6 +76,37 @@ TEST(Pattern, AGeneralisedTextMatchesItself) {
   }
 }
 
+TEST(PatternIndex, OffersEveryPatternThatMatches) {
+  std::mt19937 random(1);
+  const auto text_of = [&](std::string_view letters, size_t longest) {
+    std::string text(random() % longest, ' ');
+    for (char& c : text) c = letters[random() % letters.size()];
+    return text;
+  };
+  std::vector<std::string> patterns;
+  PatternIndex index;
+  for (size_t i = 0; i < 300; ++i) index.add(patterns.emplace_back(text_of("aaabbb*", 14)), i);
+  for (int round = 0; round < 300; ++round) {
+    const std::string text = text_of("ab", 40);
+    std::vector<size_t> found;
+    index.find(text, found);
+    const std::set<size_t> offered(found.begin(), found.end());
+    for (size_t i = 0; i < patterns.size(); ++i) {
+      ASSERT_TRUE(!matches_part(patterns[i], text) || offered.contains(i)) << patterns[i];
+    }
+  }
+}
+
+TEST(PatternIndex, OffersFewOfManySimilarPatterns) {
+  const auto line = [](int size) { return "paddle.f(" + tensor_text(std::to_string(size)) + ")"; };
+  PatternIndex index;
+  for (int size = 0; size < 10'000; ++size) index.add(line(size), size);
+  std::vector<size_t> found;
+  index.find(line(4321), found);
+  EXPECT_THAT(found, testing::Contains(4321));
+  EXPECT_LT(found.size(), 100U);
+}
+
 TEST(Cause, FiguresDoNotSplitAGroupButWordsDo) {
   EXPECT_TRUE(same_cause(raised("bad shape [2, 3] (at /a/b.cc:1)"), raised("bad shape [7]")));
   EXPECT_FALSE(same_cause(raised("bad shape [2]"), raised("bad axis [2]")));
@@ -100,8 +132,8 @@ TEST(Cause, ACorruptedHeapIsOneCauseWhereverItShows) {
   EXPECT_TRUE(same_cause(first, second));
   EXPECT_FALSE(same_cause(first, crashed("libphi.so: phi::A()\nlibc.so.6: malloc\n")));
   Known known("k", known_file_for(groups_of({row_of("1", first)}), "why"));
-  EXPECT_EQ(known.match(row_of("2", second)), "why");
-  EXPECT_EQ(known.match(row_of("3", crashed("libc.so.6: abort\na.so: free_list()\n"))), "");
+  EXPECT_EQ(known.match(row_of("1", second)), "why");
+  EXPECT_EQ(known.match(row_of("1", crashed("libc.so.6: abort\na.so: free_list()\n"))), "");
 }
 
 TEST(Cause, TheSiteIsNeitherALibraryHelperNorAReturnType) {
@@ -157,13 +189,13 @@ TEST(Contrast, NamesWhatThePassingCasesLack) {
   EXPECT_EQ(contrast({single}, {}), "");
 }
 
-TEST(Known, AStartingFileAcceptsItsGroupsAndNoOtherDtypeOrCause) {
+TEST(Known, AStartingFileAcceptsItsRowsAndNoOtherCaseOrCause) {
   const std::vector<Row> rows = {row_of(tensor_text("2"), raised("bad [2] \"x\": \\ \xc3\xa9")),
                                  row_of(tensor_text("3"), wrong()),
                                  row_of(tensor_text("4"), crashed("a.so: phi::A()\n"))};
   Known known("known.yaml", known_file_for(groups_of(rows), "why"));
   for (const Row& row : rows) EXPECT_EQ(known.match(row), "why");
-  EXPECT_EQ(known.match(row_of(tensor_text("70"), wrong())), "why");
+  EXPECT_EQ(known.match(row_of(tensor_text("70"), wrong())), "");
   EXPECT_EQ(known.match(row_of(tensor_text("3", "float64"), wrong())), "");
   EXPECT_EQ(known.match(row_of(tensor_text("2"), raised("other"))), "");
   EXPECT_EQ(known.match(row_of(tensor_text("4"), crashed("a.so: phi::B()\n"))), "");
@@ -183,6 +215,7 @@ TEST(Known, FaultsAreNamedWithTheirLine) {
       {"- api: x\n  knd: value", "k:2: unknown key \"knd\""},
       {"- api: x\n  kind: valu", "k:2: kind: \"valu\" is not one of value,"},
       {"- api: x\n  message: ''", "k:2: message is empty"},
+      {"- id: ab12", "k:1: id: \"ab12\" is not a row's id"},
       {"- api: []", "k:1: \"api\" needs a value"},
       {"- api: *abs", "needs quotes"},
       {"- {api: x, reason: r}\n---\n- {api: y, reason: r}", "k:3: expected one YAML document"}};

@@ -15,6 +15,7 @@ Row failing_row(uint64_t id) {
   row.outcome = {
       Verdict::mismatch, Kind::value, Stage::backward, Side::subject, std::string("a\0b", 3), 2, 3,
       R"({"k":1})"};
+  row.outcome.reference = "torch";
   row.outcome.tensors = {
       {"leg", Stage::forward, "output 1", "float32", 1LL << 40, 5, 0.5, INFINITY, "{}"},
       {"", Stage::backward, "gradient of x", "float16", 4, 1, 2, 3, ""}};
@@ -76,6 +77,36 @@ TEST(Store, FindsARowByAUniquePrefix) {
   for (const char* prefix : {"", "c", "*", "' OR '1"}) {
     EXPECT_TRUE(refusal([&] { store.find(prefix); }).starts_with("no case in")) << prefix;
   }
+}
+
+TEST(Store, Format1IsReadAsItIsAndMigratedByAWriter) {
+  const Scratch folder;
+  const std::string file = folder.path() + "/results.sqlite";
+  {
+    Store store = Store::open_for_writing(folder.path());
+    store.add(failing_row(1));
+    store.commit();
+  }
+  Database(file, Database::write)
+      .execute(
+          "ALTER TABLE results DROP COLUMN reference; DROP TABLE sources; PRAGMA user_version = 1");
+  Row old = failing_row(1);
+  old.outcome.reference.clear();
+  EXPECT_EQ(every_field(rows_in(Store::open(folder.path())).at(0)), every_field(old));
+  EXPECT_TRUE(Store::open(folder.path()).sources().empty());
+
+  Store store = Store::open_for_writing(folder.path());
+  store.add(failing_row(2));
+  store.set_sources({{"/a", "../a", "1/2", {0, 1, UINT64_MAX}, {"accuracy", "smoke"}}, {"-"}});
+  store.commit();
+  const Store migrated = Store::open(folder.path());
+  EXPECT_EQ(every_field(rows_in(migrated).at(0)), every_field(old));
+  EXPECT_EQ(every_field(rows_in(migrated).at(1)), every_field(failing_row(2)));
+  EXPECT_EQ(migrated.sources().size(), 2U);
+  const std::vector<Source> unfinished = migrated.unfinished_sources();
+  ASSERT_EQ(unfinished.size(), 1U);
+  EXPECT_EQ(unfinished[0].cases, (std::vector<uint64_t>{0, 1, UINT64_MAX}));
+  EXPECT_EQ(unfinished[0].unfinished, (std::set<std::string>{"accuracy", "smoke"}));
 }
 
 TEST(Store, HasOneWriterAtATime) {

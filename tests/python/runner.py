@@ -55,7 +55,8 @@ def run(folder, lines, *flags, env=None):
     (folder / "cases.txt").write_text("".join(f"{line}\n" for line in lines))
     done = opdiff("run", folder / "cases.txt", "--out", folder / "run", *flags, env=env)
     output = done.stdout + done.stderr
-    assert done.returncode in (0, 1) or "no case reached" in output, output
+    ended = ("no case reached", "went unchecked")
+    assert done.returncode in (0, 1) or any(words in done.stderr for words in ended), output
     return Run(folder / "run", done.returncode, output, export(folder / "run"))
 
 

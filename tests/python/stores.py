@@ -33,6 +33,7 @@ def row(case, verdict="pass", check="accuracy", tensors=(), details=None, **colu
         "seconds": 0.001,
         "details": details and json.dumps(details),
         "excluded": 0,
+        "reference": None if failed else "torch",
         "tensors": tensors,
         **columns,
     }

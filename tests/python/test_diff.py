@@ -76,12 +76,18 @@ def test_other_changes_fail_only_on_request(tmp_path, heading, name):
     assert opdiff("diff", *stores, "--fail-on", name).returncode == 1
 
 
-def test_a_known_finding_does_not_fail_a_diff(tmp_path):
-    stores = stores_of(tmp_path, CHANGES["newly failing"][:1])
+@pytest.mark.parametrize(
+    ("before", "status", "heading"),
+    [("unsupported", 0, "newly failing, known"), ("pass", 1, "newly failing")],
+)
+def test_a_known_finding_fails_a_diff_only_where_the_case_had_passed(
+    tmp_path, before, status, heading
+):
+    stores = stores_of(tmp_path, [verdicts("broke", before, "mismatch")])
     (tmp_path / "known.yaml").write_text("- {api: paddle.broke, reason: filed}")
     done = opdiff("diff", *stores, "--known", tmp_path / "known.yaml")
-    assert done.returncode == 0
-    assert "== newly failing, known ==" in done.stdout
+    assert done.returncode == status
+    assert f"== {heading} ==" in done.stdout
 
 
 def test_unrelated_runs_do_not_pass(tmp_path):

@@ -124,6 +124,8 @@ def test_the_output_has_the_lines_that_scripts_look_for(batch):
     ]
     assert {
         f"[info] Test case succeeded for {WRONG}",
+        f"[accuracy_error] {WRONG}",
+        f"[paddle_error] {RAISES}",
         f"[fatal] Worker crashed for {planted('crash')}",
         "17 cases have been tested.",
         "Total cases                   : 17",
@@ -153,9 +155,30 @@ def test_an_edited_checkpoint_reruns_cases_with_other_settings(batch, tmp_path):
     (log / "checkpoint.txt").write_text("\n".join(kept))
     done = engine(tmp_path, BATCH, "--atol=0", "--rtol=1e-5", "--exit_on=1", FAULTS, status=1)
     assert "15 cases already tested.\n2 cases will be tested." in done.stdout
+    assert "atol was 0.01, is now 0.0" in done.stderr
+    assert "still counts 15 cases tested with other settings" in done.stderr
     assert SLIGHTLY_WRONG in classes(log)["accuracy_error"]
     assert classes(log)["pass"] == sorted(set(EXPECTED["pass"]) - {SLIGHTLY_WRONG})
     assert listed(log / "checkpoint.txt") == sorted(BATCH)
+
+
+def test_other_settings_or_code_renew_what_the_checkpoint_holds(tmp_path):
+    (tmp_path / "plugin.py").write_text(
+        "import helper, opdiff\n"
+        "opdiff.op('torch.mine', lambda x: x + x, invoke=lambda x: x * helper.FACTOR)\n"
+    )
+    case = line("torch.mine", "f32[4]")
+    for factor, rtol, expected in (
+        (2.001, 0.01, "pass"),
+        (2.001, 0, "accuracy_error"),
+        (2, 0, "pass"),
+    ):
+        (tmp_path / "helper.py").write_text(f"FACTOR = {factor}")
+        done = engine(tmp_path, [case], "--plugin=plugin.py", "--atol=0", f"--rtol={rtol}")
+        assert classes(tmp_path / "log") == {expected: [case]}
+    assert "helper.py has changed" in done.stderr
+    other_mode = engine(tmp_path, [case], "--paddle_only=True")
+    assert "1 case that opdiff has not tested with --paddle_only" in other_mode.stderr
 
 
 def test_retest_in_another_mode_with_the_names_of_2026(batch, tmp_path):

@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import sys
 
 import numpy as np
@@ -144,6 +145,39 @@ def test_shrinking_a_finding_of_record_writes_no_recording(recorded):
 def test_uninitialised_memory_is_not_recorded(recorded):
     _, (output,) = documented_reader()(recorded[2]["paddle.empty"])
     assert output.tolist() == [0] * 5
+
+
+def test_recordings_are_renewed_when_lost_and_kept_from_another_build(tmp_path):
+    sine, cosine = line("torch.sin", "f32[3]"), line("torch.cos", "f32[3]")
+    place, plugin = tmp_path / "place", tmp_path / "build.py"
+    plugin.write_text("")
+    record = ("record", *cases([sine, cosine]), "--to", place, "--plugin", plugin)
+    replay = ("replay", "--from", place)
+    assert run_command(tmp_path / "record", *record).status == 0
+    files = files_by_api(place)
+    original = files["torch.sin"].read_bytes()
+
+    files["torch.sin"].unlink()
+    lacking = run_command(tmp_path / "replay", *replay)
+    assert (lacking.status, lacking[cosine]["verdict"]) == (2, "pass")
+    assert sine in lacking.output.partition("1 case without a usable recording")[2]
+    assert "1 to do" in run_command(tmp_path / "record", *record).output
+    assert files["torch.sin"].read_bytes() == original
+    assert run_command(tmp_path / "replay", *replay).status == 0
+
+    plugin.write_text("import torch\ntorch.sin = torch.tan\n")
+    refused = run_command(tmp_path / "other", *record)
+    assert refused.status == 2 and "build.py is not the same" in refused.output
+    assert files["torch.sin"].read_bytes() == original
+    assert run_command(tmp_path / "other", *record, "--replace").status == 0
+    assert run_command(tmp_path / "replay", *replay)[sine]["verdict"] == "mismatch"
+
+
+def test_the_recordings_of_a_release_are_kept_behind_a_url_too(tmp_path):
+    place = shutil.copytree(ROOT / "tests/fixtures/format-1/recordings", tmp_path / "place")
+    arguments = ("record", "--case", line("torch.sin", "f32[3]"), "--seed", 7)
+    run = run_command(tmp_path / "run", *arguments, "--to", f"file://{place}")
+    assert run.status == 2 and "another build made" in run.output
 
 
 def test_bad_usage(tmp_path):

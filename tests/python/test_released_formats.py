@@ -49,6 +49,22 @@ def test_a_released_store_is_resumed(release):
     assert_whole(release / "store", release)
 
 
+def test_the_verdicts_of_format_1_are_marked_and_never_stand_for_a_new_run(tmp_path):
+    release = shutil.copytree(ROOT / "tests/fixtures/format-1", tmp_path / "release")
+    store, before = release / "store", (release / "store/results.sqlite").read_bytes()
+    assert {row["reference"] for row in export(store)} == {None}
+    assert "An earlier release" in opdiff("show", store).stdout
+    assert (store / "results.sqlite").read_bytes() == before
+
+    (old,) = (r for r in export(store) if r["id"] == "cf9df97cd3287ae9")
+    done = opdiff("run", "--case", old["case"], "--out", store, "--seed", 7, "--device", "cpu")
+    assert "opdiff was an earlier release" in done.stdout
+    (new,) = export(store)
+    assert (new["id"], new["seconds"] != old["seconds"]) == (old["id"], True)
+    assert "An earlier release" not in opdiff("show", store).stdout
+    assert_whole(store / "earlier/1", release)
+
+
 def test_a_released_recording_replays_and_ids_stay_the_same(release, tmp_path):
     done = opdiff("replay", "--from", release / "recordings", "--out", tmp_path / "replay")
     rows = export(tmp_path / "replay")

@@ -19,6 +19,7 @@ ROWS = [
     *(row(call(api, dtype="float16"), "unsupported", message=NO_KERNEL) for api in ("a", "b")),
     row(call("c"), "unsupported", message="\"c_cpu\" not implemented for 'Half'"),
     row(call("d"), "unchecked", side="reference", message="the reference refuses: bad axis"),
+    row(HOSTILE, "invalid", stage="parse", message="no case"),
     timed(call("abs", 1), 2e-3),
     timed(call("abs", 3), 8e-3),
     timed(call("abs", 5000), 5e-4, elements=5000),
@@ -64,7 +65,9 @@ def cells(page):
 
 
 def test_the_worst_come_first_and_the_rest_on_request(page):
-    assert page.inner_text("h1") == "253 findings in 253 groups"
+    assert page.inner_text("h1").startswith("253 findings in 253 groups, and 1 line with")
+    assert HOSTILE[:100] in page.inner_text("#unjudged")
+    assert "2 unsupported, such as" in page.inner_text("#unjudged")
     assert operators(page)[:3] == ["paddle.cos", "paddle.abs", "<i>sin</i>"]
     assert len(operators(page)) == 200
     page.click("#more")

@@ -123,8 +123,8 @@ def test_csv_has_the_rows_of_jsonl_and_no_formula(hostile):
 def test_junit_is_well_formed_and_adds_up(hostile):
     (suite,) = ElementTree.fromstring(opdiff("export", hostile, "--format", "junit").stdout)
     children = [[child.tag for child in case] for case in suite]
-    assert children == [["error"], ["skipped"], ["failure"], ["skipped"], []]
-    assert [suite.get(key) for key in ("tests", "failures", "errors", "skipped")] == [*"5112"]
+    assert children == [["error"], ["error"], ["failure"], ["skipped"], []]
+    assert [suite.get(key) for key in ("tests", "failures", "errors", "skipped")] == [*"5121"]
     assert HOSTILE[:100] in suite[0][0].text
 
 
@@ -150,6 +150,69 @@ def test_nothing_steers_the_terminal_or_the_shell(hostile, tmp_path):
 def test_a_starting_file_survives_hostile_text(hostile, tmp_path):
     (tmp_path / "known.yaml").write_text(opdiff("known", hostile).stdout)
     assert "(2 known, 0 new)" in opdiff("show", hostile, "--known", tmp_path / "known.yaml").stdout
+
+
+def test_a_starting_file_accepts_no_case_that_had_not_failed(tmp_path):
+    failing = [row(call("pool", size, more="ceil_mode=True"), "mismatch") for size in range(1, 9)]
+    before = make_store(tmp_path / "before", [*failing, row(call("pool"))])
+    after = make_store(tmp_path / "after", [*failing, row(call("pool"), "mismatch")])
+    (tmp_path / "known.yaml").write_text(opdiff("known", before).stdout)
+    assert "(8 known, 1 new)" in opdiff("show", after, "--known", tmp_path / "known.yaml").stdout
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [
+        row("paddle.abs(Tensor(", "invalid", stage="parse", message="expected ["),
+        row(call("cumsun"), "unsupported", stage="parse", message="did you mean cumsum?"),
+        row(call("cos"), "unchecked", "replay", details={"recording": "unusable"}, message="gone"),
+    ],
+    ids=["syntax", "name", "recording"],
+)
+def test_a_slip_is_named_in_every_report_unless_it_is_accepted(tmp_path, slip):
+    folder = make_store(tmp_path / "run", [row(call("abs")), slip])
+    merged = opdiff("merge", folder, "--out", tmp_path / "merged")
+    assert merged.returncode == 2
+    assert slip["case_text"] in merged.stderr
+    for command in (["show"], ["export", "--format=markdown"], ["report", "-o-"]):
+        assert slip["message"] in opdiff(*command, folder).stdout
+    known = tmp_path / "known.yaml"
+    known.write_text(f"- {{api: {slip['api']}, verdict: {slip['verdict']}, reason: meant}}")
+    for flags, errors in (((), 1), (("--known", known), 0)):
+        assert f'errors="{errors}"' in opdiff("export", folder, "--format=junit", *flags).stdout
+
+
+def test_the_summary_gives_the_commonest_reasons(tmp_path):
+    rows = [
+        *(row(call(api), "unchecked", message=f"paddle.{api} has no reference") for api in "abc"),
+        row(call("d"), "unchecked", message="nothing to compare"),
+        *(row(call("e", n), "invalid", message=f"axis {n} is too large") for n in (3, 4)),
+        row(call("f"), "unsupported", message="no kernel"),
+    ]
+    text = opdiff("show", make_store(tmp_path, rows)).stdout.partition("not judged\n")[2]
+    assert [one.split(None, 2) for one in text.splitlines()[:4]] == [
+        ["invalid", "2", "axis 3 is too large"],
+        ["unsupported", "1", "no kernel"],
+        ["unchecked", "3", "paddle.a has no reference"],
+        ["unchecked", "1", "nothing to compare"],
+    ]
+
+
+def test_the_reference_reaches_every_report_and_survives_a_merge(tmp_path):
+    finding = row(call("abs"), "mismatch", reference="third_party")
+    opdiff("merge", make_store(tmp_path / "run", [finding]), "--out", tmp_path)
+    assert export(tmp_path)[0]["reference"] == "third_party"
+    assert "third_party" in opdiff("show", tmp_path, finding["id"]).stdout
+    for command in (["export", "--format=csv"], ["report", "-o-"]):
+        assert "third_party" in opdiff(*command, tmp_path).stdout
+
+
+def test_a_report_replaces_only_a_report(hostile, tmp_path):
+    (tmp_path / "cases.txt").write_text(call("abs"))
+    assert opdiff("report", hostile, "-o", tmp_path / "cases.txt").returncode == 2
+    assert (tmp_path / "cases.txt").read_text() == call("abs")
+    for _ in range(2):
+        assert opdiff("report", hostile, "-o", tmp_path / "page").returncode == 0
 
 
 def test_a_store_can_be_read_while_it_is_written(tmp_path):

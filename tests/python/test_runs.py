@@ -9,7 +9,7 @@ from processes import children, is_alive, running, wait_until
 from runner import PLUGINS, export, line, opdiff, run
 
 FAULTS = ("--plugin", PLUGINS / "faults.py")
-SINE = line("torch.sin", "f32[3]")
+SINE = line("paddle.sin", "f32[3]")
 
 
 def stored(folder):
@@ -53,13 +53,14 @@ def test_no_process_outlives_a_killed_supervisor(tmp_path):
 
 def test_selecting_rerunning_and_failing_on(tmp_path):
     same = line("torch.sin", "f64[3]")
-    lines = [SINE, SINE.replace('"', "'"), line("torch.cos", "f32[3]"), same, "torch.sin(Tensor("]
-    first = run(tmp_path, lines, "--skip", "torch.cos")
-    assert first.status == 0
+    lines = [SINE, SINE.replace('"', "'"), line("paddle.cos", "f32[3]"), same, "torch.sin(Tensor("]
+    first = run(tmp_path, lines, "--skip", "paddle.cos")
+    assert first.status == 2
     assert sorted(r["verdict"] for r in first.rows) == ["invalid", "pass", "skipped", "unchecked"]
     assert "cases.txt:5:18" in first["torch.sin(Tensor("]["message"]
 
-    second = run(tmp_path, lines, "--rerun", "unchecked", "--fail-on", "unchecked")
+    second = run(tmp_path, ["", *lines], "--rerun", "unchecked", "--fail-on", "unchecked")
+    assert "cases.txt:6:18" in second["torch.sin(Tensor("]["message"]
     assert second.status == 1
     assert sorted(r["verdict"] for r in second.rows) == ["invalid", "pass", "pass", "unchecked"]
     assert second[SINE] == first[SINE]
@@ -102,6 +103,15 @@ def test_a_missing_framework_says_what_to_install(tmp_path):
         done = opdiff(*command, cwd=tmp_path, env={"PYTHONPATH": str(tmp_path)})
         assert done.returncode == 2
         assert "pip install torch" in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    "slip", [line("paddle.cumsun", "f32[3]"), SINE.replace("float32", "flaot32")]
+)
+def test_a_slip_beside_a_good_line_is_named_and_fails_the_run(tmp_path, slip):
+    done = run(tmp_path, [SINE, slip])
+    assert (done.status, done[SINE]["verdict"], done[slip]["stage"]) == (2, "pass", "parse")
+    assert slip in done.output.partition("Not checked: 1 line")[2]
 
 
 def test_a_run_that_judges_nothing_says_why(tmp_path):

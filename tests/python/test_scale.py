@@ -36,7 +36,7 @@ def test_a_low_limit_on_open_files_is_raised_for_many_workers(tmp_path):
             resource.RLIMIT_NOFILE, (32, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
         )
 
-    lines = "\n".join(line("torch.sin", f"f32[{size}]") for size in range(1, 30))
+    lines = "\n".join(line("paddle.sin", f"f32[{size}]") for size in range(1, 30))
     done = opdiff("run", "-", "-j12", "--out", tmp_path, input=lines, preexec_fn=lower_limit)
     assert done.returncode == 0, done.stderr
     assert "12 workers" in done.stdout

@@ -32,7 +32,7 @@ def runs(tmp_path_factory):
     command = ("run", folder / "cases.txt", "--plugin", PLUGINS / "faults.py", "-j1", "--out")
     assert opdiff(*command, folder / "whole").returncode == 1
     for number in (1, 2, 3):
-        assert opdiff(*command, folder / str(number), "--shard", f"{number}/3").returncode < 2
+        assert opdiff(*command, folder / str(number), "--shard", f"{number}/3").returncode == 1
     return folder
 
 
@@ -61,6 +61,8 @@ def test_a_missing_shard_is_named_and_can_be_added(runs, tmp_path):
     assert done.returncode == 2
     assert "shard 2 of 3 is missing" in done.stderr
     assert len(export(tmp_path)) == len(export(runs / "1")) + len(export(runs / "3"))
+    assert "shard 2 of 3 is missing" in opdiff("export", tmp_path, "--format=junit").stdout
+    assert "incomplete" not in opdiff("show", runs / "1").stdout
     assert opdiff("merge", runs / "2", runs / "1", tmp_path, "--out", tmp_path).returncode == 1
     assert verdicts(export(tmp_path)) == verdicts(export(runs / "whole"))
 
@@ -112,6 +114,23 @@ def test_shards_of_different_runs_do_not_make_a_whole(tmp_path, change):
     done = opdiff("merge", first, second, "--out", tmp_path / "out")
     assert done.returncode == 2
     assert "cut from different cases or checks" in done.stderr
+
+
+def test_a_deleted_line_leaves_the_merged_run_too(tmp_path):
+    for lines in (BAD_LINES, BAD_LINES[10:]):
+        (tmp_path / "cases.txt").write_text("\n".join(lines))
+        for number in "12":
+            opdiff("run", "cases.txt", "--shard", f"{number}/2", "--out", number, cwd=tmp_path)
+        done = opdiff("merge", "1", "2", "--out", "out", cwd=tmp_path)
+        assert "incomplete" not in done.stderr
+        assert sorted(r["case"] for r in export(tmp_path / "out")) == sorted(lines)
+
+
+def test_a_whole_run_makes_up_for_a_missing_shard(tmp_path):
+    (tmp_path / "cases.txt").write_text("\n".join(BAD_LINES))
+    opdiff("run", "cases.txt", "--shard", "1/2", "--out", "1", cwd=tmp_path)
+    assert "incomplete" in opdiff("merge", "1", "--out", "out", cwd=tmp_path).stderr
+    assert "incomplete" not in opdiff("run", "cases.txt", "--out", "out", cwd=tmp_path).stderr
 
 
 def test_an_empty_shard_says_so_and_counts_as_done(tmp_path):

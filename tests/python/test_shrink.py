@@ -28,6 +28,25 @@ def test_mismatches_crashes_and_errors_shrink(findings):
 
 
 @pytest.mark.slow
+def test_a_line_cannot_steer_the_terminal(tmp_path):
+    text = line("paddle.sinh", "f32[2]").replace("))", '), name="\x1b[2J")')
+    done = run(tmp_path, [text], "--plugin", PLUGINS / "curable.py", "-j1")
+    shrunk = opdiff("shrink", done.folder, "--budget", "1e-9")
+    assert shrunk.stdout == text.replace("\x1b", "\\x1b") + "\n"
+
+
+@pytest.mark.slow
+def test_a_script_is_replaced_only_until_it_is_edited(findings, tmp_path):
+    command = ("repro", findings.folder, findings[next(iter(SHRUNK))]["id"], "--scripts", tmp_path)
+    assert [opdiff(*command).returncode for _ in range(2)] == [0, 0]
+    (script,) = tmp_path.iterdir()
+    edited = script.read_text() + "print('mine')\n"
+    script.write_text(edited)
+    assert opdiff(*command).returncode == 2
+    assert script.read_text() == edited
+
+
+@pytest.mark.slow
 def test_a_spent_budget_gives_the_best_line_so_far(findings):
     text = next(iter(SHRUNK))
     done = opdiff("shrink", findings.folder, findings[text]["id"], "--budget", "1e-9")

@@ -70,6 +70,7 @@ function groupBody(group) {
   return el("div", { class: "body" },
     block(`Smallest case, ${group.id}`, group.case),
     block("Message", group.message),
+    block("Reference", group.reference),
     group.tensors.map((tensor) => [
       el("h3", {}, `${tensor.name}: ${number(tensor.bad)} bad of ${counted(tensor.elements, "element")}`),
       el("div", { class: "charts" }, tensor.histogram && histogram(tensor.histogram),
@@ -205,9 +206,10 @@ function filterMenu([name, valuesOf]) {
     el("option", { value: "" }, `Any ${name}`), values.filter(Boolean).map((value) => el("option", { value }, value)));
 }
 
+const leftOut = (table, noun) => table.total > table.rows.length && el("p", {},
+  `${counted(table.total - table.rows.length, `more ${noun}`)} did not fit in this file; opdiff show and opdiff export have everything.`);
+
 function notes() {
-  const leftOut = (table, noun) => table.total > table.rows.length && el("p", {},
-    `${counted(table.total - table.rows.length, `more ${noun}`)} did not fit in this file; opdiff show and opdiff export have everything.`);
   const stale = section.id === "findings" && data.stale.total > 0;
   return el("div", {}, leftOut(data[section.id], section.noun), stale &&
     [block("Known findings that did not occur", data.stale.rows.join("\n")), leftOut(data.stale, "line")]);
@@ -251,6 +253,11 @@ function onKey(event) {
 document.title = `opdiff: ${data.run}`;
 byId("run").textContent = `opdiff report of ${data.run}`;
 byId("headline").textContent = data.headline;
+byId("warnings").append(...data.warnings.rows.map((text) => el("p", { class: "bad" }, text)));
+fill(byId("unjudged"), {}, [
+  block("Not checked, though meant to be", data.slips.rows.map((pair) => pair.join("\n    ")).join("\n")), leftOut(data.slips, "line"),
+  block("Why cases were not judged", data.reasons.rows.map(
+    ([verdict, count, example]) => `${number(count)} ${verdict}, such as: ${example}`).join("\n"))]);
 byId("provenance").textContent = data.provenance.map((pair) => pair.join(" ")).join(" · ");
 for (const [verdict, count] of Object.entries(data.verdicts)) {
   const tone = (count && TONES[verdict]) || "plain";

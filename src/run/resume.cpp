@@ -1,0 +1,67 @@
+#include "run/resume.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "recording/archive.h"
+
+namespace opdiff {
+
+bool runs_check(const RunOptions& options, std::string_view check) {
+  return std::ranges::count(options.checks, check) > 0;
+}
+
+void require_same_settings(const Store& store, const Provenance& provenance) {
+  std::vector<Difference> found = differences(promised_by(store), provenance);
+  std::erase_if(found, [](const Difference& one) { return one.in_code; });
+  if (found.empty()) return;
+  throw UserError(
+      fmt::format("cannot resume {}: {}. Restore that, choose another --out, or add --fresh",
+                  store.folder().string(), changes_text(found)));
+}
+
+std::string set_aside_if_stale(Store& store, const Provenance& provenance, bool fresh) {
+  if (!store.has_rows()) return "";
+  const std::vector<Difference> found =
+      fresh ? std::vector<Difference>() : differences(promised_by(store), provenance);
+  if (!fresh && found.empty()) return "";
+  return fmt::format("Starting afresh{}{}. The earlier verdicts are in {}", fresh ? "" : ": ",
+                     changes_text(found), store.set_aside().string());
+}
+
+Obstacles::Obstacles(const RunOptions& options, const Store& store) : options_(options) {
+  if (!store.has_rows()) return;
+  // 0 stands for what the machine has, which may be more or less than any figure.
+  const double before = std::strtod(store.meta("memory").value_or("0").c_str(), nullptr);
+  more_memory_ =
+      options.memory_bytes == 0 ? before != 0 : std::round(options.memory_bytes) > before;
+  if (runs_check(options, "record")) recorded_ = recorded_cases(options.settings);
+  if (!runs_check(options, "replay")) return;
+  store.for_each_row(
+      [&](const Row& row) {
+        if (lacks_recording(row)) lacked_recording_.insert(row.id);
+      },
+      "verdict != 'pass'");
+}
+
+bool Obstacles::may_be_gone(const StoredVerdict& row, uint64_t identity) const {
+  if (row.excluded || lacked_recording_.contains(row.id)) return true;
+  // There was no room, on the host or the device. To ask again costs next to nothing.
+  if (row.verdict == Verdict::skipped) return row.stage == Stage::inputs;
+  if (row.verdict == Verdict::oom) return more_memory_;
+  if (row.verdict == Verdict::timeout) return row.seconds < options_.timeout_seconds;
+  const bool was_recorded = row.verdict != Verdict::crash && row.stage != Stage::parse &&
+                            row.stage != Stage::inputs && row.id == row_id(identity, "record");
+  return recorded_ && was_recorded && !recorded_->contains(identity);
+}
+
+void Obstacles::record_limits(Store& store) const {
+  store.set_meta("memory", fmt::format("{}", std::round(options_.memory_bytes)));
+}
+
+}  // namespace opdiff

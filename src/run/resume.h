@@ -1,0 +1,36 @@
+// Which of a store's verdicts still hold for the next run.
+#pragma once
+
+#include <unordered_set>
+
+#include "run/run.h"
+
+namespace opdiff {
+
+bool runs_check(const RunOptions& options, std::string_view check);
+
+// Throws a UserError that names the settings in which the store's promise differs.
+void require_same_settings(const Store& store, const Provenance& provenance);
+
+// Sets the verdicts aside if other code gave them, or with `fresh`. Returns a sentence that says
+// so, or nothing.
+std::string set_aside_if_stale(Store& store, const Provenance& provenance, bool fresh);
+
+// Some rows say less of a case than of what stood in its way: a filter, a limit, a lost file.
+class Obstacles {
+ public:
+  // Throws UserError if a place of recordings cannot be listed.
+  Obstacles(const RunOptions& options, const Store& store);
+
+  // Whether the case is to run again. `identity` is its own.
+  bool may_be_gone(const StoredVerdict& row, uint64_t identity) const;
+  void record_limits(Store& store) const;
+
+ private:
+  const RunOptions& options_;
+  bool more_memory_ = false;
+  std::optional<std::unordered_set<uint64_t>> recorded_;  // cases, in a run that records
+  std::unordered_set<uint64_t> lacked_recording_;         // rows, in a replay
+};
+
+}  // namespace opdiff
