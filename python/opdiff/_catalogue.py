@@ -4,6 +4,8 @@ import importlib
 import pkgutil
 from collections.abc import Sequence
 
+import torch
+
 from opdiff import _ops
 from opdiff._aliases import CUSTOM_OPERATOR, Aliases
 from opdiff._allowlist import NAMESPACES, Allowlist, torch_libraries
@@ -30,6 +32,9 @@ class Catalogue:
         load_records()
         snapshot = Snapshot({*NAMESPACES, *map(namespace_of, RECORDS)})
         libraries = torch_libraries() if plugins else set()
+        if plugins:
+            # This table of signatures is made once, and must be keyed by the unpatched functions.
+            torch.overrides.get_testing_overrides()
         # A TestSpec file runs only when a row needs it.
         spec_files = list(filter(is_spec_file, plugins))
         for path in plugins:
