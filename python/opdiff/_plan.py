@@ -88,13 +88,13 @@ class Plan:
     def runner(self, name: str) -> Runner:
         """See `Operation::backend`."""
         frameworks, root = self._frameworks, self._root
-        if name == "reference":
+        if name in ("reference", "host_reference"):
             reference = frameworks.references[root]
             body = self._reference_body(reference)
             if self._is_own_reference:
                 return WatchfulRunner(name, reference, body, self.procedure)
             on_cpu = ReferenceRunner(name, reference, body, self.procedure)
-            device = frameworks.device_references.get(root)
+            device = frameworks.device_references.get(root) if name == "reference" else None
             # What the subject chose is handed to the reference on the CPU.
             return (
                 on_cpu if device is None or self.follows else DeviceReference(device, body, on_cpu)

@@ -19,6 +19,10 @@ class Host {
   virtual void reserve(double bytes) = 0;
   // The reference has run this case alone, so a later crash in it is not its own doing.
   virtual void reference_survived() = 0;
+  // For a check whose step leaves the process unfit: it calls this and passes, and then runs again
+  // in a fresh worker, where steps_done() gives `steps`.
+  virtual void go_on_afresh(int steps) = 0;
+  virtual int steps_done() const = 0;
 };
 
 class Referee;

@@ -20,6 +20,7 @@ inline constexpr double kFreeMemory = 64 << 20;
 struct Order {
   std::string text;
   std::string check;
+  int steps_done = 0;  // see Host::go_on_afresh
   double granted_bytes = 0;
   bool reference_first = false;
   bool confirming = false;
@@ -31,6 +32,7 @@ struct Result {
   std::string operator_name;
   double seconds = 0;
   Spent spent;
+  int steps_done = 0;  // if more than the order's, the check is to go on in a fresh worker
 };
 
 // From a worker. If it wants memory, it waits for a Grant.
@@ -70,6 +72,7 @@ struct WorkerExit {
 template <class Archive>
 void fields(Archive& archive, Order& order) {
   archive(order.text, order.check, order.granted_bytes, order.reference_first, order.confirming);
+  archive(order.steps_done);
 }
 
 template <class Archive>
@@ -84,6 +87,7 @@ void fields(Archive& archive, Result& result) {
   archive(result.position, result.operator_name, result.seconds, result.spent, outcome.verdict,
           outcome.kind, outcome.stage, outcome.side, outcome.message, outcome.outputs_compared,
           outcome.gradients_compared, outcome.details, outcome.tensors, outcome.reference);
+  archive(result.steps_done);
 }
 
 template <class Archive>

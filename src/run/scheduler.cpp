@@ -134,6 +134,11 @@ void Scheduler::finish(size_t worker, Result result) {
 
   Outcome& outcome = result.outcome;
   result.spent = job.spent += result.spent;
+  if (result.steps_done > job.steps_done && outcome.verdict == Verdict::pass) {
+    job.steps_done = result.steps_done;
+    retry(std::move(job), /*with_all_memory=*/false);
+    return;
+  }
   if (!job.earlier && deserves_second_attempt(outcome)) {
     const bool out_of_memory = outcome.verdict == Verdict::oom;
     job.reference_first = out_of_memory || outcome.side == Side::reference;

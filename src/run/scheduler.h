@@ -27,6 +27,7 @@ struct Job {
   bool alone = false;  // with its accelerator to itself
   int kills = 0;       // by the kernel, for memory
   int outside_kills = 0;
+  int steps_done = 0;                      // see Host::go_on_afresh
   std::shared_ptr<const Outcome> earlier;  // the failure that this attempt is to confirm
   Spent spent;                             // by earlier attempts
 };

@@ -174,6 +174,7 @@ void Supervisor::dispatch(size_t index) {
   std::vector<Order> orders;
   for (const Job& job : jobs) {
     Order& order = orders.emplace_back(hooks_.order(job.task));
+    order.steps_done = job.steps_done;
     order.granted_bytes = job.bytes;
     order.reference_first = job.reference_first;
     order.confirming = job.earlier != nullptr;

@@ -72,6 +72,9 @@ class Worker : public Host {
 
   void reference_survived() override { page_->reference_survived = true; }
 
+  void go_on_afresh(int steps) override { steps_done_ = steps; }
+  int steps_done() const override { return steps_done_; }
+
  private:
   void wait_for_device(double bytes) {
     if (bytes <= kFreeMemory && hooks_.device->required_bytes == 0) return;
@@ -103,6 +106,7 @@ class Worker : public Host {
   // False if the process should not run another case.
   bool run(const Order& order) {
     const double start = now();
+    steps_done_ = order.steps_done;
     granted_ = std::max(order.granted_bytes, kFreeMemory);
     used_ = 0;
     on_device_ = false;
@@ -123,6 +127,8 @@ class Worker : public Host {
       }
       report_.results.push_back({report_.position, std::move(outcome),
                                  std::move(checked.operator_name), now() - start, take_spent()});
+      report_.results.back().steps_done = steps_done_;
+      trusted &= steps_done_ == order.steps_done;
     } catch (const Deferred&) {
       // The supervisor will hand the case out again.
       used_ = 0;
@@ -153,6 +159,7 @@ class Worker : public Host {
   Catalogue& catalogue_;
   const WorkerHooks& hooks_;
   bool on_device_ = false;  // the case has been given room there
+  int steps_done_ = 0;
   Report report_;
   double last_report_ = 0;
   double granted_ = 0;
