@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "check/checks.h"
 #include "check/trial.h"
+#include "devices/faults.h"
 #include "tensor/access.h"
 
 namespace opdiff {
@@ -27,8 +28,25 @@ bool commit(const Trespass& trespass, Case& call, std::vector<Input>& inputs) {
   return true;
 }
 
+// On a device, the reference's own refusal would end the process.
 Trial reference_run(const Context& context) {
-  return {context, context.operation.reference(), Side::reference, standard_launch(context)};
+  return {context, context.operation.backend("host_reference"), Side::reference,
+          standard_launch(context)};
+}
+
+// A device's kernel cannot raise. It stops, and the process can use the device no more.
+enum class Response : uint8_t { accepts, raises, stops };
+
+Response respond(const Context& context) {
+  try {
+    const Trial trial(context, context.operation.subject(), Side::subject,
+                      standard_launch(context));
+    return trial.ok() ? Response::accepts : Response::raises;
+  } catch (const Concluded& concluded) {
+    const Outcome& outcome = concluded.outcome;
+    if (outcome.verdict != Verdict::crash || !kernel_stopped_itself(outcome.message)) throw;
+    return Response::stops;
+  }
 }
 
 // An operator may give a meaning to any index: it may wrap, clip or ignore it.
@@ -56,10 +74,12 @@ Outcome check_bounds(const Context& context) {
     if (!commit(trespass, call, inputs)) continue;
     const Context changed = context.with_call(call, std::move(inputs));
     if (!is_illegal(context, changed, trespass)) continue;
-    if (!Trial(changed, context.operation.subject(), Side::subject, standard_launch(changed))
-             .ok()) {
-      ++refusals;
-      continue;
+    if (++refusals <= context.host.steps_done()) continue;
+    const Response response = respond(changed);
+    if (response == Response::raises) continue;
+    if (response == Response::stops) {
+      context.host.go_on_afresh(refusals);
+      return {};
     }
     const std::string& name = context.operation.traits().parameters[trespass.argument].name;
     Outcome outcome =
@@ -72,7 +92,9 @@ Outcome check_bounds(const Context& context) {
     return outcome;
   }
   if (refusals == 0) return skipped("no value is out of range for this call");
-  return {.message = "refuses " + counted(refusals, "value") + " just out of range"};
+  Outcome outcome{.message = "refuses " + counted(refusals, "value") + " just out of range"};
+  if (context.host.steps_done() > 0) add_note(outcome, "the kernel refuses by an assert or a trap");
+  return outcome;
 }
 
 }  // namespace opdiff
