@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from opdiff._backends.forking import ask_fork
 from opdiff._backends.site import Site
 from opdiff._refusal import SetUpError, describe
 
@@ -50,6 +51,9 @@ def _set_variables(settings: "Settings", checks: Sequence[str], site: Site) -> N
     if site.sanitized:
         # Inside a pool, a sanitizer cannot see where one tensor ends.
         os.environ.update(FLAGS_use_system_allocator="1", PYTORCH_NO_CUDA_MEMORY_CACHING="1")
+    if site.kind != "cpu":
+        # Otherwise torch.cuda.is_available() starts the driver, and no fork can use the device.
+        os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
     if site.kind != "cpu" and not settings["tf32"]:
         os.environ.update(NVIDIA_TF32_OVERRIDE="0")
         if site.kind == "xpu" and not any(name.startswith("XPU_PADDLE_FC_") for name in os.environ):
@@ -130,6 +134,19 @@ class Frameworks:
         """After the fork. No device may be touched before."""
         for adapter in self.accelerator.adapters if self.accelerator else ():
             adapter.start()
+
+    def try_device(self) -> None:
+        """Does what a worker first does."""
+        self.start_worker()
+        for adapter in self.accelerator.adapters if self.accelerator else ():
+            adapter.try_out()
+
+    def works_in_fork(self) -> bool:
+        def attempt() -> str:
+            self.try_device()
+            return "works"
+
+        return bool(ask_fork(attempt))
 
     def release_memory(self) -> None:
         """After a large case."""

@@ -88,4 +88,16 @@ std::vector<std::string> split_command(std::string_view text) {
   return words;
 }
 
+std::vector<std::string> with_wrapper_defaults(std::vector<std::string> wrapper) {
+  constexpr std::string_view kOption = "--report-api-errors";
+  const auto sanitizer = std::find_if(wrapper.begin(), wrapper.end(), [](const std::string& word) {
+    return word == "compute-sanitizer" || word.ends_with("/compute-sanitizer");
+  });
+  const auto is_option = [&](const std::string& word) { return word.starts_with(kOption); };
+  if (sanitizer != wrapper.end() && std::none_of(sanitizer, wrapper.end(), is_option)) {
+    wrapper.insert(sanitizer + 1, {std::string(kOption), "no"});
+  }
+  return wrapper;
+}
+
 }  // namespace opdiff

@@ -9,7 +9,7 @@
 
 namespace opdiff {
 
-// For Settings::device: the accelerator if the cases' frameworks can use one, else the CPU.
+// For Settings::device: the accelerator if there is one, else the CPU.
 // run_cases() replaces it with the kind that it chose.
 inline constexpr std::string_view kAnyDevice = "auto";
 
@@ -47,5 +47,9 @@ DeviceName parse_device_name(std::string_view text);
 
 // A command's words, with a shell's quotes and backslashes and none of its expansions.
 std::vector<std::string> split_command(std::string_view text);
+
+// The wrapper as it is run. Left to itself, compute-sanitizer takes every failed call of the driver
+// for an error, and libraries make such calls to learn what the driver has.
+std::vector<std::string> with_wrapper_defaults(std::vector<std::string> wrapper);
 
 }  // namespace opdiff

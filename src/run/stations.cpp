@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "check/checks.h"
+#include "e2e/options.h"
 #include "run/machine.h"
 #include "run/python.h"
 
@@ -47,10 +48,15 @@ Station make_station(const RunOptions& options, const std::set<std::string>& fra
                     {"required_bytes", devices.required_bytes},
                     {"wait_seconds", devices.wait_seconds},
                     {"sanitized", devices.wrapper_error_status != 0}}}};
+  std::vector<std::string> afresh = with_wrapper_defaults(devices.wrapper);
+  for (std::string& word : python_command("_template", {to_text(request)})) {
+    afresh.push_back(std::move(word));
+  }
   if (!devices.wrapper.empty() || !placement.forks) {
-    std::vector<std::string> command = python_command("_template", {to_text(request)});
-    command.insert(command.begin(), devices.wrapper.begin(), devices.wrapper.end());
-    request["worker_command"] = command;
+    request["worker_command"] = afresh;
+  } else if (!placement.devices.empty() && !options.settings.plugins.empty()) {
+    // The survey ran no plugin, and one may start the driver.
+    request["spare_command"] = afresh;
   }
   Station station{{python_command("_template", {to_text(request)})}};
   for (const char* name : kThreadVariables) station.command.environment[name] = "1";
@@ -64,12 +70,21 @@ Station make_station(const RunOptions& options, const std::set<std::string>& fra
   return station;
 }
 
+std::string third_party_kind(const Settings& settings) {
+  const std::string name = e2e_options(settings.e2e).third_party_device;
+  return parse_device_name(name.substr(0, name.find(':'))).kind;
+}
+
+// The subject and the reference are on the CPU. A table's third party may still use a device.
 Station host_station(const RunOptions& options, const std::set<std::string>& frameworks,
                      size_t tasks) {
-  Station station = make_station(options, frameworks, {}, 0, 0);
-  station.command.environment["CUDA_VISIBLE_DEVICES"] = "";
+  const Placement placement{third_party_kind(options.settings)};
+  const bool host_only = placement.kind == "cpu";
+  Station station = make_station(options, frameworks, placement, 0, host_only ? 0 : -1);
+  if (host_only) station.command.environment["CUDA_VISIBLE_DEVICES"] = "";
   const int asked = options.workers > 0 ? options.workers : options.devices.workers_per_device;
-  const size_t wanted = asked > 0 ? asked : workers_for_host(options);
+  const size_t usual = host_only ? workers_for_host(options) : 1;
+  const size_t wanted = asked > 0 ? asked : usual;
   station.workers = needs_device_alone(options) ? 1 : std::clamp<size_t>(tasks, 1, wanted);
   return station;
 }

@@ -6,6 +6,7 @@
 #include "devices/visibility.h"
 #include "run/placement.h"
 #include "run/scheduler.h"
+#include "run/stations.h"
 
 namespace opdiff {
 namespace {
@@ -92,6 +93,28 @@ TEST(Room, CachesGoBeforeAnyWaitAndTheWaitIsBounded) {
   EXPECT_DOUBLE_EQ(device.slept, 3);
   EXPECT_FALSE(device.wait(50, 60));
   EXPECT_LT(device.slept, 8);
+}
+
+TEST(Stations, TheSanitizerIgnoresFailedDriverCallsUnlessAsked) {
+  const auto request_for = [](const char* wrapper) {
+    RunOptions options;
+    options.devices.wrapper = split_command(wrapper);
+    return plan_stations(options, {"torch"}, 1, {}).at(0).command.arguments.back();
+  };
+  EXPECT_THAT(request_for("env /cuda/compute-sanitizer --tool memcheck"),
+              HasSubstr(R"("/cuda/compute-sanitizer","--report-api-errors","no","--tool")"));
+  EXPECT_THAT(request_for("compute-sanitizer --report-api-errors=all"),
+              HasSubstr(R"(["compute-sanitizer","--report-api-errors=all",)"));
+  EXPECT_THAT(request_for("gdb --args"), testing::Not(HasSubstr("--report")));
+}
+
+TEST(Stations, ACpuRunSeesTheCardOnlyIfItsThirdPartyIsThere) {
+  RunOptions options;
+  const auto station = [&] { return plan_stations(options, {"torch"}, 9, {}).at(0); };
+  EXPECT_EQ(station().command.environment.at("CUDA_VISIBLE_DEVICES"), "");
+  options.settings.e2e = "{'third_party_device': 'cuda:1'}";
+  EXPECT_FALSE(station().command.environment.contains("CUDA_VISIBLE_DEVICES"));
+  EXPECT_THAT(station().command.arguments.back(), HasSubstr(R"("site":{"kind":"gpu")"));
 }
 
 // Workers 0 and 1 share a device of 100 bytes, and worker 2 has another.

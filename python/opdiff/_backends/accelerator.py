@@ -104,6 +104,12 @@ class OnDevice(Framework):
     @abstractmethod
     def _wrap_on_host(self, operand: Operand, needs_gradient: bool) -> Any: ...
 
+    def try_out(self) -> None:
+        """Raises if this process cannot use the device."""
+        tensor = self.wrap(to_capsule(np.ones(4, np.float32)), needs_gradient=True)
+        self.synchronise()
+        self.export(tensor)
+
     def prepare(self, call: Call) -> None:
         super().prepare(call)
         self._input_bytes = _input_bytes(call)

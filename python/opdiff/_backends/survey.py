@@ -4,18 +4,18 @@ import importlib
 import importlib.util
 import json
 import os
-import signal
 import sys
 import warnings
 from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
+from opdiff._backends.forking import ask_fork
+
 Answer = dict[str, Any]
 
 _PLUG_IN_PACKAGES = ("paddle_custom_device", "torch_npu", "torch_mlu")
 _ACCELERATOR_LIBRARIES = ("libtorch_hip.so", "libtorch_xpu.so")
-_FORK_SECONDS = 120
 
 
 def _may_have_devices() -> bool:
@@ -30,23 +30,11 @@ def _may_have_devices() -> bool:
 
 
 def _try_out(kind: str, index: int, users: list[str]) -> None:
-    """Does what a worker first does."""
-    import numpy as np
-
-    from opdiff._arrays import to_capsule
     from opdiff._backends.site import Site
     from opdiff._frameworks import DEFAULT_SETTINGS, Frameworks
 
     settings = {**DEFAULT_SETTINGS, "device": kind}
-    frameworks = Frameworks(settings, [], "paddle" in users, Site(kind, index, users=users))
-    frameworks.start_worker()
-    for name in users:
-        framework = frameworks.subjects[name]
-        tensor = framework.wrap(to_capsule(np.ones(4, np.float32)), needs_gradient=True)
-        if name == "torch":
-            framework.gradients([tensor * tensor], [tensor], [tensor.detach()])
-        framework.synchronise()
-        framework.export(tensor)
+    Frameworks(settings, [], "paddle" in users, Site(kind, index, users=users)).try_device()
 
 
 def _look(request: dict[str, Any], adapters: dict[str, ModuleType], measures: bool) -> Answer:
@@ -69,23 +57,6 @@ def _look(request: dict[str, Any], adapters: dict[str, ModuleType], measures: bo
     return {"kind": kind, "users": users, "offers": offers, "rooms": rooms}
 
 
-def _users_in_fork(request: dict[str, Any], adapters: dict[str, ModuleType]) -> list[str]:
-    """Merely importing a framework may start a driver, and then no fork can use the device."""
-    read_end, write_end = os.pipe()
-    if (pid := os.fork()) == 0:
-        try:
-            signal.alarm(_FORK_SECONDS)
-            os.write(write_end, " ".join(_look(request, adapters, False).get("users", [])).encode())
-        finally:
-            os._exit(0)
-    os.close(write_end)
-    os.waitpid(pid, 0)
-    os.set_blocking(read_end, False)
-    with suppress(BlockingIOError):
-        return os.read(read_end, 100).decode().split()
-    return []
-
-
 def _survey(request: dict[str, Any]) -> Answer:
     if not request["kind"] and not _may_have_devices():
         return {}
@@ -103,14 +74,15 @@ def _survey(request: dict[str, Any]) -> Answer:
         for name in reversed(names):
             import_framework(name)
         adapters = {n: importlib.import_module(f"opdiff._backends.{n}_device") for n in names}
-        in_fork = _users_in_fork(request, adapters)
+        # Merely importing a framework may start a driver, and then no fork can use the device.
+        in_fork = ask_fork(lambda: " ".join(_look(request, adapters, False).get("users", [])))
         answer = _look(request, adapters, True)
     except SetUpError as error:
         return {"problem": str(error)}
     except Exception as error:
         problem = "the device cannot be used (--device cpu runs without it)"
         return {"problem": f"{problem}: {describe(error)}"}
-    return {**answer, "forks": in_fork == answer.get("users")}
+    return {**answer, "forks": in_fork.split() == answer.get("users")}
 
 
 def main(arguments: list[str]) -> int:

@@ -60,6 +60,13 @@ class TorchOnDevice(OnDevice, Torch):
             torch.backends.cuda.matmul.allow_tf32 = self.accelerator.settings["tf32"]
             torch.backends.cudnn.allow_tf32 = self.accelerator.settings["tf32"]
 
+    def try_out(self) -> None:
+        super().try_out()
+        # Autograd has threads for a device, which a fork may have lost.
+        x = torch.ones(4, device=self.device, requires_grad=True)
+        self.gradients([x * x], [x], [x.detach()])
+        self.synchronise()
+
     def room(self) -> Room | None:
         return measure(self._site.kind, self._site.index)
 

@@ -18,6 +18,7 @@ def note(name, text):
 def where(x):
     note("where", int(x.tan().item()))
     note("variables", os.environ.get("NVIDIA_TF32_OVERRIDE"))
+    note("availability", os.environ.get("PYTORCH_NVML_BASED_CUDA_CHECK"))
     note("arguments", len(sys.argv))
     return x
 
