@@ -50,6 +50,8 @@ def main(arguments: list[str]) -> int:
         _native.serve_alone(greeting, json.dumps(settings), catalogue, start_worker, *ends)
     elif "worker_command" in request:
         _native.serve_by_exec(greeting, request["worker_command"])
+    elif "spare_command" in request and not frameworks.works_in_fork():
+        _native.serve_by_exec(greeting, request["spare_command"])
     else:
         _native.serve(greeting, json.dumps(settings), catalogue, start_worker)
     return 0
