@@ -20,7 +20,10 @@ int doctor_command(CommandLine& line) {
                printable(device.name), human_bytes(device.free_bytes),
                human_bytes(device.total_bytes), found.found_by);
   }
-  if (found.devices.empty()) fmt::print("Device   none by NVML, xpu-smi or ixsmi\n");
+  if (found.devices.empty()) {
+    fmt::print("Device   none by NVML, xpu-smi or ixsmi{}{}\n", found.problem.empty() ? "" : ": ",
+               found.problem);
+  }
   exec_command(python_command("_doctor"));
 }
 

@@ -14,12 +14,20 @@ namespace {
 
 constexpr double kToolSeconds = 30;
 
+// The failures of nvmlInit that mean a card is there. Others, such as "driver not loaded", are what
+// a machine without one says.
+constexpr std::array<std::pair<int, const char*>, 4> kNvmlProblems = {
+    {{4, "NVML has no permission to use the driver"},
+     {8, "a card's power cables are not attached"},
+     {15, "a card has fallen off the bus"},
+     {18, "NVIDIA's library and kernel driver are of different versions"}}};
+
 // The few calls of nvml.h that are needed. The library comes with the driver.
 class Nvml {
  public:
   std::vector<Device> devices() const {
     unsigned count = 0;
-    if (!ready_ || !call("nvmlDeviceGetCount_v2", &count)) return {};
+    if (started_ != 0 || !call("nvmlDeviceGetCount_v2", &count)) return {};
     std::vector<Device> devices;
     for (unsigned index = 0; index < count; ++index) {
       void* handle = nullptr;
@@ -41,11 +49,23 @@ class Nvml {
     return devices;
   }
 
+  std::string problem() const {
+    for (const auto& [code, text] : kNvmlProblems) {
+      if (code == started_) return text;
+    }
+    return "";
+  }
+
  private:
   template <class... Arguments>
-  bool call(const char* name, Arguments... arguments) const {
+  int status_of(const char* name, Arguments... arguments) const {
     const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(library_, name));
-    return function != nullptr && function(arguments...) == 0;
+    return function == nullptr ? -1 : function(arguments...);
+  }
+
+  template <class... Arguments>
+  bool call(const char* name, Arguments... arguments) const {
+    return status_of(name, arguments...) == 0;
   }
 
   std::string text(const char* name, void* handle) const {
@@ -54,13 +74,15 @@ class Nvml {
   }
 
   void* library_ = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
-  bool ready_ = library_ != nullptr && call("nvmlInit_v2");
+  int started_ = library_ == nullptr ? -1 : status_of("nvmlInit_v2");
 };
 
-std::vector<Device> ask_nvml(const char* /*source*/) {
-  static const Nvml nvml;
-  return nvml.devices();
+const Nvml& nvml() {
+  static const Nvml library;
+  return library;
 }
+
+std::vector<Device> ask_nvml(const char* /*source*/) { return nvml().devices(); }
 
 std::vector<Device> ask_tool(const char* tool) {
   const Captured table = capture({tool}, kToolSeconds);
@@ -85,7 +107,10 @@ Accelerators find_accelerators(std::string_view kind) {
         source.ask(source.name), std::getenv(visibility_variable(source.kind).c_str()));
     if (!devices.empty()) return {source.kind, source.name, std::move(devices)};
   }
-  return {};
+  const char* visible = std::getenv(visibility_variable("gpu").c_str());
+  const bool hidden = visible != nullptr && (*visible == '\0' || *visible == '-');
+  if (hidden || (!kind.empty() && kind != "gpu") || nvml().problem().empty()) return {};
+  return {"gpu", "NVML", {}, nvml().problem()};
 }
 
 }  // namespace opdiff

@@ -19,6 +19,7 @@ struct Accelerators {
   std::string kind;      // a value for Settings::device, such as "gpu" or "xpu"
   std::string found_by;  // "NVML", "xpu-smi", "ixsmi" or a framework
   std::vector<Device> devices;
+  std::string problem;  // with no devices: why a driver that is loaded does not list its own
 };
 
 // Asks NVML, xpu-smi and ixsmi in turn, for one kind or for any, and honours an inherited
