@@ -12,6 +12,9 @@
 namespace opdiff {
 namespace {
 
+constexpr std::string_view kHowToUseCpu =
+    "To test the CPU, give --device cpu (to `opdiff engine`, --test_cpu=True)";
+
 bool names_accelerator(const std::string& kind) { return kind != "cpu" && kind != kAnyDevice; }
 
 bool uses(const DeviceSurvey& survey, const std::string& framework) {
@@ -25,7 +28,13 @@ void note(const std::string& text) { fmt::print(stderr, "note: {}\n", text); }
 DeviceSurvey survey_devices(const std::string& kind, const DeviceOptions& options,
                             const std::set<std::string>& frameworks) {
   Accelerators by_driver = find_accelerators(kind);
-  if (by_driver.devices.empty()) return ask_frameworks({kind, frameworks, options.ids});
+  if (by_driver.devices.empty()) {
+    DeviceSurvey survey =
+        ask_frameworks({kind.empty() ? by_driver.kind : kind, frameworks, options.ids});
+    if (by_driver.problem.empty() || !survey.users.empty()) return survey;
+    throw UserError(
+        fmt::format("cannot run on {}: {}. {}", by_driver.kind, by_driver.problem, kHowToUseCpu));
+  }
   const std::vector<Device> chosen = select_devices(by_driver, options);
   const auto roomiest = std::max_element(
       chosen.begin(), chosen.end(), [](auto& a, auto& b) { return a.free_bytes < b.free_bytes; });
@@ -71,8 +80,9 @@ Placement choose_devices(RunOptions& options, const std::set<std::string>& frame
   if (settings.device == kAnyDevice) {
     const bool usable = !survey.users.empty() && able == subjects;
     settings.device = usable ? survey.found.kind : "cpu";
-    if (!usable && !survey.found.devices.empty()) {
-      note(fmt::format("running on the CPU, not on {}: {}", survey.found.kind, survey.offers));
+    if (!usable && subjects > 0 && !survey.found.devices.empty()) {
+      throw UserError(
+          fmt::format("cannot run on {}: {}. {}", survey.found.kind, survey.offers, kHowToUseCpu));
     }
     if (!usable && !for_reference) return {};
   } else if (settings.device != "cpu" && (survey.users.empty() || (able == 0 && subjects > 0))) {
