@@ -2,10 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 CXX_FILES = $(shell find src bindings tests fuzz benchmarks -name '*.cpp' -o -name '*.h')
 # Ordered by their number of tests, the longest files would come last and leave a core idle.
-PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder --durations 5
+# They test the CPU, whatever else the machine has.
+PYTEST := CUDA_VISIBLE_DEVICES= $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder --durations 5
 FUZZ_SECONDS ?= 10
 
-.PHONY: all system demo test test-all lint format sanitize sanitize-threads fuzz soak bench bench-scale clean
+.PHONY: all system demo test test-all test-gpu lint format sanitize sanitize-threads fuzz soak bench bench-scale clean
 
 all: build/dev/build.ninja
 	cmake --build build/dev --target opdiff _native
@@ -26,7 +27,7 @@ build/dev/build.ninja: CMakePresets.json | .venv/installed
 # The example holds real Paddle faults, so status 1 (findings) is the expected one.
 demo: all
 	rm -rf runs/demo
-	$(BIN)/opdiff run examples/demo.txt --out runs/demo || test $$? = 1
+	$(BIN)/opdiff run examples/demo.txt --device cpu --out runs/demo || test $$? = 1
 
 test: all
 	cmake --build build/dev
@@ -36,6 +37,10 @@ test: all
 test-all: test
 	@PYTHON=$(PYTHON) scripts/system-packages.sh ci
 	$(PYTEST) -m slow
+
+# It builds nothing, so that a tree can be carried to a machine that has only PyTorch.
+test-gpu:
+	$(BIN)/pytest -q -n 4 --dist loadfile --durations 5 -o pythonpath=tests/python tests/gpu
 
 lint: .venv/installed
 	@PYTHON=$(PYTHON) scripts/system-packages.sh ci
@@ -61,7 +66,7 @@ sanitize-threads: system
 	TSAN_OPTIONS=halt_on_error=1 build/tsan/opdiff_thread_tests --gtest_brief=1
 
 soak: all
-	SOAK_KILLS=200 $(BIN)/pytest -q -s tests/python/test_soak.py
+	SOAK_KILLS=200 CUDA_VISIBLE_DEVICES= $(BIN)/pytest -q -s tests/python/test_soak.py
 
 fuzz:
 	@PYTHON=$(PYTHON) scripts/system-packages.sh ci
@@ -69,11 +74,11 @@ fuzz:
 
 bench: all
 	cmake --build build/dev --target opdiff_kernel_benchmarks
-	$(BIN)/python benchmarks/ratios.py
+	CUDA_VISIBLE_DEVICES= $(BIN)/python benchmarks/ratios.py
 
 bench-scale: all
 	cmake --build build/dev --target opdiff_null_worker
-	$(BIN)/python benchmarks/scale.py
+	CUDA_VISIBLE_DEVICES= $(BIN)/python benchmarks/scale.py
 
 clean:
 	rm -rf build python/opdiff/_bin python/opdiff/_native.*.so

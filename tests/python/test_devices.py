@@ -188,12 +188,44 @@ def test_a_sanitizers_error_is_laid_to_its_case(tmp_path):
 @pytest.mark.slow
 def test_a_device_that_the_framework_cannot_use(tmp_path, nvml):
     env = {**nvml, "CUDA_VISIBLE_DEVICES": "GPU-22"}
-    done = run(tmp_path, [OF_TORCH], env=env)
-    assert done[OF_TORCH]["device"] == "cpu"
-    assert "running on the CPU, not on gpu: torch has cpu" in done.output
-    named = opdiff("run", "--case", OF_TORCH, "--device", "gpu", env=env, cwd=tmp_path)
-    assert named.returncode == 2
-    assert "cannot run on gpu: torch has cpu" in named.stderr
+    for flags in ([], ["--device", "gpu"]):
+        done = opdiff("run", "--case", OF_TORCH, *flags, env=env, cwd=tmp_path)
+        assert done.returncode == 2
+        assert "cannot run on gpu: torch has cpu" in done.stderr
+    assert run(tmp_path, [OF_TORCH], "--device", "cpu", env=env)[OF_TORCH]["device"] == "cpu"
+
+
+@pytest.mark.slow
+def test_a_card_whose_driver_is_broken_is_not_taken_for_none(tmp_path, nvml):
+    env = {**nvml, "NVML_STATUS": "18", "CUDA_VISIBLE_DEVICES": "GPU-22"}
+    done = opdiff("run", "--case", OF_TORCH, env=env, cwd=tmp_path)
+    assert done.returncode == 2
+    assert "of different versions. To test the CPU, give --device cpu" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_plugin_that_starts_the_driver_gets_workers_by_exec(tmp_path, hostmem):
+    plugin = tmp_path / "starts_driver.py"
+    plugin.write_text("import os\nos.environ['HOSTMEM_NO_FORK'] = '1'\n")
+    env = {**hostmem, "NOTES": str(tmp_path)}
+    flags = ("--device", "hostmem:0", "--forward-only", "--plugin", plugin, *WITH_PLUGIN)
+    run(tmp_path, [WHERE], *flags, env=env)
+    assert set(notes(env, "arguments")) == {"4"}
+    assert set(notes(env, "availability")) == {"1"}, "asking PyTorch must not start CUDA"
+
+
+def test_bounds_takes_an_assert_or_a_trap_for_a_refusal_and_goes_on(tmp_path):
+    asserts = line("torch.gather", "f32[3,5], 1, i64[3,4]")
+    traps = line("torch.take", "f32[3,5], i64[4]")
+    checks_one_end = line("torch.index_select", "f32[3,5], 1, i64[4]")
+    strays = line("torch.index_fill", "f32[3,5], 1, i64[2], 2.0")
+    flags = ("--check", "bounds", "-j1", "--plugin", PLUGINS / "like_cuda.py")
+    done = run(tmp_path, [asserts, traps, checks_one_end, strays], *flags)
+    assert done[asserts]["verdict"] == done[traps]["verdict"] == "pass"
+    assert "refuses 4 values" in done[asserts]["message"]
+    assert done[checks_one_end]["kind"] == "accepted"
+    assert "the index -6" in done[checks_one_end]["message"]
+    assert done[strays]["verdict"] == "crash"
 
 
 @pytest.mark.parametrize(
@@ -228,6 +260,12 @@ def test_nvml_is_asked(nvml):
     assert third.startswith("gpu:2 Model 2, 30")
     (visible,) = doctors_devices(**nvml, CUDA_VISIBLE_DEVICES="2")
     assert visible.startswith("gpu:0 Model 2")
+
+
+def test_the_doctor_tells_a_broken_driver_from_none(nvml):
+    assert doctors_devices(**nvml, NVML_STATUS="18")[0].endswith("of different versions")
+    assert doctors_devices(**nvml, NVML_STATUS="9")[0].endswith("ixsmi")
+    assert doctors_devices(**nvml, NVML_STATUS="18", CUDA_VISIBLE_DEVICES="")[0].endswith("ixsmi")
 
 
 def test_the_tools_are_asked_where_nvml_has_nothing(tmp_path):
