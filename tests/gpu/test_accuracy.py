@@ -56,4 +56,4 @@ def test_a_reproducer_shows_the_fault_on_the_card(planted, tmp_path):
     (tmp_path / "repro.py").write_text(done.stdout)
     shown = subprocess.run([sys.executable, tmp_path / "repro.py"], capture_output=True, text=True)
     assert shown.returncode == 1
-    assert "1 of 15" in shown.stdout + shown.stderr, done.stdout
+    assert "Mismatched elements: 1 / 15" in shown.stdout + shown.stderr, done.stdout
