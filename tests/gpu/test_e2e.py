@@ -20,16 +20,14 @@ def e2e(folder, *flags):
     (folder / "table.csv").write_text(TABLE)
     done = opdiff("e2e", "-i", "table.csv", "-o", "result.csv", *flags, cwd=folder)
     assert done.returncode in (0, 1), done.stdout + done.stderr
-    print(done.stdout)
     with open(folder / "result.csv") as file:
         return {row["testcase_name"]: row for row in csv.DictReader(file)}
 
 
 def test_rows_are_judged_and_their_kernels_timed(tmp_path):
     rows = e2e(tmp_path, "--device", "gpu:0", *FAULTS)
-    print(rows)
     failed = {name for name, row in rows.items() if row["precision_status"] != "PASS"}
-    assert failed == {"wrong", "asserts"}
+    assert failed == {"wrong", "asserts"}, rows
     assert float(rows["product"]["eager_device_perf_us"]) > 0
 
 
