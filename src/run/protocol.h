@@ -20,6 +20,7 @@ inline constexpr double kFreeMemory = 64 << 20;
 struct Order {
   std::string text;
   std::string check;
+  int steps_done = 0;  // see Host::go_on_afresh
   double granted_bytes = 0;
   bool reference_first = false;
   bool confirming = false;
@@ -41,6 +42,7 @@ struct Result {
   double seconds = 0;
   Spent spent;
   bool changed_state = false;  // whichever side did it
+  int steps_done = 0;  // if more than the order's, the check is to go on in a fresh worker
 };
 
 // What becomes of a task's row after it is settled: see Investigator.
@@ -91,7 +93,7 @@ struct WorkerExit {
 template <class Archive>
 void fields(Archive& archive, Order& order) {
   archive(order.text, order.check, order.granted_bytes, order.reference_first, order.confirming,
-          order.crashed_before, order.watched, order.rounds);
+          order.crashed_before, order.watched, order.rounds, order.steps_done);
 }
 
 template <class Archive>
@@ -106,7 +108,7 @@ void fields(Archive& archive, Result& result) {
   archive(result.position, result.operator_name, result.seconds, result.spent, outcome.verdict,
           outcome.kind, outcome.stage, outcome.side, outcome.message, outcome.outputs_compared,
           outcome.gradients_compared, outcome.details, outcome.tensors, outcome.reference,
-          result.changed_state);
+          result.changed_state, result.steps_done);
 }
 
 template <class Archive>
