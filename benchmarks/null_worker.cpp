@@ -8,7 +8,7 @@
 int main() {  // NOLINT(bugprone-exception-escape)
   using namespace opdiff;
   follow_supervisor();
-  Channel channel(serve_forks(R"({"versions": {}, "flags": {}})", fork).socket);
+  Channel channel(serve_forks(R"({"versions": {}, "flags": {}, "code": {}})", fork).socket);
   while (channel.receive(/*wait=*/true)) {
     while (const auto message = channel.next()) {
       Report report{.idle = true};

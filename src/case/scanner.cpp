@@ -50,6 +50,15 @@ double to_double(std::string_view digits) {
   return std::strtod(std::string(digits).c_str(), nullptr);
 }
 
+// For text that starts like "x1b". opdiff writes control characters so, to spare the terminal.
+std::optional<char> escaped_control(std::string_view text) {
+  if (text.size() < 3 || text[0] != 'x') return std::nullopt;
+  unsigned code = 0;
+  const char* end = text.data() + 3;
+  if (std::from_chars(text.data() + 1, end, code, 16).ptr != end) return std::nullopt;
+  return code < 0x20 || code == 0x7f ? std::optional(char(code)) : std::nullopt;
+}
+
 }  // namespace
 
 size_t Scanner::position() {
@@ -101,6 +110,9 @@ std::string Scanner::string() {
     if (c == '\\' && at_ < text_.size() && contains("\\\"'nr", text_.substr(at_, 1))) {
       c = text_[at_++];
       c = c == 'n' ? '\n' : c == 'r' ? '\r' : c;
+    } else if (const auto control = c == '\\' ? escaped_control(rest()) : std::nullopt) {
+      c = *control;
+      at_ += 3;
     }
     content += c;
   }

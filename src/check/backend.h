@@ -158,7 +158,7 @@ class Operation {
                                         std::optional<size_t> gradient_of) = 0;
 
   // "subject", "reference", "compiled" (the subject through its compiler) or "host" (the subject
-  // on the CPU). Throws Refusal.
+  // on the CPU), or "host_reference" (the reference on the CPU). Throws Refusal.
   virtual Backend& backend(std::string_view name) = 0;
   Backend& subject() { return backend("subject"); }
   Backend& reference() { return backend("reference"); }

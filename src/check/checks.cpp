@@ -104,10 +104,11 @@ Checked run_check(const Request& request, const Settings& settings, Catalogue& c
   try {
     if (!call.row.empty() && request.check.run == check_e2e) {
       const Doing comparing(Activity::comparison);
-      return {run_e2e(call, settings, catalogue, host), call.api};
+      return {run_e2e(call, settings, catalogue, host, request.text), call.api};
     }
     std::optional<RowCase> row;
-    if (!call.row.empty()) call = row.emplace(call, settings, catalogue, host).ordinary_call();
+    if (!call.row.empty())
+      call = row.emplace(call, settings, catalogue, host, request.text).ordinary_call();
     Operation& operation = catalogue.bind(call);
     checked.operator_name = operation.traits().name;
     const Key key = hash_bytes(printed, settings.seed);

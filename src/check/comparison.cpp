@@ -195,9 +195,14 @@ bool Comparison::values_agree(Slot slot, const Tensor& actual, const Tensor& exp
     return (!wants_errors && agree_on_device(actual, expected, options_.standard)) ||
            values_agree(slot, on_host(actual), on_host(expected));
   }
-  const Tensor rounded =
-      expected.dtype == actual.dtype ? expected : convert(expected, actual.dtype);
   const Appeal appealed = appeal(slot, actual, expected);
+  Tensor rounded = expected;
+  // Under autocast, a float32 input's gradient has come through the narrow dtype.
+  if (options_.baseline_widened && context_.under_autocast() && actual.dtype == DType::float32 &&
+      options_.standard.rule == Standard::adaptive) {
+    rounded = convert(expected, computed_in(actual.dtype, appealed));
+  }
+  if (rounded.dtype != actual.dtype) rounded = convert(rounded, actual.dtype);
   std::string remark;
   auto found = context_.referee != nullptr && options_.standard.rule == Standard::adaptive
                    ? context_.referee->judge({slot, actual, rounded, subject_, baseline_, appealed,

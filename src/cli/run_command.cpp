@@ -10,6 +10,7 @@
 #include "report/profile.h"
 #include "report/progress.h"
 #include "report/summary.h"
+#include "report/unused_thresholds.h"
 #include "run/interrupt.h"
 
 namespace opdiff {
@@ -89,6 +90,9 @@ int run_and_report(const RunRequest& request) {
 
   const Summary summary(store, {.fail_on = request.fail_on});
   summary.print(terminal);
+  if (const auto text = unused_thresholds(request.options.settings, store); !text.empty()) {
+    terminal.print_line(text);
+  }
   if (request.profile) print_profile(terminal, spent);
   if (progress.done() == 0 && store.has_rows()) {
     terminal.print_line(

@@ -109,9 +109,9 @@ class DefaultStandard {
       return answer ? to_numbers(*answer) : std::vector<double>();
     };
     const bool alone = appeal_.nearby && actual_.size() <= kMostAppealed;
+    hear(alone, [&] { nearby_ = appeal_.nearby(); });
     hear(appeal_.sensitivity && (alone || actual_.size() <= kFewElements),
          [&] { sensitivity_ = numbers(appeal_.sensitivity); });
-    hear(alone, [&] { nearby_ = appeal_.nearby(); });
     hear(alone && appeal_.noise, [&] { noise_ = numbers(appeal_.noise); });
     if (errors.bad == 0) return std::nullopt;
     return Disagreement{errors,

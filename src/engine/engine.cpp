@@ -83,6 +83,13 @@ class Engine : public RunObserver {
     for (const std::string_view text : worklist_.lines_of(row)) enter(row, text, found);
   }
 
+  void corrected(const Row& row) override {
+    // Only a result that is already in the files is replaced there.
+    if (folder_) folder_->flush();
+    done_ -= worklist_.lines_of(row).size();
+    settled(row);
+  }
+
   void tick() override {
     std::fflush(stdout);
     const double begun = now();

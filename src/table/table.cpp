@@ -213,7 +213,7 @@ bool is_table(const std::string& path) {
     if (name.extension() == known) return true;
   }
   std::error_code ignored;
-  if (!std::filesystem::is_regular_file(path, ignored)) return false;
+  if (path == "-" || !std::filesystem::is_regular_file(path, ignored)) return false;
   if (name.extension() == ".gz" || name.extension() == ".xz") name.replace_extension();
   return name.extension() == ".csv" || name.extension() == ".tsv" || has_header(open_text(path)());
 }

@@ -75,6 +75,7 @@ TEST(Parser, AutocastMemoryFormatsAndRangesArePartOfTheCase) {
 
 TEST(Parser, OtherSpellingsMeanTheSame) {
   for (const auto& [typed, printed] : std::vector<std::pair<std::string, std::string>>{
+           {R"("\x1b \x41 \x1")", "\"\x1b \\\\x41 \\\\x1\""},
            {"(4,3)", "tuple(4,3,)"},
            {"(4,)", "tuple(4,)"},
            {"((4), ())", "tuple(4,tuple(),)"},

@@ -62,7 +62,7 @@ op(
 )
 
 
-def _as_set(values: Tensor) -> View:
+def as_set(values: Tensor) -> View:
     """Each part in order, and a mix of the two that shows whether they are paired rightly.
 
     Sorting the complex values themselves would let rounding swap a conjugate pair.
@@ -76,25 +76,25 @@ def _as_set(values: Tensor) -> View:
     }
 
 
-def _eig_view(result: list[Tensor]) -> View:
+def eig_view(result: list[Tensor]) -> View:
     values, vectors = result
     rebuilt = torch.linalg.solve(vectors, vectors * values[..., None, :], left=False)
     lengths = torch.linalg.vector_norm(vectors.detach(), dim=-2)
-    return {**_as_set(values), "V diag(w) V^-1": rebuilt, "lengths of the eigenvectors": lengths}
+    return {**as_set(values), "V diag(w) V^-1": rebuilt, "lengths of the eigenvectors": lengths}
 
 
 op(
     "linalg.eig",
     torch.linalg.eig,
     x=matrices.with_distinct_eigenvalues,
-    compare=_eig_view,
+    compare=eig_view,
     example=_SQUARE,
 )
 op(
     "linalg.eigvals",
     torch.linalg.eigvals,
     x=matrices.with_distinct_eigenvalues,
-    compare=lambda result: _as_set(result),
+    compare=lambda result: as_set(result),
     no_gradient=no_backward("x"),
     example=_SQUARE,
 )

@@ -185,7 +185,7 @@ class Subscript(Domain):
         return Whole(0, 0)
 
 
-def _gathered_elements(x: Slot, item: Any) -> float:
+def gathered_elements(x: Slot, item: Any) -> float:
     located = list(_located(_entries(item, np.array), x.ndim))
     arrays = [(e.size,) if _is_mask(e) else e.shape for e, _ in located if _is_array(e)]
     kept = [x.shape[axis] for entry, axis in located if isinstance(entry, slice)]
@@ -204,7 +204,7 @@ op(
     getitem,
     signature=lambda x, item: ...,
     item=Subscript("item"),
-    output_elements=_gathered_elements,
+    output_elements=gathered_elements,
     example="f32[4,5], (slice(None,None,-2), None, 1); f32[4,5], i64[7]; f32[4,5], b[4]",
 )
 op(

@@ -9,7 +9,7 @@ import numpy as np
 from opdiff._domains import Arguments, Axis, Computed, Domain, Index, Size, Slot, Whole
 from opdiff._ops.common import elements, listed
 from opdiff._ops.positions import Depending, trues
-from opdiff._ops.subscripts import Subscript, _gathered_elements
+from opdiff._ops.subscripts import Subscript, gathered_elements
 from opdiff._ops.torch_common import (
     DIM,
     ONE,
@@ -152,7 +152,7 @@ op(
     "torch.Tensor.__getitem__",
     signature=lambda x, item: ...,
     item=_SUBSCRIPT,
-    output_elements=_gathered_elements,
+    output_elements=gathered_elements,
     example="f32[4,5], (None, slice(1,None,2), i64[7]); f32[4,5], b[4]",
     formerly={1: None},
 )
@@ -208,7 +208,7 @@ def _indices_of_edition_1(slot: Slot, input: Slot, indices: Any) -> Any:
 
 
 def _indexed_elements(input: Slot, indices: Any) -> float:
-    return _gathered_elements(input, _as_item(indices))
+    return gathered_elements(input, _as_item(indices))
 
 
 _PUT = f"{ONE}, (i64[2], i64[2]), f32[2]"

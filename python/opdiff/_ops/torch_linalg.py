@@ -11,7 +11,7 @@ from opdiff._arrays import Array
 from opdiff._domains import Slot
 from opdiff._ops import matrices
 from opdiff._ops.common import Tensor
-from opdiff._ops.decompositions import _as_set, _eig_view, eigh_view, svd_view
+from opdiff._ops.decompositions import as_set, eig_view, eigh_view, svd_view
 from opdiff._ops.matrices import Pivots, full_rank, noise, symmetrised, triangular
 from opdiff._ops.torch_common import Positions, each, only_results, since_edition_1, underived
 from opdiff._results import require
@@ -223,12 +223,12 @@ each(
     A=matrices.hermitian,
     compare=lambda result, compute_v: _eigh_view(result) if compute_v else {"values": result[0]},
 )
-each("linalg.eig", _SQUARE, input=matrices.with_distinct_eigenvalues, compare=_eig_view)
+each("linalg.eig", _SQUARE, input=matrices.with_distinct_eigenvalues, compare=eig_view)
 each(
     "linalg.eigvals",
     _SQUARE,
     input=matrices.with_distinct_eigenvalues,
-    compare=lambda result: _as_set(result),
+    compare=lambda result: as_set(result),
 )
 since_edition_1("linalg.svd", _TALL, compare=svd_view, output_elements=_svd_elements, **_MATRIX)
 each("svd", _TALL, compare=_transposed_svd_view, output_elements=_svd_elements, **_DENSE)
