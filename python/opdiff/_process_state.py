@@ -95,6 +95,8 @@ def _paddle_readers(frameworks: Frameworks) -> Readers:
     }
     flags = core.globals()
     readers |= {name: partial(flags.__getitem__, name) for name in sorted(flags.keys())}
+    # Paddle sets this for itself as it enters and leaves custom operators.
+    readers.pop("FLAGS_tensor_operants_mode", None)
     # The adapters set these for each call.
     if flags["FLAGS_check_nan_inf"]:
         del readers["FLAGS_check_nan_inf"]

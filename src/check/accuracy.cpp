@@ -65,26 +65,28 @@ Outcome against_reference_and_differences(const Context& context) {
   Outcome outcome = against_reference(context);
   // They mean nothing at edge values.
   if (outcome.verdict != Verdict::pass || context.referee != nullptr) return outcome;
+  if (context.unreferenced.empty()) return outcome;
+  Context all = context;
+  all.wanted = context.wanted_gradients();
+  std::vector<std::string> names;
   for (const size_t input : context.unreferenced) {
-    Context alone = context;
-    alone.wanted.assign(context.inputs.size(), false);
-    alone.wanted[input] = true;
-    Outcome found = check_gradient(alone);
-    const std::string name = "the gradient of " + context.input_name(input);
-    if (found.verdict == Verdict::pass) {
-      ++outcome.gradients_compared;
-      add_note(outcome, name + " agrees with finite differences");
-      continue;
-    }
-    if (!is_finding(found)) {
-      found = {Verdict::unchecked, std::nullopt, Stage::backward, Side::reference,
-               fmt::format("nothing can judge {}: {}", name, found.message)};
-    }
-    found.outputs_compared = outcome.outputs_compared;
-    found.gradients_compared += outcome.gradients_compared;
-    return found;
+    all.wanted[input] = true;
+    names.push_back(context.input_name(input));
   }
-  return outcome;
+  const std::string gradients = fmt::format("the gradient of {}", fmt::join(names, ", "));
+  Outcome found = check_gradient(all);
+  if (found.verdict == Verdict::pass && found.gradients_compared == std::ssize(names)) {
+    outcome.gradients_compared += found.gradients_compared;
+    add_note(outcome, gradients + " agrees with finite differences");
+    return outcome;
+  }
+  if (!is_finding(found)) {
+    found = {Verdict::unchecked, std::nullopt, Stage::backward, Side::reference,
+             fmt::format("nothing can judge {}: {}", gradients, found.message)};
+  }
+  found.outputs_compared = outcome.outputs_compared;
+  found.gradients_compared += outcome.gradients_compared;
+  return found;
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "tensor/access.h"
 
@@ -120,6 +121,22 @@ std::vector<Tensor> Arbiter::results(Slot slot, std::initializer_list<Shake> sha
 std::vector<Tensor> Arbiter::nearby(Slot slot, double size) {
   const auto moved = [](int probe, double by) { return Shake{probe, by, /*moves_all=*/true}; };
   return results(slot, {moved(0, size), moved(0, -size), moved(1, size), moved(1, -size)});
+}
+
+std::optional<Tensor> Arbiter::with_rounded_numbers(Slot slot, DType dtype) const {
+  Case call = context_.call;
+  bool changed = false;
+  for (Argument& argument : call.arguments) {
+    for_each_value(argument.value, [&](Value& value) {
+      double* number = value.as<double>();
+      if (number == nullptr || !std::isfinite(*number)) return;
+      const double rounded = round_to(info(dtype).part, *number);
+      changed |= std::exchange(*number, rounded) != rounded;
+    });
+  }
+  if (!changed) return std::nullopt;
+  const Context rounded = context_.with_call(call, context_.inputs);
+  return Arbiter(rounded, baseline_, subject_).exact(slot);
 }
 
 std::vector<Tensor> Arbiter::flushed(Slot slot) {

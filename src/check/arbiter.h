@@ -24,6 +24,9 @@ class Arbiter {
   std::optional<Tensor> noise(Slot slot);
   // Results with every input moved to either side by about `size`, relative above 1.
   std::vector<Tensor> nearby(Slot slot, double size);
+  // The result with the call's numbers rounded to `dtype`, as a kernel may round them. Nothing if
+  // that changes none.
+  std::optional<Tensor> with_rounded_numbers(Slot slot, DType dtype) const;
   // Results with the subnormal inputs at zero, and at the smallest normal number.
   std::vector<Tensor> flushed(Slot slot);
 

@@ -273,7 +273,12 @@ Appeal Comparison::appeal(Slot slot, const Tensor& actual, const Tensor& expecte
   if (!arbiter_) return appeal;
   // There is no result in the subject's precision to show what rounding does to this call.
   const DType dtype = computed_in(actual.dtype, appeal);
-  appeal.nearby = [this, slot, dtype] { return arbiter_->nearby(slot, 2 * info(dtype).epsilon); };
+  appeal.nearby = [this, slot, dtype, &expected] {
+    std::vector<Tensor> results = arbiter_->nearby(slot, 2 * info(dtype).epsilon);
+    const auto rounded = arbiter_->with_rounded_numbers(slot, dtype);
+    if (rounded && rounded->shape == expected.shape) results.push_back(*rounded);
+    return results;
+  };
   if (slot.stage == Stage::backward) {
     appeal.noise = [this, slot] { return arbiter_->noise(slot); };
   }

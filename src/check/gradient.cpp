@@ -213,13 +213,16 @@ Outcome check_gradient(const Context& context) {
   const Differences differences(context, centre, weights);
   Outcome total{.message = "against finite differences in float64"};
   for (size_t input = 0; input < context.inputs.size(); ++input) {
-    if (!centre.needs_gradient(input)) continue;
+    // For the accuracy check, only what its reference has not judged.
+    const bool judged =
+        !context.unreferenced.empty() && std::ranges::count(context.unreferenced, input) == 0;
+    if (!centre.needs_gradient(input) || judged) continue;
     int agreed = 0;
     for (int number = 0; number < kDirections; ++number) {
       Outcome outcome = check_direction(context, centre, differences, input, number);
       agreed += outcome.verdict == Verdict::pass;
       if (outcome.verdict != Verdict::mismatch) continue;
-      if (is_by_design(context, centre)) {
+      if (context.unreferenced.empty() && is_by_design(context, centre)) {
         return skipped("the reference's gradient also differs from the derivative, by design");
       }
       outcome.gradients_compared = total.gradients_compared + 1;

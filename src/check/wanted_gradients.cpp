@@ -36,13 +36,17 @@ Trial differentiate(const Context& context, Backend& backend, Side side,
   return trial;
 }
 
-// Those of `inputs` to which the backend gives a gradient that `counts`.
+// Those of `inputs` to which the backend gives a gradient that `counts`. The inputs `beside` need
+// one too: to freeze them would be another check's business.
 template <class Counts>
 std::vector<size_t> given_by(const Context& context, Backend& backend, Side side,
-                             const std::vector<size_t>& inputs, Counts counts) {
+                             const std::vector<size_t>& inputs, Counts counts,
+                             const std::vector<size_t>& beside = {}) {
   std::vector<size_t> given;
   const auto ask = [&](const std::vector<size_t>& some) {
-    const Trial trial = differentiate(context, backend, side, some);
+    std::vector<size_t> all = beside;
+    all.insert(all.end(), some.begin(), some.end());
+    const Trial trial = differentiate(context, backend, side, all);
     for (const size_t input : some) {
       if (trial.ok() && counts(trial.gradients()[input])) given.push_back(input);
     }
@@ -96,8 +100,8 @@ Context with_returned_gradients(const Context& context) {
            !context.parameter(i).may_change;
   });
   Context wider = context;
-  for (const size_t input :
-       given_by(context, context.operation.subject(), Side::subject, denied, is_nonzero)) {
+  for (const size_t input : given_by(context, context.operation.subject(), Side::subject, denied,
+                                     is_nonzero, wanted_inputs(context))) {
     wider.wanted = wider.wanted_gradients();
     wider.wanted[input] = true;
   }

@@ -100,20 +100,21 @@ std::string header_of(const Recording& recording, std::vector<const Tensor*>& te
                       {"needs_gradient", bool(recording.needs_gradient.at(i))},
                       {"gradient", gradient ? add(*gradient) : Json()}});
   }
-  return to_text({{"case", recording.call},
-                  {"seed", recording.seed},
-                  {"amp", recording.amp},
-                  {"device", recording.device},
-                  {"opdiff", recording.release},
-                  {"environment", recording.environment},
-                  {"records", recording.edition},
-                  {"forward_error", or_null(recording.forward_error)},
-                  {"backward_error", or_null(recording.backward_error)},
-                  {"drew_random", recording.drew_random},
-                  {"structure", recording.structure},
-                  {"inputs", inputs},
-                  {"outputs", outputs},
-                  {"tensors", table}});
+  Json header({{"case", recording.call},
+               {"seed", recording.seed},
+               {"amp", recording.amp},
+               {"device", recording.device},
+               {"opdiff", recording.release},
+               {"environment", recording.environment},
+               {"forward_error", or_null(recording.forward_error)},
+               {"backward_error", or_null(recording.backward_error)},
+               {"drew_random", recording.drew_random},
+               {"structure", recording.structure},
+               {"inputs", inputs},
+               {"outputs", outputs},
+               {"tensors", table}});
+  if (recording.edition > 1) header["records"] = recording.edition;
+  return to_text(header);
 }
 
 class Reader {

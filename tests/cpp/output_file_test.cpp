@@ -10,7 +10,7 @@
 namespace opdiff {
 namespace {
 
-class Output : public testing::Test {
+class Outputs : public testing::Test {
  protected:
   std::filesystem::path at(const std::string& name) const { return folder_.path() / name; }
   auto count_files() const {
@@ -29,7 +29,7 @@ class Output : public testing::Test {
   OutputRules rules_{"a report", [](std::string_view text) { return text.starts_with("report"); }};
 };
 
-TEST_F(Output, IsWholeOrAbsent) {
+TEST_F(Outputs, IsWholeOrAbsent) {
   write_file(at("out"), "report: old");
   const std::string piece(50'000, 'x');
   for (const bool finish : {false, true}) {
@@ -44,7 +44,7 @@ TEST_F(Output, IsWholeOrAbsent) {
   }
 }
 
-TEST_F(Output, NeverLandsOnAnInput) {
+TEST_F(Outputs, NeverLandsOnAnInput) {
   write_file(at("in"), "report: input");
   std::filesystem::create_symlink("in", at("soft"));
   std::filesystem::create_hard_link(at("in"), at("hard"));
@@ -57,7 +57,7 @@ TEST_F(Output, NeverLandsOnAnInput) {
   EXPECT_EQ(read_file(at("in")), "report: input");
 }
 
-TEST_F(Output, ReplacesOnlyItsOwnKindOrAnEmptyFile) {
+TEST_F(Outputs, ReplacesOnlyItsOwnKindOrAnEmptyFile) {
   write_file(at("notes"), "my notes");
   write_file(at("empty"), "");
   EXPECT_THAT(refusal(at("notes")), testing::HasSubstr("is not a report that opdiff wrote"));
@@ -67,7 +67,7 @@ TEST_F(Output, ReplacesOnlyItsOwnKindOrAnEmptyFile) {
   EXPECT_EQ(refusal(at("notes")), "");
 }
 
-TEST_F(Output, KeepsLinksAndPermissions) {
+TEST_F(Outputs, KeepsLinksAndPermissions) {
   std::filesystem::create_symlink("real", at("link"));
   write_output(at("link"), "report: old", rules_);
   std::filesystem::permissions(at("real"), std::filesystem::perms::owner_all);
@@ -77,7 +77,7 @@ TEST_F(Output, KeepsLinksAndPermissions) {
   EXPECT_EQ(std::filesystem::status(at("real")).permissions(), std::filesystem::perms::owner_all);
 }
 
-TEST_F(Output, NamesWhatIsInTheWay) {
+TEST_F(Outputs, NamesWhatIsInTheWay) {
   std::filesystem::create_symlink("loop", at("loop"));
   EXPECT_THAT(refusal(folder_.path()), testing::HasSubstr("it is a folder"));
   EXPECT_THAT(refusal(at("no/such")), testing::HasSubstr("No such file or directory"));
@@ -85,7 +85,7 @@ TEST_F(Output, NamesWhatIsInTheWay) {
   EXPECT_THAT(refusal("/dev/full"), testing::HasSubstr("No space left"));
 }
 
-TEST_F(Output, WritesIntoStreams) {
+TEST_F(Outputs, WritesIntoStreams) {
   for (const auto* name : {"-", "/dev/stdout"}) {
     testing::internal::CaptureStdout();
     std::printf("before, ");

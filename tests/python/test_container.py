@@ -9,7 +9,7 @@ import pytest
 from processes import wait_until
 from runner import OPDIFF, PLUGINS, export, line
 
-CASES = [line("torch.sin", f"f32[{size}]") for size in (1, 2, 3)]
+CASES = [line("paddle.sin", f"f32[{size}]") for size in (1, 2, 3)]
 
 
 def own_group(controller):
@@ -84,14 +84,12 @@ def test_a_limit_too_low_for_the_frameworks_is_named(tmp_path):
 
 
 def test_the_cpu_quota_sets_the_number_of_workers(tmp_path):
-    # The plan is printed before the import, which this makes short.
-    (tmp_path / "torch.py").write_text("raise ModuleNotFoundError(name='torch')")
-    environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
+    cases = [text.replace("paddle", "torch") for text in CASES]
     plans = []
     for quota in (-1, 100_000):
         version2 = f"{quota if quota > 0 else 'max'} 100000"
         with limited("cpu", {"cpu.cfs_quota_us": quota}, {"cpu.max": version2}) as run:
-            plans.append(run(CASES, cwd=tmp_path, env=environment).stdout.splitlines()[0])
+            plans.append(run(cases, cwd=tmp_path).stdout.splitlines()[0])
     if plans[0] == "3 cases, 1 worker":
         pytest.skip("this machine has room for only one worker anyway")
     assert plans[1] == "3 cases, 1 worker"

@@ -23,6 +23,7 @@ SOUND = [
     'torch.linalg.vander(Tensor([4],"float32",range=[2, 3]))',
 ]
 ZETA = 'torch.special.zeta(Tensor([3],"float32",range=[2, 4]), Tensor([3],"float32",range=[1, 2]))'
+UNRECORDED = line("torch.underived", "f32[3], f32[3]")
 OUT_OF_RANGE = 'paddle.index_select(Tensor([3],"float32"), Tensor([2],"int64",range=[7, 9]))'
 VERDICTS = {
     line("torch.Tensor.view", "f32[8], Dtype(int32)"): "unchecked",
@@ -49,6 +50,7 @@ GRADIENTS = {
     line("paddle.denied_truly", "f32[5], f32[5]"): ("pass", 1, "no gradient for factor"),
     line("paddle.scalar_right", "f32[5], f32[1]"): ("pass", 2, "finite differences"),
     line("paddle.scalar_wrong", "f32[5], f32[1]"): ("mismatch", 2, "finite differences"),
+    line("paddle.needs_x", "f32[5], f32[5]"): ("pass", 1, "no gradient for factor"),
     line("paddle.noisy_right", "f32[50]"): ("pass", 1, "finite differences"),
     line("paddle.noisy_wrong", "f32[50]"): ("mismatch", 1, "finite differences"),
 }
@@ -67,7 +69,9 @@ PLANTED = ("--plugin", PLUGINS / "wrong_kernels.py", "--plugin", PLUGINS / "stra
 @pytest.fixture(scope="module")
 def done(tmp_path_factory):
     lines = [*WRONG_IN_EVERY_DTYPE, *LOST_PRECISION, *SOUND, *VERDICTS, *GRADIENTS, *SLIPS]
-    return run(tmp_path_factory.mktemp("earned"), [*lines, ZETA, ILLEGAL, DISPUTED], *PLANTED)
+    return run(
+        tmp_path_factory.mktemp("earned"), [*lines, ZETA, UNRECORDED, ILLEGAL, DISPUTED], *PLANTED
+    )
 
 
 @pytest.mark.parametrize("case", WRONG_IN_EVERY_DTYPE + SOUND)
@@ -89,7 +93,10 @@ def test_a_refusal_or_a_bit_pattern_is_put_down_to_the_right_party(done, case):
 
 def test_only_the_gradient_that_does_not_exist_is_left_out(done):
     assert (done[ZETA]["outputs_compared"], done[ZETA]["gradients_compared"]) == (1, 1)
-    assert "is not implemented" in done[ZETA]["message"]
+    assert "no gradient for input" in done[ZETA]["message"]
+    row = done[UNRECORDED]
+    assert (row["verdict"], row["outputs_compared"]) == ("unchecked", 1)
+    assert "is not implemented" in row["message"]
 
 
 @pytest.mark.parametrize("case", GRADIENTS)
@@ -98,7 +105,7 @@ def test_a_gradient_that_the_subject_returns_is_judged(done, case):
     row, message = done[case], done[case]["message"] or ""
     assert (row["verdict"], row["gradients_compared"]) == (verdict, compared), row
     assert words in message
-    assert ("no gradient" in message) == (compared == 1 and "denied" in case)
+    assert ("no gradient" in message) == ("no gradient" in words)
     assert row["reference"] == "torch"
 
 

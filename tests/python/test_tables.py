@@ -452,8 +452,10 @@ def test_run_gives_rows_every_check(tmp_path):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     rows = export(tmp_path / "o")
-    assert {r["check"] for r in rows if r["verdict"] == "pass"} == set(checks.split(","))
-    assert all(r["verdict"] == "pass" for r in rows if r["check"] == "accuracy")
+    passed = {r["check"] for r in rows if r["verdict"] == "pass"}
+    assert passed == set(checks.split(",")) - {"accuracy"}
+    # There a row meets its own kernel.
+    assert all("no precision is lost" in r["message"] for r in rows if r["check"] == "accuracy")
 
 
 REPLAYED = [

@@ -18,7 +18,7 @@ from _opdiff_trace.journal import Journal
 journal = Journal(os.environ["PYTHONPATH"].split(":")[0])
 def call(n, times=1):
     for _ in range(times):
-        journal.add(f"\\t\\ttorch.ones({n})")
+        journal.add(f"\\ttorch.ones({n})")
 """
 EARLIER = "torch.ones(9)  # 2 calls\n"
 

@@ -159,7 +159,8 @@ def _make_mode(torch: Any, recorder: Recorder) -> Any:
         # Neither a subclass nor another mode should see the tracer's questions.
         with torch._C.DisableTorchFunction():
             found = names.of(function)
-            if found is None:
+            # Without arguments, a library's operator only answers a question, such as its version.
+            if found is None or (found[0].startswith("torch.ops.") and not args and not kwargs):
                 return None
             return recorder.begin(dialect, (found[0], args, dialect.essential(kwargs)), found[1])
 

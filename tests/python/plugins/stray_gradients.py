@@ -29,6 +29,13 @@ DENIED = {"no_gradient": {"factor": "it is a constant"}}
 add("denied_right", scaled, scaled, **DENIED)
 add("denied_wrong", scaled_wrongly, scaled, **DENIED)
 add("denied_truly", scaled_privately, scaled, **DENIED)
+# To ask for the denied gradient must not freeze the others.
+add(
+    "needs_x",
+    lambda x, factor: os.abort() if x.stop_gradient else scaled_privately(x, factor),
+    scaled,
+    **DENIED,
+)
 # The reference gets a Python number, and so has no gradient to offer.
 add("scalar_right", lambda x, factor: x * factor, scaled, factor=Scalar(1, 2))
 add("scalar_wrong", lambda x, factor: scaled_wrongly(x, factor), scaled, factor=Scalar(1, 2))
@@ -67,3 +74,6 @@ def dies_on_large(x):
 
 add("whole", dies_on_large, lambda x: x * 2, x=Whole(0, 5))
 add("lonely", lambda x: dies_on_large(x))
+
+# No record says that this has no derivative.
+torch.underived = lambda x, y: torch.heaviside(x, y)
