@@ -47,6 +47,7 @@ class Hearing {
     } else {
       dismiss([&](const Element& e) { return e.actual == e.exact && e.exact != e.expected; });
       dismiss([&](const Element& e) { return converts_what_cannot_fit(e); });
+      if (dispute_.arbiter != nullptr) dismiss_flushed_inputs();
       if (info(dtype_).category == Category::integer && has_precise_results()) {
         dismiss([&](const Element& e) {
           return std::fabs(precise(e).value_or(0)) > info(dtype_).highest;

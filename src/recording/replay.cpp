@@ -36,11 +36,14 @@ Context as_recorded(const Context& today, const Recording& recording) {
   };
   Context context = with_its_records();
   if (recording.needs_gradient.size() != context.inputs.size()) return context;
-  for (size_t i = 0; i < context.inputs.size(); ++i) {
-    if (context.wants_gradient(i) && !recording.needs_gradient[i]) {
-      return with_possible_gradients(context);
-    }
-  }
+  const std::vector<bool> wanted = context.wanted_gradients();
+  std::vector<bool> both(wanted.size());
+  for (size_t i = 0; i < both.size(); ++i) both[i] = wanted[i] && recording.needs_gradient[i];
+  if (both == wanted) return context;
+  // One with no gradient at all may have been made with --forward-only, which is refused.
+  if (std::ranges::count(recording.needs_gradient, true) == 0)
+    return with_possible_gradients(context);
+  context.wanted = std::move(both);
   return context;
 }
 
@@ -214,6 +217,11 @@ Outcome check_replay(const Context& today) {
     return without_recording(context ? *context : today, error.what());
   }
   Outcome outcome = Replay(*context, recording).run();
+  for (size_t i = 0; i < today.inputs.size() && outcome.verdict == Verdict::pass; ++i) {
+    if (!context->wanted.empty() && !context->wanted[i] && context->may_have_gradient(i)) {
+      add_note(outcome, "the recording has no gradient of " + context->input_name(i));
+    }
+  }
   add_text_detail(outcome.details, "recorded_device", recording.device);
   if (outcome.verdict != Verdict::pass) {
     add_text_detail(outcome.details, "recorded_environment", recording.environment);
