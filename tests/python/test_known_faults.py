@@ -148,7 +148,7 @@ def test_bounds(tmp_path):
 @pytest.mark.slow
 @pytest.mark.skipif(not version("torch").startswith("2.16."), reason="it may have been fixed")
 def test_compiled(tmp_path):
-    text = line("torch.argmin", "u8[70]")
+    text = 'torch.argmin(Tensor([70],"uint8",range=[1, 200]))'
     done = run(tmp_path, [text], "--check", "compiled", "--dump", "failing")
     assert verdict(done[text]) == ("mismatch", "value", "forward")
     assert_expects(done[text], dumped(done, text, "input_0").argmin())

@@ -146,7 +146,8 @@ def test_what_is_no_finding_is_refused(scripts):
 def test_a_printed_script_runs_by_itself(scripts, tmp_path):
     text = line("paddle.acos", "f32[2]")
     done = opdiff("repro", scripts.run.folder, scripts.run.row(text, "accuracy")["id"][:10])
-    assert (done.returncode, done.stdout) == (0, scripts.path(text).read_text())
+    # A file starts with the seal by which opdiff knows that nobody has edited it.
+    assert (done.returncode, done.stdout) == (0, scripts.path(text).read_text().partition("\n")[2])
     (tmp_path / "repro.py").write_text(done.stdout)
     done = subprocess.run([sys.executable, tmp_path / "repro.py"], capture_output=True, text=True)
     assert done.returncode == 1
