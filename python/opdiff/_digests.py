@@ -1,6 +1,7 @@
 """Digests of files and packages that are the same on every machine, and quick to take."""
 
 import hashlib
+import mmap
 import os
 import struct
 from collections.abc import Iterable, Iterator
@@ -46,8 +47,8 @@ def _file_digest(path: str) -> bytes:
                 return hashlib.sha1(file.read(), usedforsecurity=False).digest()
             if build_id := _build_id(file):
                 return build_id + str(size).encode()
-            file.seek(0)
-            return hashlib.file_digest(file, lambda: hashlib.sha1(usedforsecurity=False)).digest()
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+                return hashlib.sha1(content, usedforsecurity=False).digest()
     except (OSError, struct.error):
         return b"unreadable"
 

@@ -42,7 +42,7 @@ struct Result {
   double seconds = 0;
   Spent spent;
   bool changed_state = false;  // whichever side did it
-  int steps_done = 0;  // if more than the order's, the check is to go on in a fresh worker
+  int steps_done = 0;          // if more than the order's, the check is to go on in a fresh worker
 };
 
 // What becomes of a task's row after it is settled: see Investigator.

@@ -1,5 +1,6 @@
 #include "table/table.h"
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <algorithm>
@@ -114,7 +115,7 @@ TEST(Table, NamesAMisspeltColumn) {
            {"output_tensor_indices", "output_tensor_indexes"},
            {"is_enable", "is_enabled"}}) {
     EXPECT_THAT(refusal([&, name = typed] { table("api_name," + name + "\ntorch.abs,\n"); }),
-                HasSubstr("row 1: there is no column " + typed + "; write " + meant + ","));
+                HasSubstr(fmt::format("row 1: there is no column {}; write {},", typed, meant)));
   }
   EXPECT_EQ(table("api_name,remarks,width,shapes,owner\ntorch.abs\n").entries.size(), 1);
 }

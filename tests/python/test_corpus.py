@@ -14,7 +14,7 @@ pytestmark = [
     pytest.mark.skipif(not CORPUS.is_dir(), reason="no corpus; set OPDIFF_CORPUS"),
 ]
 
-# PaddleAPITest passes these, though Paddle departs from its docs. test_docs_followed_*.py pins each.
+# PaddleAPITest passes these, though Paddle departs from its docs: see test_docs_followed_*.py.
 SHARED_WITH_PADDLEAPITEST = {
     "paddle.assign",
     "paddle.lerp",
