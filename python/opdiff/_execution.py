@@ -55,7 +55,7 @@ class Runner:
         self.body = body
         self.procedure = procedure
         # Autocasts differ by framework and device, so a baseline keeps full precision.
-        self._may_cast = name not in ("reference", "host")
+        self._may_cast = name not in ("reference", "host", "host_reference", "uncast")
 
     def casts(self, call: Call) -> bool:
         """Whether the call is to run under autocast."""

@@ -157,8 +157,8 @@ class Operation {
   virtual std::optional<double> precise(const Case& call, const std::vector<double>& inputs,
                                         std::optional<size_t> gradient_of) = 0;
 
-  // "subject", "reference", "compiled" (the subject through its compiler) or "host" (the subject
-  // on the CPU), or "host_reference" (the reference on the CPU). Throws Refusal.
+  // "subject" or "reference"; "host" or "host_reference", the same on the CPU; "compiled" or
+  // "uncast", the subject through its compiler or without autocast. Throws Refusal.
   virtual Backend& backend(std::string_view name) = 0;
   Backend& subject() { return backend("subject"); }
   Backend& reference() { return backend("reference"); }

@@ -258,6 +258,7 @@ Appeal Comparison::appeal(Slot slot, const Tensor& actual, const Tensor& expecte
     }
   };
   for (const TensorSpec& input : context_.call.tensors) passes_through(input.dtype, input.shape);
+  if (options_.steps_in) passes_through(*options_.steps_in, {});
   if (slot.stage == Stage::backward) {
     for (const Output& output : subject_.outputs()) {
       if (output.differentiable) passes_through(output.values.dtype, output.values.shape);

@@ -19,6 +19,8 @@ class Comparison {
     std::string leg;             // names the pair in the stored errors, where a check has several
     bool record_errors = false;  // as the setting of that name
     bool measure_only = false;
+    // Autocast rounds steps inside the call to this, whatever the dtypes of its results.
+    std::optional<DType> steps_in;
   };
 
   Comparison(const Context& context, const Trial& subject, const Trial& baseline, Options options);

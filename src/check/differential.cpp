@@ -76,9 +76,12 @@ Outcome compare_one_run(const Context& context, const Pairing& pairing, bool& dr
 
   const bool random = context.operation.traits().random || baseline.execution()->drew_random;
   const bool same_draws = !random || pairing.baseline_follows;
-  Comparison comparison(
-      context, subject, baseline,
-      {context.standard, &pairing.baseline, pairing.baseline_widened, same_draws});
+  Comparison comparison(context, subject, baseline,
+                        {.standard = context.standard,
+                         .arbiter = &pairing.baseline,
+                         .baseline_widened = pairing.baseline_widened,
+                         .values = same_draws,
+                         .steps_in = pairing.steps_in});
   if (!comparison.outputs_agree() ||
       (context.referee != nullptr && !context.referee->judges_gradients(subject, baseline))) {
     // A changed input explains more than the wrong output that may come with it.
@@ -109,6 +112,24 @@ Outcome compare_one_run(const Context& context, const Pairing& pairing, bool& dr
   return outcome;
 }
 
+// The dtype to which autocast rounds some step of the call, if it changes the results at all.
+std::optional<DType> find_narrowed_steps(const Context& context, Backend& subject) {
+  Context quiet = context;
+  quiet.witness = nullptr;
+  quiet.referee = nullptr;
+  Trial cast(quiet, subject, Side::subject, standard_launch(quiet));
+  Trial uncast(quiet, quiet.operation.backend("uncast"), Side::reference, standard_launch(quiet));
+  cast.backward_sparing_outputs();
+  uncast.backward_sparing_outputs();
+  if (!cast.ok()) return std::nullopt;
+  if (uncast.ok()) {
+    Comparison comparison(quiet, cast, uncast, {});
+    if (comparison.outputs_agree() && comparison.gradients_agree()) return std::nullopt;
+  }
+  if (context.call.autocast) return context.call.autocast->dtype;
+  return context.on_cpu() ? DType::bfloat16 : DType::float16;
+}
+
 }  // namespace
 
 Outcome unchecked(const Context& context, Trial& subject, const Refusal& reason, Stage stage) {
@@ -124,6 +145,12 @@ Outcome differential(const Context& context, const Pairing& pairing) {
   bool draws_left = false;
   bool compared_values = false;
   Outcome first = compare_one_run(context, pairing, draws_left, compared_values);
+  if (first.kind == Kind::value && context.under_autocast() && pairing.baseline_widened &&
+      context.standard.rule == Standard::adaptive && !pairing.steps_in) {
+    Pairing narrowed = pairing;
+    narrowed.steps_in = find_narrowed_steps(context, pairing.subject);
+    if (narrowed.steps_in) return differential(context, narrowed);
+  }
   if (!draws_left) return first;
   // Only now, when that run's tensors are gone: these rounds need as much memory again.
   Outcome outcome = check_randomness(context, pairing);

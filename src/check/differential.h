@@ -10,6 +10,7 @@ struct Pairing {
   Backend& baseline;
   bool baseline_widened = false;  // the baseline runs in float64 from the start
   bool baseline_follows = false;  // it takes over the subject's random choices
+  std::optional<DType> steps_in;  // as in Comparison::Options
 };
 
 // Runs both, forward and backward, and says who is wrong or who refused.

@@ -133,7 +133,11 @@ class DefaultStandard {
   Errors find_errors(DType dtype) const {
     const double r = relative_tolerance(dtype);
     const double floor = tiny(actual_.dtype);
-    const double shake = rounding_shake(dtype, appeal_.terms);
+    // In a large result the rms covers the rounding of 16-bit inputs, but not an ill-conditioned
+    // row.
+    const bool coarse = info(dtype).epsilon > info(DType::float32).epsilon;
+    const double shake = rounding_shake(
+        coarse && actual_.size() > kFewElements ? DType::float32 : dtype, appeal_.terms);
     const double accumulator = accumulator_epsilon(dtype);
     return scan(actual_, expected_, exact_ ? &*exact_ : nullptr, [&](const Element& e) {
       if (within(e.actual, e.expected, r, r * rms_ + floor)) return false;

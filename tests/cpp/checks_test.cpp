@@ -62,7 +62,7 @@ TEST_F(Checks, ARefusalIsJudgedByTheOtherSide) {
 TEST_F(Checks, AKernelEarnsNoPassFromItself) {
   record.self_reference = true;
   tested.spoil = scale_value;
-  for (const bool amp : {false, true}) {
+  for (const bool amp : {true, false}) {
     settings.amp = amp;
     EXPECT_EQ(verdict("accuracy"), "unchecked");
     EXPECT_EQ(last.reference, "subject");
@@ -82,6 +82,20 @@ TEST_F(Checks, TheCpuJudgesADeviceUnlessTheLineKeepsToTheCpu) {
   EXPECT_EQ(verdict("accuracy", "fake.times(" + on_cpu + ", " + on_cpu + ", 0)"), "unchecked");
   tested.spoil = scale_value;
   EXPECT_EQ(verdict("accuracy"), "mismatch value forward");
+}
+
+TEST_F(Checks, AutocastExcusesOnlyItsOwnRounding) {
+  settings.amp = true;
+  const auto narrow = [](const Launch&, Product& product) {
+    product.value = round_to(DType::bfloat16, product.value);
+  };
+  tested.spoil = narrow;
+  EXPECT_EQ(verdict("accuracy"), "pass");
+  kernels["uncast"].spoil = narrow;
+  EXPECT_EQ(verdict("accuracy"), "mismatch value forward");
+  kernels["uncast"] = {};
+  tested.spoil = [](const Launch&, Product& product) { product.by_w *= 1.1; };
+  EXPECT_EQ(verdict("accuracy"), "mismatch value backward");
 }
 
 TEST_F(Checks, Float64DoesNotMakeACallLegal) {

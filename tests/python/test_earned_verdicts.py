@@ -8,6 +8,8 @@ F = "torch.nn.functional"
 LINEAR = line(f"{F}.linear", "bf16[4,64], f32[8,64]")
 WRONG_IN_EVERY_DTYPE = [line("torch.tril", "f32[5,5]"), line("torch.roll", "f32[7], 2")]
 LOST_PRECISION = [line("torch.erf", "f32[50]"), line(f"{F}.silu", "f32[50]")]
+# Autocast leaves this operator alone, and so excuses nothing.
+LOST_PRECISION.append(f"{LOST_PRECISION[0]} with autocast(bfloat16)")
 # These are compared with float64, and nothing is amiss.
 SOUND = [
     line(f"{F}.layer_norm", "f32[1,2], (2,)"),
@@ -20,6 +22,8 @@ SOUND = [
     line("torch.heaviside", "f32[3], f32[3]"),
     line("torch.Tensor.contiguous", "f32[2,3,4,5], memory_format=MemoryFormat(channels_last)"),
     f"{LINEAR} with autocast(bfloat16)",
+    # Its result is float32, and a product inside it is not.
+    line(f"{F}.bilinear", "f32[3], f32[4], f32[5,3,4]") + " with autocast(bfloat16)",
     'torch.linalg.vander(Tensor([4],"float32",range=[2, 3]))',
 ]
 ZETA = 'torch.special.zeta(Tensor([3],"float32",range=[2, 4]), Tensor([3],"float32",range=[1, 2]))'
