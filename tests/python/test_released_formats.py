@@ -77,3 +77,13 @@ def test_a_released_recording_replays_and_ids_stay_the_same(release, tmp_path):
     lines = "\n".join(row["case"] for row in released)
     opdiff("run", "-", "--check", checks, "--skip", "*", "--out", tmp_path / "ids", input=lines)
     assert {row["id"] for row in export(tmp_path / "ids")} == {row["id"] for row in released}
+
+
+def test_a_recording_replays_though_its_record_has_changed(tmp_path):
+    place = ROOT / "tests/fixtures/records-1"
+    done = opdiff("replay", "--from", place, "--out", tmp_path)
+    rows = export(tmp_path)
+    assert len(rows) == len(list(place.rglob("*.rec"))) > 0
+    assert {row["verdict"] for row in rows} == {"pass"}, done.stdout
+    (focal,) = (row for row in rows if "focal" in row["api"])
+    assert focal["message"] == "the recording has no gradient of label"
