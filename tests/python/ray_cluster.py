@@ -60,6 +60,8 @@ class Cluster:
 
 
 def serve(names):
+    # `make test` hides every card, and Ray lets no node declare a hidden one.
+    os.environ.pop("CUDA_VISIBLE_DEVICES", None)
     from ray import cluster_utils
 
     cluster = cluster_utils.Cluster()
