@@ -66,7 +66,8 @@ class Plan:
         self.random = bool(record.random)
         self.sees_layout = record.sees_layout
         self.follows = "observed" in (declared(record.reference) or {})
-        self._is_own_reference = self._root == "torch" and record.reference is None
+        names_subject = record.reference is None or record.reference is alias.function
+        self._is_own_reference = self._root == "torch" and names_subject
         # A patched function has the one that it replaced for an independent reference.
         self.self_reference = self._is_own_reference and alias.unpatched is None
         self.has_reference = self._is_own_reference or record.reference is not None

@@ -6,18 +6,20 @@ from scripts import run_scripts
 
 F = "torch.nn.functional"
 LINEAR = line(f"{F}.linear", "bf16[4,64], f32[8,64]")
+OUT = line("torch.add", "f32[3], f32[3], out=f32[3]")
 WRONG_IN_EVERY_DTYPE = [line("torch.tril", "f32[5,5]"), line("torch.roll", "f32[7], 2")]
 LOST_PRECISION = [line("torch.erf", "f32[50]"), line(f"{F}.silu", "f32[50]")]
 # Autocast leaves this operator alone, and so excuses nothing.
 LOST_PRECISION.append(f"{LOST_PRECISION[0]} with autocast(bfloat16)")
 # These are compared with float64, and nothing is amiss.
 SOUND = [
+    line("torch.triu", "f32[5,5]"),
     line(f"{F}.layer_norm", "f32[1,2], (2,)"),
     line(f"{F}.layer_norm", "f32[40,2], (2,)"),
     line(f"{F}.layer_norm", "f32[5000,2], (2,)"),
     line("torch.eq", "bf16[20000], 0.3"),
     line("torch.floor_divide", "bf16[20000], 0.1"),
-    line("torch.add", "f32[3], f32[3], out=f32[3]"),
+    OUT,
     line("torch.sum", "f32[3], dtype=Dtype(bool)"),
     line("torch.heaviside", "f32[3], f32[3]"),
     line("torch.Tensor.contiguous", "f32[2,3,4,5], memory_format=MemoryFormat(channels_last)"),
@@ -155,7 +157,7 @@ def test_new_kinds_of_finding_give_failing_scripts(tmp_path):
 
 
 def test_a_call_without_gradients_is_recorded_and_replayed(tmp_path):
-    cases = [word for case in (SOUND[5], ZETA) for word in ("--case", case)]
+    cases = [word for case in (OUT, ZETA) for word in ("--case", case)]
     opdiff("record", *cases, "--to", tmp_path / "place", "--out", tmp_path / "record")
     opdiff("replay", "--from", tmp_path / "place", "--out", tmp_path / "replay")
     rows = export(tmp_path / "replay")

@@ -77,3 +77,5 @@ add("lonely", lambda x: dies_on_large(x))
 
 # No record says that this has no derivative.
 torch.underived = lambda x, y: torch.heaviside(x, y)
+# To name the subject as its own reference makes it no more independent.
+op("torch.triu", torch.triu)
