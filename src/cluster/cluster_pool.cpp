@@ -12,6 +12,9 @@
 namespace opdiff {
 namespace {
 
+// Of tasks that are chosen as the run goes: enough for a round trip to a node.
+constexpr uint64_t kWaitingPerWorker = 64;
+
 // Empty if this machine cannot import the frameworks, as a login node may not.
 std::string own_environment(const std::set<std::string>& frameworks) {
   RunOptions plain{.workers = 1};
@@ -64,7 +67,8 @@ double ClusterPool::run(Work work) {
   }
   double worker_seconds = 0;
   const auto searches = [](const auto& runner) { return runner.second.doubts > 0; };
-  while (!assigner_.done() || std::ranges::any_of(runners_, searches)) {
+  for (ask_for_more(); !assigner_.done() || std::ranges::any_of(runners_, searches);
+       ask_for_more()) {
     const double began = now();
     for (const auto& [number, runner] : runners_) {
       if (runner.workers == 0) continue;
@@ -79,6 +83,17 @@ double ClusterPool::run(Work work) {
     worker_seconds += (now() - began) * double(assigner_.workers());
   }
   return worker_seconds;
+}
+
+void ClusterPool::ask_for_more() {
+  while (work_.steering.more && assigner_.waiting() <= kWaitingPerWorker * assigner_.workers()) {
+    const std::vector<Task> tasks = work_.steering.more();
+    if (tasks.empty()) return;
+    for (const Task& task : tasks) {
+      work_.tasks.push_back(task);
+      assigner_.add_task();
+    }
+  }
 }
 
 void ClusterPool::take_events() {

@@ -28,6 +28,7 @@ class ClusterPool : public WorkerPool {
     int64_t doubts = 0;  // that it has raised and not cleared
   };
 
+  void ask_for_more();
   void take_events();
   void admit(uint32_t runner, std::string_view hello);
   void take_answers(uint32_t runner, std::string_view message);

@@ -17,6 +17,7 @@ void for_each_field(R& request, Visit visit) {
   visit("workers", options.workers);
   visit("cores", options.cores);
   visit("timeout_seconds", options.timeout_seconds);
+  visit("search_seconds", options.search_seconds);
   visit("memory_bytes", options.memory_bytes);
   visit("workers_per_device", options.devices.workers_per_device);
   visit("required_bytes", options.devices.required_bytes);

@@ -16,6 +16,9 @@ class TaskAssigner {
 
   bool done() const { return unanswered_ == 0; }
   size_t workers() const { return workers_; }
+  // The tasks that no runner holds yet.
+  uint64_t waiting() const { return tasks_ - next_ + returned_.size(); }
+  void add_task() { ++tasks_, ++unanswered_; }
 
   void join(uint32_t runner, size_t workers);
   // Its tasks go to the others, before any new ones. Returns their number.

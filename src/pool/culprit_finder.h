@@ -28,6 +28,9 @@ class CulpritFinder {
 
   CulpritFinder(Settle settle, Revise revise);
 
+  // Experiments get so many seconds of the workers, and a share of what the cases take.
+  void allow(double seconds) { allowance_ = seconds; }
+
   bool has_crashed(const Order& order) const;
   size_t crashed_operators() const { return crashed_.size(); }
   // The task has run, and will run again before it is settled.

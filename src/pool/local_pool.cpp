@@ -51,6 +51,8 @@ Provenance LocalPool::start() {
 double LocalPool::run(Work work) {
   scheduler_.emplace(std::move(work.tasks), workers(), budget_, work.weigh, work.settle, work.order,
                      work.revise);
+  scheduler_->steer(std::move(work.steering));
+  if (options_.search_seconds > 0) scheduler_->allow_searches(options_.search_seconds);
   tick_ = std::move(work.tick);
   return go_on();
 }

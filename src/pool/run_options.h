@@ -15,7 +15,8 @@ struct RunOptions {
   std::vector<std::string> checks = {"accuracy"};
   int workers = 0;  // in all; 0: as many as cores and memory allow, or one per accelerator
   double timeout_seconds = 600;
-  double memory_bytes = 0;  // for all cases together; 0: most of what is available
+  double search_seconds = 0;  // that searches for culprits begin with; 0: the usual
+  double memory_bytes = 0;    // for all cases together; 0: most of what is available
   // Globs, matched against the API name and against the whole line.
   std::vector<std::string> only;
   std::vector<std::string> skip;

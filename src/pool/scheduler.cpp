@@ -89,6 +89,16 @@ void Scheduler::add(const Task& task) {
   ++unsettled_;
 }
 
+void Scheduler::ask_for_more() {
+  if (!steering_.more || !queue_.empty() || !apart_.empty()) return;
+  for (const Task& task : steering_.more()) add(task);
+}
+
+bool Scheduler::done() {
+  if (unsettled_ == 0) ask_for_more();
+  return unsettled_ == 0 && !finder_.busy();
+}
+
 void Scheduler::place(size_t worker, size_t device, double device_bytes) {
   workers_[worker].device = device;
   workers_[worker].device_bytes = device_bytes;
@@ -133,7 +143,7 @@ std::vector<Job> Scheduler::fill_batch(const Worker& state) {
   const auto timely = static_cast<size_t>(kBatchSeconds / std::max(state.seconds_per_case, 1e-6));
   std::vector<Job> jobs;
   const auto fill_from = [&](std::deque<Task>& tasks, bool mixed) {
-    const size_t share = tasks.size() / (2 * workers_.size());
+    const size_t share = tasks.size() / (steering_.more ? 1 : 2 * workers_.size());
     const size_t count =
         std::clamp<size_t>(std::min(share, timely), 1, singly_ ? 1 : kLargestBatch);
     for (double bytes = 0; !tasks.empty() && jobs.size() < count && bytes < kBatchBytes;) {
@@ -147,6 +157,7 @@ std::vector<Job> Scheduler::fill_batch(const Worker& state) {
       jobs.push_back(std::move(job));
     }
   };
+  ask_for_more();
   fill_from(queue_, /*mixed=*/true);
   if (!jobs.empty() || apart_.empty()) return jobs;
   auto tasks = apart_.find(state.kept_for);
@@ -269,7 +280,8 @@ void Scheduler::finish(size_t worker, Result result) {
     retry(std::move(job), /*with_all_memory=*/false);
     return;
   }
-  if (!job.earlier && deserves_second_attempt(outcome)) {
+  if (!job.earlier && deserves_second_attempt(outcome) &&
+      (!steering_.confirms || steering_.confirms(job.task, result))) {
     const bool out_of_memory = outcome.verdict == Verdict::oom;
     job.reference_first = out_of_memory || outcome.side == Side::reference;
     finder_.expect(job.task);

@@ -36,6 +36,14 @@ class Scheduler {
   // A case's size in bytes, as far as its line tells.
   using Weigh = std::function<double(const Task&)>;
 
+  // For a run that chooses its tasks as it goes. Each function may be empty.
+  struct Steering {
+    // Asked whenever no task waits. The run ends once all are settled and it gives none.
+    std::function<std::vector<Task>()> more;
+    // Whether a failure is worth a fresh worker. A cluster's nodes confirm all, and do not ask.
+    std::function<bool(const Task&, const Result&)> confirms;
+  };
+
   // Tasks are handed out in order. `settle` is called once for each, with its result. Only
   // `revise` can change that.
   Scheduler(std::vector<Task> tasks, size_t workers, double memory_budget, Weigh weigh,
@@ -49,7 +57,10 @@ class Scheduler {
   // From now on a batch is one job.
   void hand_out_singly() { singly_ = true; }
 
-  bool done() const { return unsettled_ == 0 && !finder_.busy(); }
+  void steer(Steering steering) { steering_ = std::move(steering); }
+  void allow_searches(double seconds) { finder_.allow(seconds); }
+
+  bool done();
 
   // Gives an idle worker its next batch: empty if there is nothing for it now. The first job says
   // whether it needs a fresh worker. What is left of its last batch goes back first.
@@ -93,6 +104,7 @@ class Scheduler {
     size_t crashed_operators = 0;  // how many were known at its last batch
   };
 
+  void ask_for_more();
   std::vector<Job> fill_batch(const Worker& state);
   std::vector<Job> start_experiment(size_t worker);
   bool may_follow(Worker& state, const Order& order);
@@ -118,6 +130,7 @@ class Scheduler {
   bool singly_ = false;
   Weigh weigh_;
   Describe describe_;
+  Steering steering_;
   CulpritFinder finder_;
 };
 

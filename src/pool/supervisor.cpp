@@ -174,7 +174,12 @@ void Supervisor::dispatch(size_t index) {
   }
   std::vector<Order> orders;
   orders.reserve(jobs.size());
-  for (Job& job : jobs) orders.push_back(std::move(job.order));
+  state.timeouts.clear();
+  for (Job& job : jobs) {
+    const double own = job.order.timeout_seconds;
+    state.timeouts.push_back(own > 0 ? own : limits_.timeout_seconds);
+    orders.push_back(std::move(job.order));
+  }
   state.busy = true;
   state.dispatched = now();
   state.process->output.clear();
@@ -238,11 +243,13 @@ void Supervisor::watch() {
     const StatusPage& status = state.process->status;
     status->threads = std::max<int>(1, limits_.cores / busy);
     // A worker may also hang before its first case or between two, where nothing is to blame.
-    const double patience = limits_.timeout_seconds + (status->position < 0 ? 60 : 0);
+    const auto position = static_cast<size_t>(status->position.load());
+    const bool in_case = position < state.timeouts.size();
+    const double timeout = in_case ? state.timeouts[position] : limits_.timeout_seconds;
+    const double patience = timeout + (in_case ? 0 : 60);
     if (now() - std::max(status->started.load(), state.dispatched) > patience) {
-      stop_worker(index,
-                  KillReason{Verdict::timeout, fmt::format("still running after {:g} seconds",
-                                                           limits_.timeout_seconds)});
+      stop_worker(index, KillReason{Verdict::timeout,
+                                    fmt::format("still running after {:g} seconds", timeout)});
     }
   }
   watch_memory();

@@ -45,8 +45,9 @@ class Supervisor {
     std::optional<KillReason> kill_reason;
     int killed_at_position = -1;
     double dispatched = 0;
-    double baseline_bytes = 0;   // what it shares with its template
-    std::optional<Result> held;  // until the wrapper has said whether it saw an error
+    std::vector<double> timeouts;  // of the batch's orders
+    double baseline_bytes = 0;     // what it shares with its template
+    std::optional<Result> held;    // until the wrapper has said whether it saw an error
   };
 
   void wait_for_events();

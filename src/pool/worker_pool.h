@@ -13,6 +13,7 @@ struct Work {
   Scheduler::Settle settle;
   std::function<void()> tick;  // several times a second
   Scheduler::Revise revise;    // may be empty
+  Scheduler::Steering steering;
 };
 
 class WorkerPool {
@@ -21,7 +22,7 @@ class WorkerPool {
   // Waits until there is a worker, and says how its verdicts come about. Throws UserError.
   virtual Provenance start() = 0;
   // Until every task is settled. Returns the seconds that the workers had between them. Throws
-  // Interrupted, or UserError if workers cannot be kept alive.
+  // Interrupted, or UserError if workers cannot be kept alive. To stop sooner, `tick` throws.
   virtual double run(Work work) = 0;
 };
 

@@ -33,6 +33,7 @@ struct Order {
   std::string only_fill;
   // The ids of fills that have ended a worker. Their families stop short of them.
   std::vector<std::string> spared_fills;
+  double timeout_seconds = 0;  // if not 0, in place of the run's
 
   std::string_view api() const {
     return std::string_view(text).substr(0, text.find_first_of("( "));
@@ -99,7 +100,7 @@ template <class Archive>
 void fields(Archive& archive, Order& order) {
   archive(order.text, order.check, order.granted_bytes, order.reference_first, order.confirming,
           order.crashed_before, order.watched, order.rounds, order.steps_done, order.only_fill,
-          order.spared_fills);
+          order.spared_fills, order.timeout_seconds);
 }
 
 template <class Archive>

@@ -79,6 +79,25 @@ Outcome after_two_attempts(const Result& first, const Result& second) {
   return bench.settled.at(0);
 }
 
+TEST(Scheduler, ASteeredRunAsksForMoreOnceNoTaskWaitsAndMaySpareAConfirmation) {
+  Bench bench(0, 1);
+  uint32_t given = 0;
+  const auto more = [&] { return given < 2 ? std::vector{Task{given++, 0}} : std::vector<Task>(); };
+  bench.scheduler.steer(
+      {more, [](const Task& task, const Result&) { return task.case_index > 0; }});
+  EXPECT_FALSE(bench.scheduler.done());
+  EXPECT_EQ(bench.only_job(0).task.case_index, 0U);
+  EXPECT_EQ(given, 1U);
+  bench.scheduler.finish(0, ending_in(Verdict::mismatch));
+  EXPECT_EQ(bench.settled.at(0).verdict, Verdict::mismatch);
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    EXPECT_FALSE(bench.scheduler.done());
+    EXPECT_EQ(bench.only_job(0).task.case_index, 1U);
+    bench.scheduler.finish(0, ending_in(Verdict::mismatch));
+  }
+  EXPECT_TRUE(bench.scheduler.done());
+}
+
 TEST(Scheduler, AFindingIsConfirmedOrFlaky) {
   for (const Verdict verdict :
        {Verdict::mismatch, Verdict::error, Verdict::crash, Verdict::timeout}) {
