@@ -13,6 +13,7 @@
 #include "exact.h"
 #include "oracles/oracles.h"
 #include "os/crash_stack.h"
+#include "os/heap.h"
 #include "python_calls.h"
 #include "python_catalogue.h"
 #include "python_rows.h"
@@ -70,10 +71,15 @@ void work(WorkerEnds ends, std::string_view greeting, const Settings& settings,
   const auto take_fallbacks = [&] {
     return accelerator.is_none() ? "" : nb::cast<std::string>(accelerator.attr("take_fallbacks")());
   };
+  const auto get_ready = [&] {
+    frameworks.attr("try_out")();
+    take_fallbacks();
+    state.attr("start")();
+  };
   serve_orders(
       std::move(ends), settings, bound,
       {after_large_case, device_memory(accelerator), [&] { return plainly_changed().is(Py_True); },
-       [&] { return nb::cast<ChangedSwitches>(state.attr("changes")()); }, take_fallbacks});
+       [&] { return nb::cast<ChangedSwitches>(state.attr("changes")()); }, take_fallbacks, get_ready});
   // The frameworks' exit handlers are slow, and belong to the template.
   _exit(0);
 }
@@ -94,6 +100,19 @@ void serve_alone(std::string_view greeting, std::string_view settings_text,
                  int status) {
   work({Fd(socket), Fd(status)}, greeting, settings_from_json(settings_text), catalogue,
        process_state(catalogue), on_start);
+}
+
+// Python's small objects are half of a template's memory. On huge pages, a fork and its exit have a
+// fraction of the page table to copy and free. The usual allocator can free these arenas.
+void use_huge_arenas(bool wanted) {
+  static PyObjectArenaAllocator usual = [] {
+    PyObjectArenaAllocator allocator;
+    PyObject_GetArenaAllocator(&allocator);
+    return allocator;
+  }();
+  PyObjectArenaAllocator huge = usual;
+  huge.alloc = [](void*, size_t bytes) { return carve_from_huge_pages(bytes); };
+  PyObject_SetArenaAllocator(wanted ? &huge : &usual);
 }
 
 bool agree(nb::handle actual, nb::handle expected, int rule, double atol, double rtol) {
@@ -119,6 +138,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   define_exact(module);
   module.def("follow_supervisor", &follow_supervisor);
   module.def("keep_inherited", &keep_inherited);
+  module.def("use_huge_arenas", &use_huge_arenas);
   module.def("serve", &serve);
   module.def("serve_by_exec", &serve_by_exec);
   module.def("serve_alone", &serve_alone);

@@ -35,6 +35,9 @@ class Call:
 def follow_supervisor() -> None:
     """Makes this process die with the supervisor."""
 
+def use_huge_arenas(wanted: bool) -> None:
+    """Whether Python's small objects go on huge pages from now on, which makes forks cheaper."""
+
 def serve(
     greeting: str,
     settings: str,

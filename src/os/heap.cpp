@@ -1,8 +1,11 @@
 #include "os/heap.h"
 
 #include <malloc.h>
+#include <sys/mman.h>
 
+#include <algorithm>
 #include <climits>
+#include <utility>
 
 namespace opdiff {
 namespace {
@@ -42,6 +45,22 @@ void WorkerHeap::release() {
   keep_freed_memory(false);
   malloc_trim(0);
   held_ = 0;
+}
+
+void* carve_from_huge_pages(size_t bytes) {
+  constexpr size_t kMapping = 64 << 20;
+  static char* next = nullptr;
+  static size_t left = 0;
+  if (bytes > left) {
+    const size_t size = std::max(bytes, kMapping);
+    void* mapping = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapping == MAP_FAILED) return nullptr;
+    madvise(mapping, size, MADV_HUGEPAGE);
+    next = static_cast<char*>(mapping);
+    left = size;
+  }
+  left -= bytes;
+  return std::exchange(next, next + bytes);
 }
 
 }  // namespace opdiff

@@ -42,6 +42,7 @@ class CulpritFinder {
             const PastCases& suspects);
 
   bool busy() const { return open_inquiries_ > 0; }
+  bool has_experiment() const { return !ready_.empty(); }
   // A search whose next experiment can start, or null. It must come back through `report`.
   std::shared_ptr<Inquiry> next();
   // An experiment that was not `complete` shows nothing.

@@ -11,6 +11,8 @@ namespace {
 constexpr double kBatchSeconds = 0.05;
 constexpr size_t kLargestBatch = 512;
 constexpr double kBatchBytes = 32 << 20;
+// For each worker. A damaged one would otherwise go on making victims.
+constexpr size_t kMostUnconfirmed = 32;
 constexpr int kMostKills = 3;
 // So many that chance does not explain them. A case that kills itself must still end.
 constexpr int kMostOutsideKills = 10;
@@ -78,6 +80,7 @@ Scheduler::Scheduler(std::vector<Task> tasks, size_t workers, double memory_budg
                      Settle settle, Describe describe, Revise revise)
     : queue_(tasks.begin(), tasks.end()),
       workers_(workers),
+      foreground_(workers),
       budget_(memory_budget),
       unsettled_(tasks.size()),
       weigh_(std::move(weigh)),
@@ -104,16 +107,49 @@ void Scheduler::place(size_t worker, size_t device, double device_bytes) {
   workers_[worker].device_bytes = device_bytes;
 }
 
-std::vector<Job> Scheduler::assign(size_t worker) {
-  const auto holds_device = [](const Worker& other) {
+void Scheduler::set_background(size_t worker, bool available) {
+  workers_.resize(std::max(workers_.size(), worker + 1));
+  workers_[worker].background = true;
+  workers_[worker].available = available;
+}
+
+bool Scheduler::has_background_work(size_t worker) const {
+  if (!workers_[worker].available || must_stand_back(worker)) return false;
+  return next_experiment_ || finder_.has_experiment() ||
+         std::ranges::any_of(waiting_, [&](const Job& job) { return takes(worker, job); });
+}
+
+// Only while it has other work.
+bool Scheduler::leaves_to_background(size_t worker) const {
+  const auto helps = [](const Worker& other) { return other.background && other.available; };
+  return !workers_[worker].background && !queue_.empty() &&
+         waiting_.size() < kMostUnconfirmed * foreground_ && std::ranges::any_of(workers_, helps);
+}
+
+bool Scheduler::takes(size_t worker, const Job& job) const {
+  // What needs memory waits its turn for it, which a busy background would hold up.
+  const bool suits_background = job.needs_fresh_worker && job.bytes == 0 && !job.alone;
+  if (workers_[worker].background) return suits_background;
+  // Until a crash is confirmed, the operator's other lines are not kept apart.
+  const bool urgent = job.earlier && job.earlier->verdict == Verdict::crash;
+  return !suits_background || urgent || !leaves_to_background(worker);
+}
+
+// Whether another worker has the device to itself, or waits for that.
+bool Scheduler::must_stand_back(size_t worker) const {
+  return any_neighbour(worker, [](const Worker& other) {
     return other.next || (!other.batch.empty() && other.batch[0] && other.batch[0]->alone);
-  };
+  });
+}
+
+std::vector<Job> Scheduler::assign(size_t worker) {
   const auto is_busy = [](const Worker& other) {
     return std::ranges::any_of(other.batch, [](auto& job) { return bool(job); });
   };
   Worker& state = workers_[worker];
   take_back_batch(state);
-  if (any_neighbour(worker, holds_device)) return {};
+  if (must_stand_back(worker)) return {};
+  if (!state.background) ask_for_more();
   std::vector<Job> jobs;
   if (!state.next) state.next = next_waiting(worker);
   if (state.next) {
@@ -121,8 +157,8 @@ std::vector<Job> Scheduler::assign(size_t worker) {
     if (state.next->alone && any_neighbour(worker, is_busy)) return {};
     jobs.push_back(*std::exchange(state.next, std::nullopt));
   } else {
-    jobs = start_experiment(worker);
-    if (jobs.empty()) jobs = fill_batch(state);
+    if (!leaves_to_background(worker)) jobs = start_experiment(worker);
+    if (jobs.empty() && !state.background) jobs = fill_batch(state);
   }
   if (jobs.empty()) return {};
   if (!state.experiment) {
@@ -134,7 +170,8 @@ std::vector<Job> Scheduler::assign(size_t worker) {
     first.order.watched |= first.order.confirming;
   }
   state.batch.assign(jobs.begin(), jobs.end());
-  if (!may_follow(state, jobs[0].order)) jobs[0].needs_fresh_worker = true;
+  const bool doubted = std::exchange(state.doubted, false);
+  if (!may_follow(state, jobs[0].order) || doubted) jobs[0].needs_fresh_worker = true;
   if (jobs[0].needs_fresh_worker) renew(worker);
   return jobs;
 }
@@ -143,7 +180,7 @@ std::vector<Job> Scheduler::fill_batch(const Worker& state) {
   const auto timely = static_cast<size_t>(kBatchSeconds / std::max(state.seconds_per_case, 1e-6));
   std::vector<Job> jobs;
   const auto fill_from = [&](std::deque<Task>& tasks, bool mixed) {
-    const size_t share = tasks.size() / (steering_.more ? 1 : 2 * workers_.size());
+    const size_t share = tasks.size() / (steering_.more ? 1 : 2 * foreground_);
     const size_t count =
         std::clamp<size_t>(std::min(share, timely), 1, singly_ ? 1 : kLargestBatch);
     for (double bytes = 0; !tasks.empty() && jobs.size() < count && bytes < kBatchBytes;) {
@@ -157,7 +194,6 @@ std::vector<Job> Scheduler::fill_batch(const Worker& state) {
       jobs.push_back(std::move(job));
     }
   };
-  ask_for_more();
   fill_from(queue_, /*mixed=*/true);
   if (!jobs.empty() || apart_.empty()) return jobs;
   auto tasks = apart_.find(state.kept_for);
@@ -226,6 +262,7 @@ void Scheduler::record_before(Worker& state, uint32_t position) {
 std::optional<Job> Scheduler::next_waiting(size_t worker) {
   bool blocked = false;
   for (auto job = waiting_.begin(); job != waiting_.end(); ++job) {
+    if (!takes(worker, *job)) continue;
     if (job->bytes == 0 || (!blocked && fits(worker, job->bytes))) {
       Job next = std::move(*job);
       waiting_.erase(job);
@@ -274,6 +311,8 @@ void Scheduler::finish(size_t worker, Result result) {
   record_before(state, result.position);
 
   Outcome& outcome = result.outcome;
+  // The account is of the workers' time, and they do not wait for the background.
+  if (state.background) result.spent = {};
   result.spent = job.spent += result.spent;
   if (result.steps_done > job.steps_done && outcome.verdict == Verdict::pass) {
     job.steps_done = result.steps_done;
@@ -287,6 +326,7 @@ void Scheduler::finish(size_t worker, Result result) {
     finder_.expect(job.task);
     auto past = past_of(job, result);
     job.suspects = state.history.cases();
+    job.failed_in = worker;
     state.history.add(std::move(past));
     job.earlier = std::make_shared<Outcome>(std::move(outcome));
     retry(std::move(job), out_of_memory);
@@ -304,10 +344,12 @@ void Scheduler::finish(size_t worker, Result result) {
   const std::vector<Outcome> deaths = std::move(job.deaths);
   const std::shared_ptr<const Outcome> first = std::move(job.earlier);
   const PastCases suspects = std::move(job.suspects);
+  const size_t failed_in = job.failed_in;
   const auto past = past_of(std::move(job), result);
   state.history.add(past);
   --unsettled_;
   if (first && !second_decides(*first, result)) {
+    workers_[failed_in].doubted |= failed_in != worker;
     if (deaths.empty() && !suspects.empty() && !deserves_second_attempt(outcome)) {
       return finder_.open(past, *first, std::move(result), suspects);
     }

@@ -23,6 +23,7 @@ struct Job {
   int outside_kills = 0;
   int steps_done = 0;                      // see Host::go_on_afresh
   std::shared_ptr<const Outcome> earlier;  // the failure that this attempt is to confirm
+  size_t failed_in = 0;  // the worker of that failure
   PastCases suspects;                      // what the worker of that failure had run before
   Spent spent;                             // by earlier attempts
   std::vector<Outcome> deaths;             // on the fills that the order now spares
@@ -54,6 +55,10 @@ class Scheduler {
   // Says that a worker runs on an accelerator, with so much memory (0: unknown). The workers on one
   // device reserve no more than that between them.
   void place(size_t worker, size_t device, double device_bytes);
+  // Adds a worker that takes only what needs a fresh process: second attempts and experiments. While
+  // one is `available`, the others leave these to it, and keep their warm processes.
+  void set_background(size_t worker, bool available);
+  bool has_background_work(size_t worker) const;
   // From now on a batch is one job.
   void hand_out_singly() { singly_ = true; }
 
@@ -101,6 +106,9 @@ class Scheduler {
     History history;
     uint32_t recorded = 0;         // how much of the batch is in the history
     std::string kept_for;          // the crashed operator that its process has run, if it has
+    bool background = false;
+    bool available = true;
+    bool doubted = false;  // a failure in its process did not recur
     size_t crashed_operators = 0;  // how many were known at its last batch
   };
 
@@ -112,6 +120,9 @@ class Scheduler {
   void record_before(Worker& state, uint32_t position);
   void take_back_batch(Worker& state);
   Job take(size_t worker, uint32_t position);
+  bool leaves_to_background(size_t worker) const;
+  bool takes(size_t worker, const Job& job) const;
+  bool must_stand_back(size_t worker) const;
   std::optional<Job> next_waiting(size_t worker);
   bool fits(size_t worker, double bytes) const;
   // Whether `test` holds for another worker on the same accelerator.
@@ -125,6 +136,7 @@ class Scheduler {
   std::map<std::string, std::deque<Task>, std::less<>> apart_;
   std::optional<Experiment> next_experiment_;  // it waits for memory
   std::vector<Worker> workers_;
+  size_t foreground_;  // how many of them are not in the background
   double budget_;
   size_t unsettled_;
   bool singly_ = false;

@@ -43,7 +43,13 @@ Supervisor::Supervisor(std::vector<WorkerGroup> groups) : groups_(std::move(grou
   for (size_t group = 0; group < groups_.size(); ++group) {
     templates_.push_back(std::make_unique<TemplateProcess>(groups_[group].command));
     for (size_t i = 0; i < groups_[group].workers; ++i) workers_.push_back({group});
+    spares_.emplace_back(groups_[group].spares);
   }
+  foreground_ = workers_.size();
+  for (size_t group = 0; group < groups_.size(); ++group) {
+    for (size_t i = 0; i < groups_[group].spares; ++i) workers_.push_back({group});
+  }
+  started_.resize(workers_.size());
   while (std::ranges::any_of(templates_,
                              [](const auto& process) { return process->greeting().empty(); })) {
     wait_for_events();
@@ -57,6 +63,7 @@ void Supervisor::run(Scheduler& scheduler, const Limits& limits,
   limits_ = limits;
   for (size_t index = 0; index < workers_.size(); ++index) {
     const WorkerGroup& group = groups_[workers_[index].group];
+    if (is_background(index)) scheduler.set_background(index, spares_[workers_[index].group].wanted());
     if (group.device_bytes) scheduler.place(index, workers_[index].group, *group.device_bytes);
     if (group.wrapper_error_status != 0) scheduler.hand_out_singly();
   }
@@ -81,9 +88,11 @@ void Supervisor::wait_for_events() {
     events.push_back({state.process ? state.process->output.fd() : -1, POLLIN, 0});
     events.push_back({state.connected ? state.process->channel.fd() : -1, POLLIN, 0});
   }
+  for (Spares& spares : spares_) spares.add_events(events);
   poll(events.data(), events.size(), static_cast<int>(kWatchSeconds * 1000));
   throw_if_interrupted();
 
+  for (Spares& spares : spares_) spares.read();
   const pollfd* event = events.data() + 2 * templates_.size();
   for (size_t index = 0; index < workers_.size(); ++index, event += 2) {
     if (event[0].revents != 0) workers_[index].process->output.drain();
@@ -113,8 +122,12 @@ void Supervisor::read_template(size_t group) {
         handle_exit(index, exit.wait_status);
     }
   }
-  if (exits) return;
+  if (exits) {
+    for (const WorkerExit& exit : *exits) spares_[group].note_exit(exit, process);
+    return;
+  }
 
+  spares_[group].end_all(process);
   const int status = process.wait_status();
   process.output().drain();
   const std::string what = describe_death(status, process.oom());
@@ -161,17 +174,12 @@ void Supervisor::dispatch(size_t index) {
   WorkerState& state = workers_[index];
   TemplateProcess& parent = *templates_[state.group];
   if (state.busy || parent.greeting().empty()) return;
+  if (is_background(index) && !can_confirm(index)) return;
   std::vector<Job> jobs = scheduler_->assign(index);
   if (jobs.empty()) return;
 
   if (jobs[0].alone && groups_[state.group].device_bytes) clear_device_for(index);
-  if (!state.connected || jobs[0].needs_fresh_worker) {
-    if (state.process) parent.kill_worker(state.process->serial);
-    state = {state.group, parent.start_worker()};
-    state.connected = true;
-    scheduler_->renew(index);
-    state.baseline_bytes = resident_bytes(parent.pid()).value_or(0);
-  }
+  if (!state.connected || jobs[0].needs_fresh_worker) replace_process(index, jobs[0].alone);
   std::vector<Order> orders;
   orders.reserve(jobs.size());
   state.timeouts.clear();
@@ -186,9 +194,39 @@ void Supervisor::dispatch(size_t index) {
   if (!state.process->channel.send(encode_message(orders))) stop_worker(index, std::nullopt);
 }
 
+// Only with a spare that has shown itself fit to run beside the workers.
+bool Supervisor::can_confirm(size_t index) {
+  WorkerState& state = workers_[index];
+  TemplateProcess& parent = *templates_[state.group];
+  Spares& spares = spares_[state.group];
+  if (state.process) {
+    parent.kill_worker(state.process->serial);
+    scheduler_->release(index);
+    state = {state.group};
+  }
+  scheduler_->set_background(index, spares.wanted());
+  if (!scheduler_->has_background_work(index)) return false;
+  spares.replenish(parent);
+  return spares.has_ready();
+}
+
+void Supervisor::replace_process(size_t index, bool alone) {
+  WorkerState& state = workers_[index];
+  TemplateProcess& parent = *templates_[state.group];
+  if (state.process) parent.kill_worker(state.process->serial);
+  // A run in which nothing goes wrong pays for no spare.
+  const bool from_spares = (started_[index] || is_background(index)) && !alone;
+  started_[index] = true;
+  state = {state.group, from_spares ? spares_[state.group].take(parent) : parent.start_worker()};
+  state.connected = true;
+  scheduler_->renew(index);
+  state.baseline_bytes = resident_bytes(parent.pid()).value_or(0);
+}
+
 // The others are idle by now, but each still holds a context and its caches.
 void Supervisor::clear_device_for(size_t index) {
   const size_t group = workers_[index].group;
+  spares_[group].end_all(*templates_[group]);
   for (WorkerState& other : workers_) {
     if (other.group != group || !other.process) continue;
     templates_[group]->kill_worker(other.process->serial);

@@ -6,6 +6,7 @@
 
 #include "pool/exit_report.h"
 #include "pool/scheduler.h"
+#include "pool/spares.h"
 
 namespace opdiff {
 
@@ -16,6 +17,8 @@ struct WorkerGroup {
   std::optional<double> device_bytes;  // if they share an accelerator: its memory, 0 if unknown
   // If not 0, a worker runs one case, and its wrapper exits so if it has seen an error in it.
   int wrapper_error_status = 0;
+  // So many further processes may stand ready, and as many confirm findings beside the workers.
+  size_t spares = 0;
 };
 
 class Supervisor {
@@ -54,6 +57,9 @@ class Supervisor {
   void read_template(size_t group);
   void read_worker(size_t index);
   void dispatch(size_t index);
+  bool is_background(size_t index) const { return index >= foreground_; }
+  bool can_confirm(size_t index);
+  void replace_process(size_t index, bool alone);
   void clear_device_for(size_t index);
   void handle_exit(size_t index, int wait_status);
   void stop_worker(size_t index, std::optional<KillReason> kill_reason);
@@ -63,7 +69,10 @@ class Supervisor {
 
   std::vector<WorkerGroup> groups_;
   std::vector<std::unique_ptr<TemplateProcess>> templates_;
+  std::deque<Spares> spares_;  // of each group
   std::vector<WorkerState> workers_;
+  size_t foreground_ = 0;      // so many of the workers are the groups' own, and come first
+  std::vector<bool> started_;  // whether each has ever had a process
   std::string greeting_;
   Scheduler* scheduler_ = nullptr;
   Limits limits_ = {};

@@ -14,6 +14,7 @@ namespace {
 
 // What a worker that runs ordinary cases comes to use beside its template.
 constexpr double kWorkerBytes = 1 << 30;
+constexpr size_t kWorkersPerSpare = 8;
 
 // One thread each: a pool that exists before the fork hangs the child, workers are the
 // parallelism, and a reduction's result must not depend on how many there are.
@@ -29,6 +30,14 @@ size_t workers_for_host(const RunOptions& options) {
 bool needs_device_alone(const RunOptions& options) {
   return std::ranges::any_of(
       options.checks, [](const std::string& name) { return find_check(name)->needs_device_alone; });
+}
+
+// None where calls are timed, which another process would disturb. `e2e` may time them.
+size_t spares_beside(const RunOptions& options, size_t workers) {
+  const bool timed = std::ranges::any_of(options.checks, [](const std::string& name) {
+    return find_check(name)->needs_device_alone || find_check(name)->judges_rows;
+  });
+  return timed ? 0 : 1 + workers / kWorkersPerSpare;
 }
 
 // `index` is the device's among those that the template can see, and `screen` that of the one
@@ -86,6 +95,7 @@ WorkerGroup host_group(const RunOptions& options, const std::set<std::string>& f
   const size_t usual = host_only ? workers_for_host(options) : 1;
   const size_t wanted = asked > 0 ? asked : usual;
   group.workers = needs_device_alone(options) ? 1 : std::clamp<size_t>(tasks, 1, wanted);
+  group.spares = spares_beside(options, group.workers);
   return group;
 }
 
@@ -133,6 +143,7 @@ std::vector<WorkerGroup> plan_worker_groups(const RunOptions& options,
           step == 1 ? device.pin : device.pin + ',' + comparing.pin;
     }
     group.workers = workers[i];
+    group.spares = spares_beside(options, group.workers);
     group.device_bytes = device.total_bytes;
   }
   return groups;

@@ -3,7 +3,8 @@
 // The supervisor sends an idle worker a batch of orders. The worker reports results in groups, a
 // few milliseconds' worth at a time, so a death loses only work that is cheap to do again. What
 // it is doing right now stands in a page of shared memory, which costs it no system call and is
-// still there after it dies.
+// still there after it dies. An empty batch tells a spare to get ready, and to send an empty report
+// once it is.
 #pragma once
 
 #include <atomic>

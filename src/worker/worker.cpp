@@ -78,6 +78,10 @@ class Worker : public Host {
       pollfd order{channel_.fd(), POLLIN, 0};
       if (heap_.holds_memory() && poll(&order, 1, kIdleMilliseconds) == 0) heap_.release();
       const auto orders = decode_message<std::vector<Order>>(wait_for_message());
+      if (orders.empty()) {
+        hooks_.get_ready();
+        send_report();
+      }
       const double began = last_report_ = now();
       for (report_.position = 0; report_.position < orders.size(); ++report_.position) {
         const Order& order = orders[report_.position];

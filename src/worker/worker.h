@@ -17,6 +17,8 @@ struct WorkerHooks {
   std::function<ChangedSwitches()> changes = [] { return ChangedSwitches(); };
   // The subject's kernels that --kernel-fallback has run on the CPU since the last call, in words.
   std::function<std::string()> take_fallbacks = [] { return std::string(); };
+  // Does in a spare what its first case would wait for, such as making the device's context.
+  std::function<void()> get_ready = [] {};
 };
 
 // A worker's life: runs orders until the supervisor goes away or the process cannot be trusted.

@@ -123,7 +123,10 @@ class Hidden:
 
 
 def _import_everything():
+    from opdiff import _native
+
     gc.disable()
+    _native.use_huge_arenas(True)
     import torch
 
     # The first backward imports more.
@@ -144,6 +147,7 @@ def _import_everything():
     known = {path: read(path) for folder in folders for path in digests.package_files(folder)}
     digests._file_digest = lambda path: known.get(path) or read(path)
 
+    _native.use_huge_arenas(False)
     gc.freeze()
     gc.enable()
     return Hidden(_swap_handlers(handlers))

@@ -4,16 +4,15 @@ import os
 import signal
 from collections.abc import Callable
 
-_SECONDS = 120
 # Not 0, with which a library may end the process.
 _DONE = 64
 
 
-def succeeds_in_fork(attempt: Callable[[], None]) -> bool:
+def succeeds_in_fork(attempt: Callable[[], None], seconds: int = 120) -> bool:
     """False if it raises, dies or hangs."""
     if (pid := os.fork()) == 0:
         try:
-            signal.alarm(_SECONDS)
+            signal.alarm(seconds)
             attempt()
             os._exit(_DONE)
         finally:

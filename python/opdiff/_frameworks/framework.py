@@ -89,6 +89,10 @@ class Framework(ABC):
         """`body`, with this device as the place of the tensors that it makes from nothing."""
         return body
 
+    def first_calls(self) -> Sequence[tuple[Function, int]]:
+        """Functions of so many square matrices, whose first call loads or sets up much."""
+        return ()
+
     def prepare(self, call: Call) -> None:  # noqa: B027
         """Before each forward pass."""
 

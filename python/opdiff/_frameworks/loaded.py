@@ -108,11 +108,15 @@ class Frameworks:
         if not accelerator.adapters and TorchDevices().count(accelerator.placement.kind):
             set_up(accelerator)
 
+    def try_out(self) -> None:
+        """Does with the device what a worker's first case would."""
+        for adapter in self.accelerator.adapters if self.accelerator else ():
+            adapter.try_out()
+
     def try_device(self) -> None:
         """Does what a worker first does."""
         self.start_worker()
-        for adapter in self.accelerator.adapters if self.accelerator else ():
-            adapter.try_out()
+        self.try_out()
 
     def works_in_fork(self) -> bool:
         """Not once a driver has started, or autograd's threads, even for a card not under test."""

@@ -28,10 +28,14 @@ def main(arguments: list[str]) -> int:
     warnings.simplefilter("ignore")
     # Imports make nothing worth collecting, and each collection walks all that they have made.
     gc.disable()
+    _native.use_huge_arenas(True)
     try:
         frameworks = Frameworks(settings, request["checks"], request["frameworks"], placement)
         from opdiff._compat.ttk.catalogue import CatalogueWithRows
+        from opdiff._worker.rehearsal import rehearse
 
+        if not ends and "worker_command" not in request:
+            rehearse(frameworks)
         fingerprint = Fingerprint(frameworks.subjects, settings["plugins"])
         with fingerprint.watching():
             catalogue = CatalogueWithRows(frameworks, settings["plugins"])
@@ -49,6 +53,7 @@ def main(arguments: list[str]) -> int:
     greeting = json.dumps({**frameworks.environment(), "code": code})
     # The frameworks install warning filters of their own.
     warnings.simplefilter("ignore")
+    _native.use_huge_arenas(False)
     gc.freeze()
     gc.enable()
     if ends:

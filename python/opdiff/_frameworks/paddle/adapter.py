@@ -75,6 +75,9 @@ class Paddle(Framework):
         self._checks_nan = paddle.get_flags(_NAN_CHECK)[_NAN_CHECK] and not edge_values
         paddle.set_flags({_NAN_CHECK: self._checks_nan})
 
+    def first_calls(self) -> Sequence[tuple[Function, int]]:
+        return (paddle.add, 2), (paddle.matmul, 2), (paddle.linalg.svdvals, 1)
+
     def prepare(self, call: Call) -> None:
         if self._checks_nan:
             paddle.set_flags({_NAN_CHECK: call.is_finite})

@@ -35,7 +35,8 @@ def warm_up() -> None:
 
     With any vendor's card in sight, a backward starts autograd's threads, and no fork can run one.
     """
-    importlib.import_module("torch.fx.experimental.symbolic_shapes")
+    for name in ("fx.experimental.symbolic_shapes", "nested._internal.nested_tensor", "utils._device"):
+        importlib.import_module(f"torch.{name}")
 
 
 def try_backward() -> None:
@@ -83,6 +84,9 @@ class Torch(Framework):
     def wrap(self, operand: Operand, needs_gradient: bool = False) -> Any:
         tensor = on_host(operand) if type(operand) is tuple else from_capsule(operand)
         return tensor.requires_grad_() if needs_gradient else tensor
+
+    def first_calls(self) -> Sequence[tuple[Function, int]]:
+        return (torch.add, 2), (torch.matmul, 2), (torch.linalg.svdvals, 1), (torch.exp, 1)
 
     def _autocast(
         self, dtype: str | None = None, pure: bool = False
