@@ -139,6 +139,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   module.def("follow_supervisor", &follow_supervisor);
   module.def("keep_inherited", &keep_inherited);
   module.def("use_huge_arenas", &use_huge_arenas);
+  module.def("collapse_into_huge_pages", &collapse_into_huge_pages);
   module.def("serve", &serve);
   module.def("serve_by_exec", &serve_by_exec);
   module.def("serve_alone", &serve_alone);

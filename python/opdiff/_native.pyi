@@ -38,6 +38,9 @@ def follow_supervisor() -> None:
 def use_huge_arenas(wanted: bool) -> None:
     """Whether Python's small objects go on huge pages from now on, which makes forks cheaper."""
 
+def collapse_into_huge_pages() -> None:
+    """The same for what else the process has filled."""
+
 def serve(
     greeting: str,
     settings: str,

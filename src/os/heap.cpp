@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <climits>
+#include <fstream>
+#include <string>
 #include <utility>
 
 namespace opdiff {
@@ -61,6 +63,25 @@ void* carve_from_huge_pages(size_t bytes) {
   }
   left -= bytes;
   return std::exchange(next, next + bytes);
+}
+
+void collapse_into_huge_pages() {
+  constexpr int kCollapse = 25;  // MADV_COLLAPSE, since Linux 6.1
+  std::ifstream mappings("/proc/self/smaps");
+  size_t begin = 0;
+  size_t end = 0;
+  for (std::string line; std::getline(mappings, line);) {
+    if (line.find('-') < line.find(' ')) {
+      size_t length = 0;
+      begin = std::stoul(line, &length, 16);
+      end = std::stoul(line.substr(length + 1), nullptr, 16);
+    } else if (line.starts_with("Anonymous:")) {
+      // A sparse one would grow.
+      const size_t bytes = std::stoul(line.substr(line.find(' '))) << 10;
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      if (bytes > (end - begin) / 10 * 9) madvise(reinterpret_cast<void*>(begin), end - begin, kCollapse);
+    }
+  }
 }
 
 }  // namespace opdiff

@@ -35,5 +35,8 @@ class WorkerHeap {
 // Zeroed memory for munmap to free, cut from a larger mapping that asks for huge pages. `bytes` is a
 // multiple of the page size. Null if there is none. For one thread at a time.
 void* carve_from_huge_pages(size_t bytes);
+// Moves the full anonymous mappings onto huge pages, such as the CUDA libraries' static data. Where
+// the kernel cannot, nothing changes.
+void collapse_into_huge_pages();
 
 }  // namespace opdiff

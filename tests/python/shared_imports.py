@@ -148,6 +148,7 @@ def _import_everything():
     digests._file_digest = lambda path: known.get(path) or read(path)
 
     _native.use_huge_arenas(False)
+    _native.collapse_into_huge_pages()
     gc.freeze()
     gc.enable()
     return Hidden(_swap_handlers(handlers))

@@ -257,17 +257,17 @@ def multinomial(x: Tensor, num_samples: int, replacement: bool) -> Tensor:
     demand(x.shape[-1] >= (1 if replacement else num_samples), "there are too few categories")
     weights = precise(x.detach())
     demand((weights >= 0).all() and weights.sum(-1).all(), "weights are negative, or all 0")
-    if replacement:
+    if replacement or num_samples == 1:
         ends = weights.cumsum(-1)
         return torch.searchsorted(ends, unit_uniform(shape) * ends[..., -1:], right=True)
     covers(((weights > 0).sum(-1) >= num_samples).all(), "too few categories have any weight")
     # Each category waits an exponential time, at the rate of its weight.
-    return (unit_exponential(x.shape) / weights).argsort(-1)[..., :num_samples]
+    return (unit_exponential(x.shape) / weights).topk(num_samples, largest=False).indices
 
 
 def multinomial_draws(result: Tensor, x: Tensor, replacement: bool) -> Draws:
     require_whole(result, 0, x.shape[-1] - 1)
-    weights = precise(x).gather(-1, result)
+    weights = precise(x.gather(-1, result))
     require(weights > 0, "a category of weight 0 is drawn")
     require(replacement or result.sort().values.diff() != 0, "a category is drawn twice")
     return {
@@ -283,7 +283,7 @@ def positive_draws(result: Tensor) -> Draws:
 
 
 def unit_exponential(shape: Any) -> Tensor:
-    return -torch.log1p(-unit_uniform(shape))
+    return torch.as_tensor(generator().standard_exponential(listed(shape)))
 
 
 def exponential(x: Tensor, lam: float) -> Tensor:

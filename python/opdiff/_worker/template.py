@@ -63,5 +63,6 @@ def main(arguments: list[str]) -> int:
     elif "spare_command" in request and not frameworks.works_in_fork():
         _native.serve_by_exec(greeting, request["spare_command"])
     else:
+        _native.collapse_into_huge_pages()
         _native.serve(greeting, json.dumps(settings), catalogue, start_worker)
     return 0
