@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "base/json.h"
 #include "base/text.h"
@@ -43,8 +44,8 @@ bool repeats(const Trial& first, const Trial& second) {
 }  // namespace
 
 Outcome check_randomness(const Context& context, const Pairing& pairing) {
-  if (!repeats(draw(context, pairing.subject, Side::subject, 0),
-               draw(context, pairing.subject, Side::subject, 0))) {
+  std::optional<Trial> first = draw(context, pairing.subject, Side::subject, 0);
+  if (!repeats(*first, draw(context, pairing.subject, Side::subject, 0))) {
     Outcome outcome =
         mismatch(Kind::distribution, Stage::forward, "the same seed gives different results");
     add_detail(outcome.details, "repeatable", "false");
@@ -63,7 +64,8 @@ Outcome check_randomness(const Context& context, const Pairing& pairing) {
   const double affordable = kMostElements / std::max<double>(input_elements(context.call), 1);
   const int rounds = static_cast<int>(std::clamp<double>(affordable, 1, kMostRounds));
   for (int round = 0; round < rounds && draws < Sample::kWanted; ++round) {
-    const Trial subject = draw(context, pairing.subject, Side::subject, round);
+    const Trial subject =
+        first ? *std::exchange(first, {}) : draw(context, pairing.subject, Side::subject, round);
     const Trial baseline =
         draw(context, pairing.baseline, Side::reference, round, pairing.baseline_widened);
     for (size_t i = 0; i < subject.outputs().size(); ++i) {
@@ -84,7 +86,7 @@ Outcome check_randomness(const Context& context, const Pairing& pairing) {
   }
 
   for (auto& [label, pair] : samples) {
-    if (pair.second.size() == 0) continue;
+    if (pair.second.size() == 0 || pair.first.surely_agrees_with(pair.second)) continue;
     const Sample::Gap gap = pair.first.gap_to(pair.second);
     if (gap.distance <= gap.limit) continue;
     Outcome outcome =

@@ -35,6 +35,19 @@ void sort_numbers(std::vector<double>& numbers) {
   }
 }
 
+// The values that share their first 16 bits as floats.
+struct Bin {
+  std::array<int32_t, 2> counts = {};  // of each sample
+  double value = 0;
+  bool mixed = false;
+};
+
+// It rises with the number.
+size_t bin_of(double number) {
+  const auto bits = std::bit_cast<uint32_t>(static_cast<float>(number) + 0.0F);
+  return (bits >> 31 != 0 ? ~bits : bits | 1U << 31) >> 16;
+}
+
 }  // namespace
 
 void Sample::add(const Tensor& draws) {
@@ -49,14 +62,47 @@ void Sample::add(const Tensor& draws) {
   }
 }
 
+// The Dvoretzky-Kiefer-Wolfowitz bound, with the factor e that lets each element have a
+// distribution of its own.
+double Sample::limit_with(const Sample& other) const {
+  const auto n = double(size());
+  const auto m = double(other.size());
+  return std::sqrt(std::log(2 * std::numbers::e / kFalseAlarms) * (n + m) / (2 * n * m));
+}
+
+bool Sample::surely_agrees_with(const Sample& other) const {
+  constexpr size_t kBins = 1 << 16;
+  // A few values sort faster than the bins are cleared.
+  if (values_.size() < kBins / 16) return false;
+  std::vector<Bin> bins(kBins);
+  for (const size_t side : {0, 1}) {
+    for (const double number : side == 0 ? values_ : other.values_) {
+      Bin& bin = bins[bin_of(number)];
+      bin.mixed |= bin.counts[0] + bin.counts[1] > 0 && bin.value != number;
+      bin.value = number;
+      ++bin.counts[side];
+    }
+  }
+  // A little less, for the rounding of the sums.
+  const double limit = limit_with(other) * (1 - 1e-6);
+  double lead = 0;  // of this sample's cumulative share
+  for (const Bin& bin : bins) {
+    const double mine = bin.counts[0] / double(size());
+    const double theirs = bin.counts[1] / double(other.size());
+    // Within a bin, either sample's values may all come first.
+    if (bin.mixed && (lead + mine > limit || theirs - lead > limit)) return false;
+    lead += mine - theirs;
+    if (std::fabs(lead) > limit) return false;
+  }
+  return true;
+}
+
 Sample::Gap Sample::gap_to(Sample& other) {
   sort_numbers(values_);
   sort_numbers(other.values_);
   const auto n = double(size());
   const auto m = double(other.size());
-  // The Dvoretzky-Kiefer-Wolfowitz bound, with the factor e that lets each element have a
-  // distribution of its own.
-  Gap gap{0, std::sqrt(std::log(2 * std::numbers::e / kFalseAlarms) * (n + m) / (2 * n * m))};
+  Gap gap{0, limit_with(other)};
   auto mine = values_.begin();
   auto theirs = other.values_.begin();
   while (mine != values_.end() && theirs != other.values_.end()) {

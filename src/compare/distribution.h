@@ -27,8 +27,12 @@ class Sample {
   };
   // Neither sample may be empty.
   Gap gap_to(Sample& other);
+  // Without a sort. True only where that gap is within its limit, and usually there.
+  bool surely_agrees_with(const Sample& other) const;
 
  private:
+  double limit_with(const Sample& other) const;
+
   std::vector<double> values_;
 };
 

@@ -8,7 +8,7 @@ namespace opdiff {
 namespace {
 
 // A batch is long enough to hide the round trip, and short enough to share out evenly.
-constexpr double kBatchSeconds = 0.05;
+constexpr double kBatchSeconds = 0.2;
 constexpr size_t kLargestBatch = 512;
 constexpr double kBatchBytes = 32 << 20;
 // For each worker. A damaged one would otherwise go on making victims.
@@ -122,7 +122,7 @@ bool Scheduler::has_background_work(size_t worker) const {
 // Only while it has other work.
 bool Scheduler::leaves_to_background(size_t worker) const {
   const auto helps = [](const Worker& other) { return other.background && other.available; };
-  return !workers_[worker].background && !queue_.empty() &&
+  return !workers_[worker].background && (!queue_.empty() || !apart_.empty()) &&
          waiting_.size() < kMostUnconfirmed * foreground_ && std::ranges::any_of(workers_, helps);
 }
 
@@ -131,7 +131,8 @@ bool Scheduler::takes(size_t worker, const Job& job) const {
   const bool suits_background = job.needs_fresh_worker && job.bytes == 0 && !job.alone;
   if (workers_[worker].background) return suits_background;
   // Until a crash is confirmed, the operator's other lines are not kept apart.
-  const bool urgent = job.earlier && job.earlier->verdict == Verdict::crash;
+  const bool urgent =
+      job.earlier && job.earlier->verdict == Verdict::crash && !finder_.has_crashed(job.order);
   return !suits_background || urgent || !leaves_to_background(worker);
 }
 

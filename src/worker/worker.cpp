@@ -18,9 +18,9 @@
 namespace opdiff {
 namespace {
 
-constexpr double kReportEvery = 0.02;
+constexpr double kReportEvery = 0.04;
 // A batch that takes this long was misjudged, and other workers may be idle.
-constexpr double kLongestBatch = 0.25;
+constexpr double kLongestBatch = 0.4;
 // For the repeats of one case in an experiment.
 constexpr double kLongestRounds = 0.25;
 constexpr int kIdleMilliseconds = 100;

@@ -57,6 +57,31 @@ TEST(Distribution, TheGapOfLargeSamplesIsExact) {
   }
 }
 
+TEST(Distribution, TheScreenPassesWhatIsPlainlyEqualAndNothingThatAlarms) {
+  const auto screened = [](const Tensor& first, const Tensor& second) {
+    Sample one;
+    Sample other;
+    one.add(first);
+    other.add(second);
+    return one.surely_agrees_with(other);
+  };
+  const Tensor expected = normal_draws(50'000, 1, 1);
+  EXPECT_TRUE(screened(normal_draws(50'000, 1, 2), expected));
+  int alarmed = 0;
+  for (int step = 0; step < 16; ++step) {
+    const Tensor actual = normal_draws(50'000, 1.04 + 0.005 * step, 3 + step);
+    if (!alarms(actual, expected)) continue;
+    ++alarmed;
+    EXPECT_FALSE(screened(actual, expected)) << step;
+  }
+  EXPECT_GT(alarmed, 3);
+  // All of these share one bin.
+  const auto near = [](double low) {
+    return random_tensor(DType::float64, {9000}, {low, low + 1e-4}, 1);
+  };
+  EXPECT_FALSE(screened(near(1), near(1.0001)));
+}
+
 TEST(Distribution, EqualDistributionsRaiseNoAlarm) {
   for (const DType dtype : {DType::boolean, DType::int8, DType::bfloat16, DType::complex64}) {
     for (int64_t count = 1; count < 10'000; count *= 3) {

@@ -98,6 +98,58 @@ TEST(Scheduler, ASteeredRunAsksForMoreOnceNoTaskWaitsAndMaySpareAConfirmation) {
   EXPECT_TRUE(bench.scheduler.done());
 }
 
+// Worker 0 has just failed its first case, and worker 1 is in the background.
+struct BackgroundBench : Bench {
+  explicit BackgroundBench(Verdict verdict, uint32_t cases = 1000) : Bench(cases, 1) {
+    scheduler.set_background(1, /*available=*/true);
+    EXPECT_FALSE(scheduler.has_background_work(1));
+    EXPECT_TRUE(scheduler.assign(1).empty());
+    only_job(0);
+    fail(verdict);
+  }
+
+  void fail(Verdict verdict) {
+    Result result = ending_in(verdict);
+    result.seconds = 1;
+    scheduler.finish(0, result);
+  }
+};
+
+TEST(Scheduler, AWorkerGoesOnInItsProcessWhileTheBackgroundConfirms) {
+  BackgroundBench bench(Verdict::mismatch);
+  const Job next = bench.only_job(0);
+  EXPECT_EQ(next.task.case_index, 1U);
+  EXPECT_FALSE(next.needs_fresh_worker);
+  ASSERT_TRUE(bench.scheduler.has_background_work(1));
+  const Job again = bench.only_job(1);
+  EXPECT_TRUE(again.order.confirming && again.needs_fresh_worker);
+  bench.scheduler.finish(1, ending_in(Verdict::mismatch));
+  EXPECT_EQ(bench.settled.at(0).verdict, Verdict::mismatch);
+  EXPECT_FALSE(bench.only_job(0).needs_fresh_worker);
+}
+
+TEST(Scheduler, AProcessIsReplacedOnceItsFailureDoesNotRecur) {
+  BackgroundBench bench(Verdict::mismatch);
+  bench.only_job(1);
+  bench.scheduler.finish(1, ending_in(Verdict::pass));
+  EXPECT_TRUE(bench.only_job(0).needs_fresh_worker);
+}
+
+TEST(Scheduler, AWorkerConfirmsWhatCannotWaitForTheBackground) {
+  EXPECT_TRUE(BackgroundBench(Verdict::crash).only_job(0).order.confirming);
+  EXPECT_TRUE(BackgroundBench(Verdict::mismatch, 1).only_job(0).order.confirming);
+  EXPECT_FALSE(BackgroundBench(Verdict::oom).scheduler.has_background_work(1));
+
+  BackgroundBench retired(Verdict::mismatch);
+  retired.scheduler.set_background(1, /*available=*/false);
+  EXPECT_TRUE(retired.only_job(0).order.confirming);
+
+  BackgroundBench behind(Verdict::mismatch);
+  int unconfirmed = 1;
+  for (; !behind.only_job(0).order.confirming; ++unconfirmed) behind.fail(Verdict::mismatch);
+  EXPECT_EQ(unconfirmed, 32);
+}
+
 TEST(Scheduler, AFindingIsConfirmedOrFlaky) {
   for (const Verdict verdict :
        {Verdict::mismatch, Verdict::error, Verdict::crash, Verdict::timeout}) {

@@ -216,6 +216,16 @@ def test_a_card_whose_driver_is_broken_is_not_taken_for_none(tmp_path, nvml):
 
 
 @pytest.mark.slow
+def test_findings_are_confirmed_on_a_device_that_admits_one_process(tmp_path, hostmem):
+    env = {**hostmem, "HOSTMEM_EXCLUSIVE": str(tmp_path / "lock")}
+    wrong = [line("paddle.sin", f"f32[{size}]") for size in (9, 10, 11)]
+    sound = [line("paddle.exp", f"f32[{size}]") for size in range(1, 300)]
+    done = run(tmp_path, wrong + sound, "--device", "hostmem:0", "--forward-only", env=env)
+    assert {done[text]["verdict"] for text in wrong} == {"mismatch"}
+    assert {done[text]["verdict"] for text in sound} == {"pass"}
+
+
+@pytest.mark.slow
 def test_a_plugin_that_starts_the_driver_gets_workers_by_exec(tmp_path, hostmem):
     plugin = tmp_path / "starts_driver.py"
     plugin.write_text("import os\nos.environ['HOSTMEM_NO_FORK'] = '1'\n")

@@ -14,6 +14,7 @@ from opdiff._frameworks.forking import succeeds_in_fork
 from opdiff._frameworks.framework import Framework, Function
 from opdiff._frameworks.loaded import Frameworks
 from opdiff._frameworks.registry import support
+from opdiff._worker.process_state import ProcessState
 
 
 def rehearse(frameworks: Frameworks) -> None:
@@ -29,6 +30,7 @@ def rehearse(frameworks: Frameworks) -> None:
                 # The first C++ exception reads the libraries' unwinding tables.
                 _call(framework, function, [(2, 3), (5,)][-operands:])
         _exact_pass()
+        ProcessState(frameworks).start()
 
     # A build in which they crash or hang must get its verdicts too.
     if succeeds_in_fork(make_calls, seconds=10):

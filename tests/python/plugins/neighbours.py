@@ -110,7 +110,9 @@ def count_call(name):
     return file.stat().st_size
 
 
-BLOCK = LIBC.malloc(2000)
+# One right behind another that stays in use, so that only a use of it meets the damage.
+_BLOCKS = [LIBC.malloc(2000) for _ in range(1000)]
+BLOCK = next(block for block in reversed(_BLOCKS) if block - 2016 in _BLOCKS)
 SPOILT = set()
 
 

@@ -21,6 +21,8 @@ from opdiff._frameworks.torch.transforms import TRANSFORMS
 
 from_capsule, to_capsule = capsules.from_capsule, capsules.to_capsule
 
+_run_backward = torch.autograd.Variable._execution_engine.run_backward
+
 _PYTHON_CLASSES = {"int": int, "bool": bool, "float": float, "complex": complex}
 
 
@@ -35,7 +37,11 @@ def warm_up() -> None:
 
     With any vendor's card in sight, a backward starts autograd's threads, and no fork can run one.
     """
-    for name in ("fx.experimental.symbolic_shapes", "nested._internal.nested_tensor", "utils._device"):
+    for name in (
+        "fx.experimental.symbolic_shapes",
+        "nested._internal.nested_tensor",
+        "utils._device",
+    ):
         importlib.import_module(f"torch.{name}")
 
 
@@ -172,6 +178,13 @@ class TorchAsReference(Torch):
         if kind in ("place", "memory_format"):
             return super().convert(kind, name)
         return as_dtype(name, self.dtype_names)
+
+    def gradients(
+        self, outputs: Tensors, inputs: Tensors, output_gradients: Tensors, keep_graph: bool = False
+    ) -> Tensors:
+        # torch.autograd.grad spends as long on its arguments as the engine does on a small graph.
+        given = tuple(output_gradients)
+        return _run_backward(tuple(outputs), given, keep_graph, False, tuple(inputs), True, False)
 
     def reading(self, dtype_names: Mapping[str, str]) -> "TorchAsReference":
         self.dtype_names = dtype_names
