@@ -23,6 +23,8 @@ class Cost:
     seconds: float
     peak_bytes: int
     """Resident, of the largest process."""
+    processor_seconds: float
+    """Of all its processes."""
 
 
 def measure(*command: object, env: Mapping[str, str] | None = None) -> Cost:
@@ -31,7 +33,9 @@ def measure(*command: object, env: Mapping[str, str] | None = None) -> Cost:
     process = subprocess.Popen(words, stdout=subprocess.DEVNULL, env={**os.environ, **(env or {})})
     _, status, usage = os.wait4(process.pid, 0)
     assert os.waitstatus_to_exitcode(status) in (0, 1), words
-    return Cost(time.perf_counter() - began, usage.ru_maxrss * 1024)
+    return Cost(
+        time.perf_counter() - began, usage.ru_maxrss * 1024, usage.ru_utime + usage.ru_stime
+    )
 
 
 @dataclass
@@ -49,21 +53,30 @@ class Run:
     seconds: float
     """Without start-up."""
     peak_bytes: int
+    processor_seconds: float
     profile: dict[str, float]
     rows: list[Row]
 
 
-def run(lines: Iterable[str], *flags: object, workers: int = 1) -> Run:
+def run(lines: Iterable[str], *flags: object, workers: int = 1, program: Path = OPDIFF) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         cases = Path(folder, "cases.txt")
         cases.write_text("\n".join(lines))
-        cost = measure(OPDIFF, "run", cases, "-j", workers, "--out", folder, *flags)
+        cost = measure(program, "run", cases, "-j", workers, "--out", folder, *flags)
         with closing(sqlite3.connect(Path(folder, "results.sqlite"))) as store:
             meta = dict(store.execute("SELECT key, value FROM meta"))
-            columns = "api, verdict, coalesce(message, ''), seconds, reference, case_text"
+            # The first release names no reference.
+            reference = "reference" if program == OPDIFF else "NULL"
+            columns = f"api, verdict, coalesce(message, ''), seconds, {reference}, case_text"
             query = f"SELECT {columns} FROM results"
             rows = [Row(*fields) for fields in store.execute(query)]
-    return Run(float(meta["seconds"]), cost.peak_bytes, json.loads(meta["profile"]), rows)
+    return Run(
+        float(meta["seconds"]),
+        cost.peak_bytes,
+        cost.processor_seconds,
+        json.loads(meta["profile"]),
+        rows,
+    )
 
 
 def script_figures(script: str, text: str) -> list[float]:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,7 @@ from harness import (
     BUILD,
     HERE,
     OPDIFF,
+    Run,
     corpus_lines,
     measure,
     report,
@@ -26,6 +28,8 @@ from harness import (
 from round_trip import round_trip
 
 ROUNDS = 3
+# Some lines hang.
+PATIENCE = ("--timeout", 30)
 UNARY = ("abs", "sin", "cos", "tanh", "exp", "square")
 BINARY = ("add", "subtract", "multiply", "maximum")
 
@@ -54,19 +58,50 @@ def against_bare_calls(work: str, calls: Sequence[Call], target: str) -> None:
 
 
 def small() -> None:
-    against_bare_calls("40,000 element-wise cases / bare calls", SMALL_CALLS, "at most 1.5")
+    against_bare_calls("40,000 element-wise cases / bare calls", SMALL_CALLS, "at most 1.15")
+
+
+def against_frameworks(name: str, done: Run, target: str) -> None:
+    parts = ", ".join(f"{part} {seconds:.1f}" for part, seconds in done.profile.items())
+    ratio = done.seconds / done.profile["frameworks"]
+    report(f"{name} / time in the frameworks", ratio, target, f"{done.seconds:.1f} s: {parts}")
+
+
+def against_run(work: str, ours: Run, other: Run, target: str) -> None:
+    verdicts = {row.case: row.verdict for row in other.rows}
+    figures = ", against ".join(
+        f"{done.seconds:.1f} s ({done.processor_seconds:.0f} s of processors, "
+        f"{done.peak_bytes / 1e6:,.0f} MB)"
+        for done in (ours, other)
+    )
+    differing = Counter(row.api for row in ours.rows if verdicts.get(row.case) != row.verdict)
+    details = f"{figures}; other verdicts: {dict(differing)}"
+    report(work, ours.seconds / other.seconds, target, details)
 
 
 def traced() -> None:
+    """OPDIFF_EARLIER may name the `opdiff` of another version, to be measured too."""
     if not (lines := corpus_lines("small.txt")):
         return
-    # Once is enough: both times come from the same seconds of the same run.
-    done = run(lines)
-    parts = ", ".join(f"{name} {seconds:.1f}" for name, seconds in done.profile.items())
-    ratio = done.seconds / done.profile["frameworks"]
-    report(
-        "small.txt / time in the frameworks", ratio, "at most 1.5", f"{done.seconds:.1f} s: {parts}"
-    )
+    one = run(lines, *PATIENCE)
+    against_frameworks("small.txt", one, "at most 1.5")
+    two = run(lines, *PATIENCE, workers=2)
+    against_run("small.txt, one worker / two", one, two, "at least 1.8")
+    if earlier := os.environ.get("OPDIFF_EARLIER"):
+        other = run(lines, *PATIENCE, program=Path(earlier))
+        against_run("small.txt / the earlier version", one, other, "at most 0.6")
+
+
+def models() -> None:
+    if lines := corpus_lines("models.txt"):
+        against_frameworks("models.txt", run(lines, *PATIENCE), "at most 1.3")
+
+
+def by_exec() -> None:
+    # The whole file would take an import for each of 600 fresh workers.
+    if lines := corpus_lines("small.txt")[::20]:
+        forked, started = run(lines, *PATIENCE), run(lines, *PATIENCE, "--wrapper", "env")
+        against_run("a twentieth of small.txt, by exec / forked", started, forked, "at most 2")
 
 
 def large() -> None:
@@ -172,7 +207,7 @@ def opinfo() -> None:
         lines = trace.read_text().splitlines()
     exact, plain = run(lines), run(lines, "--reference", "torch")
     figures = f"{exact.seconds:.1f} s, with float64 {plain.seconds:.1f} s"
-    report("OpInfo, exact / PyTorch's float64", exact.seconds / plain.seconds, "at most 3", figures)
+    report("OpInfo, exact / PyTorch's float64", exact.seconds / plain.seconds, "at most 2", figures)
     apis = {row.api for row in exact.rows}
     served = {row.api for row in exact.rows if row.reference == "exact"}
     figures = f"{len(served)} of {len(apis)}; {dict(Counter(row.verdict for row in exact.rows))}"
@@ -183,6 +218,8 @@ if __name__ == "__main__":
     run_named(
         small,
         traced,
+        models,
+        by_exec,
         large,
         kernels,
         workers,

@@ -63,7 +63,7 @@ def _revealed(attend: Callable[[Tensor], Tensor], like: Tensor) -> Tensor:
     for first in range(0, keys, size):
         one_hot = _zeros(like)
         one_hot.detach().copy_(rows[:, None] == first + columns)
-        reseed()
+        reseed(like)
         parts.append(attend(one_hot).detach() != 0)
     return torch.cat(parts, -1)[..., :keys]
 
@@ -95,7 +95,7 @@ def _call_dot_product(
     query, value, mask = given["query"], given["value"], given["attn_mask"]
     if not _hides_mask(given["dropout_p"], query, value):
         return function(*positional, **keywords)
-    reseed()
+    reseed(query)
     result = function(*positional, **keywords)
     # Equal weights, so that none underflows.
     if mask is not None:
@@ -211,7 +211,7 @@ def _call_multi_head(
     query, heads = given["query"], given["num_heads"]
     if not _hides_mask(_rate(given["dropout_p"], given["training"]), query, given["value"]):
         return function(*positional, **keywords)
-    reseed()
+    reseed(query)
     result = function(*positional, **keywords)
     keys = len(given["key"]) if given["static_k"] is None else given["static_k"].shape[1]
     keys += (given["bias_k"] is not None) + given["add_zero_attn"]

@@ -15,9 +15,10 @@ from opdiff._records.domains import Magnitude
 from opdiff._records.record import Function, op
 
 
-def reseed() -> None:
-    """Back to the start of the call's random numbers, on every device."""
-    torch.manual_seed(torch.initial_seed())
+def reseed(like: Tensor) -> None:
+    """Back to the start of the call's random numbers, on that tensor's device."""
+    # torch.manual_seed visits every kind of accelerator, at a hundred times the cost.
+    (torch.default_generator if like.is_cpu else torch).manual_seed(torch.initial_seed())
 
 
 def _only_floats(input: Tensor, active: Any = True) -> None:
@@ -155,11 +156,13 @@ op(
 )
 
 
-def _call_gumbel(function: Any, positional: list[Any], keywords: dict[str, Any], hard: bool) -> Any:
+def _call_gumbel(
+    function: Any, positional: list[Any], keywords: dict[str, Any], logits: Tensor, hard: bool
+) -> Any:
     if not hard:
         return function(*positional, **keywords)
-    reseed()
-    return dropout.with_soft_sample(function, positional, keywords, reseed)
+    reseed(logits)
+    return dropout.with_soft_sample(function, positional, keywords, lambda: reseed(logits))
 
 
 def _gumbel(logits: Tensor, tau: float, hard: bool, eps: float, dim: int, observed: Any) -> Any:

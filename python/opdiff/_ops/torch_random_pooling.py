@@ -103,12 +103,12 @@ def _records(rank: int, example: str) -> None:
         """With the same draws, a slope that falls along one axis shows where windows start."""
         if arguments["_random_samples"] is not None:
             return function(*positional, **keywords)
-        reseed()
+        reseed(arguments["input"])
         result, input, starts = function(*positional, **keywords), arguments["input"], []
         for axis in range(rank):
             places = torch.arange(input.shape[axis - rank], device=input.device)
             slope = -places.view(-1, *[1] * (rank - 1 - axis)).to(input.dtype).expand(input.shape)
-            reseed()
+            reseed(input)
             shown = function(**arguments | {"input": slope.contiguous(), "return_indices": True})[0]
             first = [slice(None) if other == axis else 0 for other in range(rank)]
             starts.append(-shown[(..., *first)].long())
