@@ -36,7 +36,7 @@ def _keeping_first_key(slot: Slot) -> Array:
     return (slot.uniform() < 0.7) | (np.arange(slot.shape[-1]) == 0)
 
 
-def _mask(slot: Slot) -> Any:
+def attention_mask(slot: Slot) -> Any:
     return Range(-2, 2) if slot.is_inexact else _keeping_first_key(slot)
 
 
@@ -68,7 +68,7 @@ op(
     "F.scaled_dot_product_attention",
     _scaled_dot_product,
     query=_SCORES,
-    attn_mask=_mask,
+    attn_mask=attention_mask,
     output_elements=_score_count,
     example="f32[2,5,4,8], f32[2,6,2,8], f32[2,6,2,8], f32[2,1,5,6];"
     "f32[5,2,8], f32[5,2,8], f32[5,2,8], is_causal=True; f32[1,5,2,8], f32[1,5,2,8], f32[1,5,2,8],"
@@ -275,7 +275,7 @@ def _multi_head(
 op(
     f"{FUSED}.fused_multi_head_attention",
     _multi_head,
-    attn_mask=_mask,
+    attn_mask=attention_mask,
     no_gradient={"attn_mask": _A_MASK, "cache_kv": "it is a cache for generation"},
     example="f32[2,3,8], f32[3,2,4,8], f32[8,8], attn_mask=f32[2,1,3,3], training=False",
 )

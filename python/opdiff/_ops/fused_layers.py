@@ -34,7 +34,7 @@ def _gated(activation: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]
     return lambda x: activation(_halves(x)[0]) * _halves(x)[1]
 
 
-_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": functional.relu,
     "gelu": functional.gelu,
     "geglu": _gated(functional.gelu),
@@ -63,7 +63,7 @@ def _linear(
     if y.ndim != 2:
         differs_from_docs("without a bias this is matmul, whose weight may have any rank")
     out = affine(wide(x.mT if transpose_x else x) @ wide(y.mT if transpose_y else y), bias=bias)
-    return (_ACTIVATIONS[act](out) if act in _ACTIVATIONS else out).to(x.dtype)
+    return (ACTIVATIONS[act](out) if act in ACTIVATIONS else out).to(x.dtype)
 
 
 def _product_size(x: Any, y: Any, transpose_x: bool, transpose_y: bool) -> float:
@@ -108,7 +108,7 @@ def _bias_act(
     quant_min_bound: float,
     observed: Tensor,
 ) -> Tensor:
-    out = _ACTIVATIONS[act_method](affine(wide(x), dequant_scales, bias))
+    out = ACTIVATIONS[act_method](affine(wide(x), dequant_scales, bias))
     quantisation = (quant_scale, quant_round_type, quant_max_bound, quant_min_bound)
     if shift is not None or smooth is not None:
         differs_from_docs("shift and smooth follow the activation, as SmoothQuant needs them to")
@@ -192,7 +192,7 @@ def _feedforward(
     add_residual: bool,
 ) -> Tensor:
     out = layer_norm(wide(x), ln1_scale, ln1_bias, ln1_epsilon) if pre_layer_norm else wide(x)
-    out = _ACTIVATIONS[activation](affine(out @ wide(linear1_weight), bias=linear1_bias))
+    out = ACTIVATIONS[activation](affine(out @ wide(linear1_weight), bias=linear1_bias))
     out = hidden_dropout(out, dropout1_rate, training, mode) @ wide(linear2_weight)
     out = hidden_dropout(affine(out, bias=linear2_bias), dropout2_rate, training, mode)
     out = out + wide(x) if add_residual else out
@@ -226,7 +226,7 @@ def _summed_rows(x: Tensor, bias: Tensor, residual: Tensor, axis: int, alpha: fl
     return rows + alpha * wide(residual).reshape(rows.shape)
 
 
-def _inverse_rms(rows: Tensor, epsilon: float) -> Tensor:
+def inverse_rms(rows: Tensor, epsilon: float) -> Tensor:
     return (rows.square().mean(-1, keepdim=True) + epsilon).rsqrt()
 
 
@@ -283,7 +283,7 @@ def _fused_rms_norm(
     observed: Any,
 ) -> list[Tensor]:
     rows = _summed_rows(x, bias, residual, begin_norm_axis)
-    out = affine(rows * _inverse_rms(rows, epsilon), norm_weight, norm_bias)
+    out = affine(rows * inverse_rms(rows, epsilon), norm_weight, norm_bias)
     quantisation = (quant_scale, quant_round_type, quant_max_bound, quant_min_bound)
     return [
         finished(out.reshape(x.shape), x.dtype, quantisation, observed),
@@ -303,7 +303,7 @@ def _rms_norm(input: Tensor, normalized_shape: Any, weight: Tensor, eps: float) 
     shape = tuple(listed(normalized_shape))
     demand(input.shape[input.ndim - len(shape) :] == shape, "the input must end in that shape")
     rows = _rows(input, -len(shape))
-    inverse = _inverse_rms(rows, eps)
+    inverse = inverse_rms(rows, eps)
     out = affine(rows * inverse, weight).reshape(input.shape).to(input.dtype)
     if input.ndim != len(shape) + 1:
         differs_from_docs("the statistics keep the leading axes, as in PyTorch")

@@ -1,6 +1,7 @@
 """Segment reductions, message passing and neighbour sampling on graphs."""
 
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -68,6 +69,12 @@ def _rows(x: Tensor, index: Tensor) -> Tensor:
     return x.index_select(0, index.long())
 
 
+def send_u_recv(
+    x: Tensor, src_index: Tensor, dst_index: Tensor, reduce_op: str, out_size: Any
+) -> Tensor:
+    return _pooled(_rows(x, src_index), dst_index, _receivers(x, out_size), reduce_op)
+
+
 def _send_ue_recv(
     x: Tensor,
     y: Tensor,
@@ -89,7 +96,7 @@ def _send_uv(x: Tensor, y: Tensor, src_index: Tensor, dst_index: Tensor, message
     return messages[:, None] if messages.ndim == 1 else messages
 
 
-_RECEIVING: dict[str, Any] = {
+RECEIVING: dict[str, Any] = {
     "src_index": Index("x"),
     "dst_index": Index(_receivers),
     "out_size": Size(2, 6),
@@ -98,18 +105,16 @@ _RECEIVING: dict[str, Any] = {
 
 op(
     "geometric.send_u_recv",
-    lambda x, src_index, dst_index, reduce_op, out_size: _pooled(
-        _rows(x, src_index), dst_index, _receivers(x, out_size), reduce_op
-    ),
+    send_u_recv,
     example='f32[5,3], i64[8], i64[8]; f32[5,3], i32[8], i32[8], "mean", 7',
-    **_RECEIVING,
+    **RECEIVING,
 )
 op(
     "geometric.send_ue_recv",
     _send_ue_recv,
     y=NONZERO,
     example='f32[5,3], f32[8,3], i64[8], i64[8]; f32[5,3], f32[8], i64[8], i64[8], "div", "max"',
-    **_RECEIVING,
+    **RECEIVING,
 )
 op(
     "geometric.send_uv",
@@ -127,12 +132,12 @@ def _column_starts(slot: Slot, row: Slot) -> Any:
     return starts
 
 
-def _edges_into(colptr: Any, input_nodes: Tensor) -> list[Tensor]:
+def edges_into(colptr: Any, input_nodes: Tensor) -> list[Tensor]:
     starts = torch.as_tensor(colptr).flatten().tolist()
     return [torch.arange(starts[node], starts[node + 1]) for node in input_nodes.flatten().tolist()]
 
 
-def _sample_neighbors(
+def sample_neighbors(
     row: Tensor,
     colptr: Any,
     input_nodes: Tensor,
@@ -140,24 +145,25 @@ def _sample_neighbors(
     eids: Tensor,
     return_eids: bool,
     perm_buffer: Tensor,
+    shuffle: Callable[[Tensor], Tensor] = lambda edges: torch.randperm(len(edges)),
 ) -> list[Tensor]:
     demand(eids is not None or not return_eids, "return_eids needs eids")
     chosen = [
-        edges if sample_size < 0 else edges[torch.randperm(len(edges))[:sample_size]]
-        for edges in _edges_into(colptr, input_nodes)
+        edges if sample_size < 0 else edges[shuffle(edges)[:sample_size]]
+        for edges in edges_into(colptr, input_nodes)
     ]
     counts = torch.tensor([len(edges) for edges in chosen], dtype=torch.int32)
     edges = torch.cat([torch.arange(0), *chosen])
     return [row.flatten()[edges], counts, *([eids.flatten()[edges]] if return_eids else [])]
 
 
-def _sampled_neighbours(
+def sampled_neighbours(
     result: Any, row: Tensor, colptr: Any, input_nodes: Tensor, sample_size: int, eids: Tensor
 ) -> dict[str, Tensor]:
     neighbours, counts, *ids = result
     known = torch.stack([row.flatten(), *(eids.flatten() for _ in ids)], 1)
     drawn = torch.stack([neighbours, *ids], 1).split(counts.tolist())
-    for edges, sample in zip(_edges_into(colptr, input_nodes), drawn, strict=True):
+    for edges, sample in zip(edges_into(colptr, input_nodes), drawn, strict=True):
         wanted = len(edges) if sample_size < 0 else min(sample_size, len(edges))
         require(len(sample) == wanted, "a node has the wrong number of neighbours")
         available, taken = (Counter(map(tuple, t.tolist())) for t in (known[edges], sample))
@@ -165,14 +171,17 @@ def _sampled_neighbours(
     return {"neighbours": neighbours}
 
 
+GRAPH: dict[str, Any] = {
+    "row": Index(lambda colptr: np.size(colptr) - 1),
+    "colptr": Size(_column_starts),
+    "input_nodes": Index(lambda colptr: np.size(colptr) - 1),
+    "eids": Index("row", distinct=True),
+    "perm_buffer": lambda slot: np.arange(slot.size),
+}
 op(
     "geometric.sample_neighbors",
-    _sample_neighbors,
-    random=_sampled_neighbours,
-    row=Index(lambda colptr: np.size(colptr) - 1),
-    colptr=Size(_column_starts),
-    input_nodes=Index(lambda colptr: np.size(colptr) - 1),
-    eids=Index("row", distinct=True),
-    perm_buffer=lambda slot: np.arange(slot.size),
+    sample_neighbors,
+    random=sampled_neighbours,
     example="i64[30], i64[7], i64[4], 30, eids=i64[30], return_eids=True",
+    **GRAPH,
 )

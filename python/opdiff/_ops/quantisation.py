@@ -19,10 +19,10 @@ from opdiff._ops.fusion import FUSED, affine, no_reference, rounded, wide
 from opdiff._records.domains import Range, Slot
 from opdiff._records.record import op
 
-_BITS = {"weight_only_int8": 8, "weight_only_int4": 4}
+BITS = {"weight_only_int8": 8, "weight_only_int4": 4}
 _VOLTA = 70
 _TILE = 64
-_FLOAT8_BLOCK = 128
+FLOAT8_BLOCK = 128
 
 
 def _storage_order(rows: int, columns: int, bits: int, arch: int | None) -> Tensor:
@@ -71,8 +71,8 @@ def _weight_quantize(
     if algo in ("w4a8", "w4afp8"):
         no_reference(f"the layout of {algo}")
     rows, columns = x.shape
-    demand(algo in (*_BITS, "llm.int8"), f"there is no algorithm {algo!r}")
-    bits = _BITS.get(algo, 8)
+    demand(algo in (*BITS, "llm.int8"), f"there is no algorithm {algo!r}")
+    bits = BITS.get(algo, 8)
     plain = algo == "llm.int8"
     if not plain and (rows % _TILE or columns % 16):
         # The docs allow any shape, so a refusal is an error, but they give no layout for it.
@@ -107,7 +107,7 @@ op(
 )
 
 
-def _dequantised(
+def dequantised(
     weight: Tensor, scale: Tensor, bits: int, arch: int | None, group_size: int
 ) -> Tensor:
     return _unpacked(weight, bits, arch) * _per_row(scale, weight.shape[1], group_size)
@@ -122,8 +122,8 @@ def _weight_only_linear(
     arch: int | None,
     group_size: int,
 ) -> Tensor:
-    bits = _BITS[f"weight_only_{weight_dtype}"]
-    product = wide(x) @ _dequantised(weight, weight_scale, bits, arch, group_size)
+    bits = BITS[f"weight_only_{weight_dtype}"]
+    product = wide(x) @ dequantised(weight, weight_scale, bits, arch, group_size)
     return affine(product, bias=bias).to(x.dtype)
 
 
@@ -140,9 +140,21 @@ op(
 )
 
 
-def _spread(per_block: Tensor, shape: tuple[int, int], height: int) -> Tensor:
-    full = per_block.repeat_interleave(height, 0).repeat_interleave(_FLOAT8_BLOCK, 1)
+def per_element(per_block: Tensor, shape: tuple[int, int], height: int) -> Tensor:
+    full = per_block.repeat_interleave(height, 0).repeat_interleave(FLOAT8_BLOCK, 1)
     return full[: shape[0], : shape[1]]
+
+
+def in_float8(
+    matrix: Tensor, height: int, powers_of_two: bool, epsilon: float = 0
+) -> tuple[Tensor, Tensor]:
+    """The values, and the scale that restores each block of `height` rows."""
+    largest = _block_maxima(matrix, height, FLOAT8_BLOCK).clamp(min=epsilon)
+    factor = (torch.finfo(torch.float8_e4m3fn).max / largest).where(largest != 0, 1)
+    if powers_of_two:
+        factor = torch.ldexp(torch.ones_like(factor), factor.frexp().exponent - 1)
+    values = (wide(matrix) * per_element(factor, matrix.shape, height)).to(torch.float8_e4m3fn)
+    return values, 1 / factor
 
 
 def _with_padding(scales: Tensor, observed: Tensor) -> Tensor:
@@ -163,18 +175,13 @@ def _quant_blockwise(
     quant_method: str,
     observed: Any,
 ) -> list[Tensor]:
-    height = {"1x128": 1, "128x128": _FLOAT8_BLOCK}[quant_method]
+    height = {"1x128": 1, "128x128": FLOAT8_BLOCK}[quant_method]
 
     if epsilon:
         differs_from_docs("epsilon is a block's least magnitude, as in Transformer Engine")
 
     def quantised(matrix: Tensor, place: int) -> list[Tensor]:
-        largest = _block_maxima(matrix, height, _FLOAT8_BLOCK).clamp(min=epsilon)
-        factor = (torch.finfo(torch.float8_e4m3fn).max / largest).where(largest != 0, 1)
-        if using_pow2_scale:
-            factor = torch.ldexp(torch.ones_like(factor), factor.frexp().exponent - 1)
-        values = (wide(matrix) * _spread(factor, matrix.shape, height)).to(torch.float8_e4m3fn)
-        scales = 1 / factor
+        values, scales = in_float8(matrix, height, using_pow2_scale, epsilon)
         if height == 1:
             seen = observed[place] if observed and len(observed) > 1 else None
             scales = _with_padding(
@@ -201,7 +208,7 @@ def _act_dequant(x: Tensor, x_scale: Tensor) -> Tensor:
     if not x_scale.is_floating_point():
         # Each int32 holds four biased exponents.
         x_scale = torch.exp2(wide(x_scale.contiguous().view(torch.uint8)) - 127)
-    return (wide(x) * _spread(wide(x_scale), x.shape, 1)).to(as_dtype("bfloat16"))
+    return (wide(x) * per_element(wide(x_scale), x.shape, 1)).to(as_dtype("bfloat16"))
 
 
 def _block_scales(slot: Slot) -> Any:

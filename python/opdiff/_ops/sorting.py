@@ -38,7 +38,7 @@ def _arg(
     return settle_ties(rows, -1, own, observed).reshape(shape).to(dtype)
 
 
-def _settle_order(x: Tensor, axis: int, own: Tensor, observed: Any, ordered: bool = True) -> Tensor:
+def settle_order(x: Tensor, axis: int, own: Tensor, observed: Any, ordered: bool = True) -> Tensor:
     """The subject's indices if they are distinct and give the values that `own` gives."""
     claimed = claimed_indices(observed, own, x.shape[axis] if x.ndim else 1)
     if claimed is None or torch.equal(claimed, own):
@@ -52,7 +52,7 @@ def _settle_order(x: Tensor, axis: int, own: Tensor, observed: Any, ordered: boo
 
 def _argsort(x: Tensor, axis: int, descending: bool, stable: bool, observed: Any) -> Tensor:
     own = torch.argsort(x, dim=axis, descending=descending, stable=True)
-    return own if stable else _settle_order(x, axis, own, observed)
+    return own if stable else settle_order(x, axis, own, observed)
 
 
 def _topk(
@@ -61,7 +61,7 @@ def _topk(
     axis = axis_in(x.ndim, _last_unless(axis))
     demand(0 <= single(k) <= row_length(x, axis), "the axis does not have k elements")
     own = torch.topk(x.detach(), single(k), axis, largest).indices
-    indices = _settle_order(x, axis, own, observed, sorted)
+    indices = settle_order(x, axis, own, observed, sorted)
     return x.gather(axis, indices), indices
 
 

@@ -101,16 +101,16 @@ each("linalg.tensorinv", "f32[2,3,6]", input=_square_when_flat)
 each("linalg.tensorsolve", "f32[6,2,3], f32[2,3], (0,)", input=_square_when_flat)
 
 
-def _scales(slot: Slot, input: Slot) -> Array:
+def reflection_scales(slot: Slot, input: Slot) -> Array:
     """Near those of true reflections. Half of that would make one singular."""
     below = np.tril(input.values, -1)[..., : slot.shape[-1]]
     squares = below.real.astype(float) ** 2 + below.imag.astype(float) ** 2
     return np.asarray((1.8 + 0.2 * noise(slot)) / (1 + squares.sum(-2)))
 
 
-each("linalg.householder_product", f"{_TALL}, f32[2,3]", tau=_scales)
-each("orgqr", f"{_TALL}, f32[2,3]", input2=_scales)
-each("ormqr", f"{_TALL}, f32[2,3], f32[2,5,2]", input2=_scales)
+each("linalg.householder_product", f"{_TALL}, f32[2,3]", tau=reflection_scales)
+each("orgqr", f"{_TALL}, f32[2,3]", input2=reflection_scales)
+each("ormqr", f"{_TALL}, f32[2,3], f32[2,5,2]", input2=reflection_scales)
 
 
 def _ldl_pivots(slot: Slot) -> Array:
