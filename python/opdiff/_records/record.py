@@ -35,6 +35,7 @@ class Record:
     invoke_if: Function | None = None
     formerly: Mapping[int, Mapping[str, Any] | None] = field(default_factory=dict)
     """By edition: the fields and domains that were otherwise up to it, or None for no record."""
+    legal: str | None = None
     from_plugin: bool = False
 
     @property
@@ -70,6 +71,10 @@ def _as_domains(given: Mapping[str, Domain | Function | None]) -> dict[str, Doma
 
 RECORDS: dict[str, Record] = {}
 """By each of their full names. A later record replaces an earlier one."""
+
+
+STATEMENTS: dict[str, Record] = {}
+"""By name: what is legal to call, in a record that has nothing else. A run never looks here."""
 
 
 def records_as_of(edition: int) -> dict[str, Record]:
@@ -112,6 +117,7 @@ def op(
     random_if: Function | None = None,
     invoke_if: Function | None = None,
     formerly: Mapping[int, Mapping[str, Any] | None] | None = None,
+    legal: str | None = None,
     **domains: Domain | Function,
 ) -> None:
     """Adds a record for the space-separated `names`, or replaces theirs: docs/operators.md."""
@@ -137,3 +143,11 @@ def op(
         formerly or {},
     )
     RECORDS.update(dict.fromkeys(record.names, record))
+    if legal is not None:
+        STATEMENTS.update(dict.fromkeys(record.names, Record(record.names, legal=legal)))
+
+
+def legal(names: str, statement: str = "") -> None:
+    """Says which calls of the space-separated `names` are legal: docs/operators.md."""
+    for name in map(full_name, names.split()):
+        STATEMENTS[name] = Record((name,), legal=statement)
