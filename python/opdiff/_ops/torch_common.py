@@ -5,7 +5,7 @@ in-place form and an ATen operator borrow their function's record. An ATen overl
 schema's names for its parameters, so a record's functions take those too where they differ.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from types import FunctionType
 from typing import Any
@@ -16,7 +16,7 @@ from opdiff._base.arrays import Array
 from opdiff._base.namespaces import look_up
 from opdiff._frameworks.torch.aten import SignatureOf
 from opdiff._records.domains import Axis, Slot
-from opdiff._records.record import full_name, op
+from opdiff._records.record import full_name, legal, op
 
 ONE, TWO = "f32[3,5]", "f32[3,5], f32[3,5]"
 DIM = Axis()
@@ -49,6 +49,21 @@ def since_edition_1(names: str, example: str | None = None, **fields: Any) -> No
 
 since_edition_2 = partial(op, formerly={1: None})
 """`op`, for names that the oldest recordings had no record for."""
+
+
+def legal_calls(statements: Mapping[str, str]) -> None:
+    """`legal` for each row, whose names leave out `torch.`."""
+    for names, statement in statements.items():
+        legal(" ".join(f"torch.{name}" for name in names.split()), statement)
+
+
+def forms(shared: str, *own: str) -> str:
+    """A statement whose forms have some clauses in common."""
+    return " || ".join(f"{shared}; {clauses}" for clauses in own)
+
+
+USUAL = "T: Number | Bool"
+"""The dtypes that have arithmetic. Operators that only move elements take `Any`."""
 
 
 def underived(parameters: str) -> dict[str, str]:
