@@ -41,6 +41,7 @@ for _dtype, _names in _CASTS.items():
         partial(_cast, _dtype),
         signature=lambda x: ...,
         x=partial(_castable_to, _dtype),
+legal="x: T[...]; T: Number | Bool",
     )
 
 
@@ -66,6 +67,8 @@ op(
     data=_data,
     no_gradient={"data": _LEAF},
     example=_FROM_DATA,
+legal="data: T[...] | many(-9..9, 0..4) | many(many(-9.0..9.0, 2), 1..3) | -9..9 | Flag;"
+" dtype: Inexact | i32 | i64 | Bool; T: Real | Bool",
 )
 op(
     "asarray",
@@ -73,6 +76,8 @@ op(
     obj=_data,
     no_gradient={"obj": _LEAF},
     example=_FROM_DATA,
+legal="obj: T[...] | many(-9..9, 0..4) | many(many(-9.0..9.0, 2), 1..3) | -9..9 | Flag;"
+" dtype: Inexact | i32 | i64 | Bool; T: Real | Bool",
 )
 op(
     "from_numpy",
@@ -80,6 +85,7 @@ op(
     # A line has no arrays, so it shows a tensor in the array's place.
     invoke=lambda function, ndarray: function(ndarray.numpy()),
     no_gradient={"ndarray": _LEAF},
+legal="ndarray: T[...]; T: Number | Bool",
 )
 
 
@@ -105,4 +111,6 @@ op(
     step=Scalar(lambda: Whole(1, 3)),
     output_elements=_length,
     example='7; 5, -2, -0.5; 1, 9, 2, "int32"; f32[], f32[], f32[]',
+legal="start!: -9..9; step: 1..3 | -2 | (0.25 if dtype in f32 | f64 else 1);"
+" end!: start + step * N; dtype!: f32 | f64 | i32 | i64",
 )

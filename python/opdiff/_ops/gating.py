@@ -97,21 +97,28 @@ op(
     _dispatch,
     no_gradient=_STEERS,
     example="f32[6,8], f32[6,4], f32[4], 2, 3, True; f32[6,8], f32[6,4], None, 2, 6, False",
-    **_GATE,
+    legal="x: T[S, size(1)]; gate_logits: f32[S, E]; corr_bias: None | f32[E];"
+" S, E: size(1, 70); k: 1..min(E, 4); capacity: 1..S; T: Float; use_pad: Flag",
+**_GATE,
 )
 op(
     f"{FUSED}.moe_gate_dispatch_permute",
     _dispatch_by_stage,
     no_gradient=_STEERS,
     example="f32[6,8], f32[6,6], None, 2, 2, 2",
-    **_GATE,
+    legal="x: T[S, size(1)]; gate_logits: f32[S, E]; corr_bias: None | f32[E];"
+" S, E: size(1, 70); k: 1..min(E, 4); capacity: 1..S; T: Float;"
+" world_size: divisor(E); S * k % 2 == 0",
+**_GATE,
 )
 op(
     f"{FUSED}.moe_gate_dispatch_and_quant",
     _dispatch_in_float8,
     no_gradient=no_backward("x gate_logits corr_bias"),
     example="bf16[6,256], f32[6,4], None, 2, 3, True, True",
-    **_GATE,
+    legal="x: bf16[S, 128 * (1..3)]; gate_logits: f32[S, E]; corr_bias: None | f32[E];"
+" S, E: size(1, 70); k: 1..min(E, 4); capacity: 1..S; use_pad, use_pow2_scale: Flag",
+**_GATE,
 )
 
 
@@ -162,6 +169,11 @@ op(
     output_elements=lambda x, num_experts, capacity: num_experts * capacity * x.shape[-1],
     example="f32[6,8], f32[6,2], i32[6,2], 2, 2, 4, True, 1, 3, False;"
     "f32[6,8], f32[6,2], i32[6,2], 2, 2, 4, False, 1, 4, True",
+legal="S, num_experts: size(1, 33); k: 1..min(num_experts, 4); x: T[S, size(1)];"
+" combine_weights: f32[S, k]; expert_id: i32[S, k]; capacity: 1..S; use_pad: Flag;"
+" expert_start_index: 0..num_experts - 1;"
+" expert_end_index: expert_start_index + 1..num_experts;"
+" reverse_token_drop: False if use_pad else Flag; T: Float",
 )
 
 
@@ -179,6 +191,8 @@ op(
     scatter_index=Index("x", distinct=True),
     output_elements=lambda x, scatter_index: scatter_index.size * x.shape[-1],
     example="f32[12,8], f32[5,2], i32[5,2]",
+legal="S: size(1); K: 1..4; x: T[S * K + (0..9), size(1)]; combine_weights: T[S, K];"
+" scatter_index: i32[S, K]; T: Float",
 )
 
 
@@ -214,6 +228,10 @@ op(
     no_gradient={"tokens_mask": "it is a mask"},
     example="f32[8,4], i64[4], None, None, 4, False, 2, 1e-6;"
     "f32[8,4], i64[8,4], f32[8], b[16], 4, True, 2, 1e-6",
+legal="S: size(1); num_experts: 2..16; gate_prob: T[S, num_experts];"
+" dispatch_mask: i64[num_experts] | i64[S, num_experts]; tokens_mask: None | T[S];"
+" dispatch_tokens_mask: None | b[S] | b[2 * S]; use_group: Flag; moe_k: 1..4;"
+" clip_min: 1e-6; T: Float",
 )
 
 
@@ -237,6 +255,8 @@ op(
     _with_modalities,
     expert_id=Positions(lambda: Whole(0, 15)),
     example="i32[6,2], 4, 16, 1, True",
+legal="expert_id: I[size(1), 1..4]; num_expert_per_modality: 0..8; group_size: 16;"
+" modality_offset: 0..1; is_group_expert: Flag",
 )
 
 
@@ -255,6 +275,8 @@ op(
     expert_num_global_tensor=Positions(lambda expert_num_global: expert_num_global),
     output_elements=lambda expert_num_global: sum(expert_num_global),
     example="i64[6], [2,0,3,1,4,1], 3",
+legal="num_local_experts: 1..4; expert_num_global: many(0..9, num_local_experts * (1..9));"
+" expert_num_global_tensor: i64[len(expert_num_global)]",
 )
 
 
@@ -270,4 +292,5 @@ op(
     x=lambda low, high: Whole(low, high),
     output_elements=lambda low, high: high - low,
     example='i32[40], 2, 9, "int64"',
+legal='x: I[N]; low: 0..9; high: low + size(1, 130); dtype!: "int32" | "int64"',
 )
