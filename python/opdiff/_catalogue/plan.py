@@ -235,9 +235,10 @@ class Plan:
             return given["out"]
         if not names or not (self.alias.in_place or "inplace" in given):
             return None
-        # `where_(condition, x, y)` updates x.
-        sources = self.binding.sources
-        first = sources.get("x", sources.get(next(iter(self.binding.required), ""), 0))
+        # `where_(condition, x, y)` updates x, and nothing updates its indices.
+        sources, domain = self.binding.sources, self.record.domain
+        data = (n for n in self.binding.required if getattr(domain(n), "role", "") != "index")
+        first = sources.get("x", sources.get(next(data, ""), 0))
         return first if isinstance(first, int) else None
 
     def _is_set(self, name: str) -> bool:
