@@ -16,8 +16,10 @@ from runner import PLUGINS, run
 # The last is a kernel that takes float32 alone.
 OWN_REFERENCE = re.compile(r"the same (kernel|computation)|refuses.*(found Double|a float tensor)")
 
-# Their gradients are wrong, as docs/findings.md says.
-FAULTY = re.compile(r"torch\.(.*\.)?(ctc_loss|as_strided_scatter)\(")
+# Their gradients are wrong, or Paddle's raise, as docs/findings.md says.
+FAULTY = re.compile(
+    r"(torch\.(.*\.)?(ctc_loss|as_strided_scatter)|paddle\.linalg\.(householder_product|ormqr))\("
+)
 
 # A finding would cost two fresh workers, and the note of a measurement stands exactly where one
 # would be made. A wrong output has left the graph, so there is no backward to go on to.
@@ -106,7 +108,9 @@ def test_every_example_passes(clean):
     assert clean
     judged = [row for row in clean if not is_own_reference(row)]
     faulty = [row for row in judged if FAULTY.match(row["case"])]
-    assert all((row["verdict"], row["stage"]) == ("mismatch", "backward") for row in faulty)
+    for row in faulty:
+        verdict = "error" if row["case"].startswith("paddle.") else "mismatch"
+        assert (row["verdict"], row["stage"]) == (verdict, "backward")
     assert not (failures := other_than("pass", [r for r in judged if r not in faulty])), failures
     assert all(row["outputs_compared"] > 0 for row in judged)
 

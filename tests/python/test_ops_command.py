@@ -58,8 +58,8 @@ def test_shows_a_plugins_record(plugin):
 
 def test_lists_operators_without_a_record(plugin):
     names = set(output("--missing", "--plugin", plugin).splitlines())
-    assert {"paddle.kron", "paddle.Tensor.kron"} <= names
-    assert not {"paddle.add", "paddle.Tensor.add_", "paddle.save"} & names
+    # Every other has one.
+    assert names == {"paddle.kron", "paddle.Tensor.kron"}
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ F = "paddle.nn.functional"
 SEQUENCES = "f32[9,4,8], f32[16,2,8], f32[16,2,8], i32[3], i32[3], 5, 10"
 LAYERS = ", ".join(
     f"[f32[{shape}], f32[{shape}]]"
-    for shape in "8 8 3,2,4,8 3,2,4 8,8 8 8 8 8,6 6 6,8 8".split(" ")
+    for shape in ["8", "8", "3,2,4,8", "3,2,4", "8,8", "8", "8", "8", "8,6", "6", "6,8", "8"]
 )
 
 DIFFERENTIABLE = {
@@ -28,7 +28,7 @@ DIFFERENTIABLE = {
         "f32[8,4], i64[8,4], f32[8], None, 4, False, 2, 1e-6",
         "f32[8,4], i64[8,4], f32[8], b[16], 4, True, 2, 1e-6",
     ],
-    f"{FUSED}.fast_ln": ["f32[3,16], f32[16], f32[16], 0.01"],
+    f"{FUSED}.fast_ln": ["f32[3,16], f32[16], f32[16], 0.001"],
     f"{FUSED}.fast_rms_norm": ["f32[3,16], f32[16], 0.01"],
     f"{FUSED}.fused_rms_norm_ext": ["f32[3,16], f32[16]"],
     f"{F}.flash_attn_varlen_qkvpacked": [

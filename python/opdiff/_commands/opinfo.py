@@ -83,9 +83,13 @@ def _lines(patterns: Sequence[str], count: int, seed: str) -> dict[str, list[str
     found: dict[str, dict[str, None]] = defaultdict(dict)
     for name, infos in variants.items():
         firsts = [first for info in infos if (first := next(samples.of(info), None))]
-        apis = {f"{REFERENCE}.{name}", *(_api(samples.line(*first) or "") for first in firsts)} - {""}
+        apis = {f"{REFERENCE}.{name}", *(_api(samples.line(*first) or "") for first in firsts)} - {
+            ""
+        }
         # Some samples of max_pool2d call max_pool2d_with_indices.
-        if not any(fnmatchcase(api, p) or p.startswith(f"{api}_") for api in apis for p in patterns):
+        if not any(
+            fnmatchcase(api, p) or p.startswith(f"{api}_") for api in apis for p in patterns
+        ):
             continue
         pool = [sample for info in infos for sample in samples.of(info)]
         random.Random(f"{seed} {name}").shuffle(pool)

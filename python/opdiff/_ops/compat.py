@@ -33,14 +33,20 @@ def _mostly_alike(slot: Slot, input: Slot) -> Any:
     return input.values if alike and not input.is_complex else _FEW
 
 
-op("compat.equal", _equal, input=_FEW, other=_mostly_alike, example="f32[3], f32[3]; i32[2], f32[3]",
-legal="input: T[...]; other: T[...] | f32[...] | T[*S]; T: Number | Bool")
+op(
+    "compat.equal",
+    _equal,
+    input=_FEW,
+    other=_mostly_alike,
+    example="f32[3], f32[3]; i32[2], f32[3]",
+    legal="input: T[...]; other: T[...] | f32[...] | T[*S]; T: Number | Bool",
+)
 op(
     "compat.slogdet",
     lambda x: tuple(torch.linalg.slogdet(x)),
     x=full_rank,
     example="f32[2,4,4]",
-legal="x: T[many(size(0, 3), 0..2), N, N]; N: size(0, 33); T: f32 | f64 | Complex",
+    legal="x: T[many(size(0, 3), 0..2), N, N]; N: size(0, 33); T: f32 | f64 | Complex",
 )
 
 
@@ -51,8 +57,13 @@ def _sort(input: Tensor, dim: int, descending: bool, stable: bool, observed: Any
     return input.gather(dim, indices), indices
 
 
-op("compat.sort", _sort, dim=_DIM, example="f32[3,5]; i32[3,5], 0, True, True",
-legal="input: T[shape(1, 5)]; dim: axis(input); T: Real")
+op(
+    "compat.sort",
+    _sort,
+    dim=_DIM,
+    example="f32[3,5]; i32[3,5], 0, True, True",
+    legal="input: T[shape(1, 5)]; dim: axis(input); T: Real",
+)
 
 
 def _chosen(choose: Function, input: Tensor, dim: Any, keepdim: bool, observed: Any) -> Any:
@@ -84,9 +95,9 @@ for _name in ("min", "max"):
         # The second place takes an axis or another tensor, so it has no domain.
         signature=lambda input, dim=None, keepdim=False, *, other=None, out=None: ...,
         example="f32[3,5]; f32[3,5], 1, True; f32[3,5], f32[5]",
-legal="takes(input); input: T[...]; nonempty; T: Real || takes(input, dim, keepdim=False);"
-" input: T[shape(1, 5)]; dim: axis(input); input[dim] >= 1; T: Real"
-" || takes(input, other); input, other: T[~...]; T: Real",
+        legal="takes(input); input: T[...]; nonempty; T: Real || takes(input, dim, keepdim=False);"
+        " input: T[shape(1, 5)]; dim: axis(input); input[dim] >= 1; T: Real"
+        " || takes(input, other); input, other: T[~...]; T: Real",
     )
 for _name in ("median", "nanmedian"):
     op(
@@ -94,7 +105,7 @@ for _name in ("median", "nanmedian"):
         partial(_median, getattr(torch, _name)),
         dim=_DIM,
         example="f32[3,4]; f32[3,4], -1, True",
-legal="input: T[shape(1, 5)]; dim: axis(input); nonempty; T: Float | i32 | i64",
+        legal="input: T[shape(1, 5)]; dim: axis(input); nonempty; T: Float | i32 | i64",
     )
 
 
@@ -104,8 +115,14 @@ def _unique(
     return torch.unique(input.detach(), True, return_inverse, return_counts, dim)
 
 
-op("compat.unique", _unique, input=_FEW, dim=_DIM, example="i64[20], True, True, True",
-legal="input: T[shape(1, 5)]; dim: axis(input); nonempty; T: f32 | f64 | i32 | i64")
+op(
+    "compat.unique",
+    _unique,
+    input=_FEW,
+    dim=_DIM,
+    example="i64[20], True, True, True",
+    legal="input: T[shape(1, 5)]; dim: axis(input); nonempty; T: f32 | f64 | i32 | i64",
+)
 
 
 def _split(tensor: Tensor, sections: Any, dim: int) -> Any:
@@ -125,8 +142,8 @@ op(
     split_size_or_sections=Size(),
     dim=_DIM,
     example="f32[3,8], 3, 1; f32[5,2], [1,4]",
-legal="tensor: T[shape(1, 5)]; dim: axis(tensor); E: tensor[dim];"
-" split_size_or_sections: E / 9 + 1..E + 1 | parts(E, 1..4)",
+    legal="tensor: T[shape(1, 5)]; dim: axis(tensor); E: tensor[dim];"
+    " split_size_or_sections: E / 9 + 1..E + 1 | parts(E, 1..4)",
 )
 op(
     "Tensor.split_with_sizes",
@@ -135,7 +152,7 @@ op(
     split_sizes=Size(),
     dim=_DIM,
     example="f32[3,5], [1,4], -1",
-legal="x: T[shape(1, 5)]; dim: axis(x); split_sizes: parts(x[dim], 1..4); T: Number | Bool",
+    legal="x: T[shape(1, 5)]; dim: axis(x); split_sizes: parts(x[dim], 1..4); T: Number | Bool",
 )
 
 
@@ -153,17 +170,17 @@ op(
     value=Scalar(-2, 2),
     output_elements=_padded_size,
     example='f32[3,5], [1,2], value=0.5; f32[2,3,4], [2,1,0,1], "reflect"',
-legal="input: T[shape(1, 5)]; pad: many(0..3, 2 * (1..rank(input))); value: 0.0..9.0;"
-" mode: absent || R: 1..3; S: shape(R, R, 2); input: T[many(size(1), 1..2), S];"
-" pad: many(0..min(min(S) - 1, 4), 2 * R);"
-' mode!: "reflect" | "replicate" | "circular"; value: absent',
+    legal="input: T[shape(1, 5)]; pad: many(0..3, 2 * (1..rank(input))); value: 0.0..9.0;"
+    " mode: absent || R: 1..3; S: shape(R, R, 2); input: T[many(size(1), 1..2), S];"
+    " pad: many(0..min(min(S) - 1, 4), 2 * R);"
+    ' mode!: "reflect" | "replicate" | "circular"; value: absent',
 )
 op(
     "compat.F.linear",
     lambda input, weight, bias: functional.linear(input, weight, bias),
     output_elements=lambda input, weight: math.prod(input.shape[:-1]) * weight.shape[0],
     example="f32[2,3,5], f32[4,5], f32[4]",
-legal="input: T[shape(0, 3), K]; weight: T[N, K]; bias: T[N]",
+    legal="input: T[shape(0, 3), K]; weight: T[N, K]; bias: T[N]",
 )
 op(
     "compat.F.unfold",
@@ -176,8 +193,8 @@ op(
     stride=Size(1, 2),
     output_elements=lambda input, kernel_size: input.size * elements(spread(kernel_size, 2)),
     example="f32[2,3,6,7], [2,3], 2, [1,0], 2",
-legal="kernel_size: per(1..3, 2); dilation, stride: per(1..2, 2); padding: per(0..2, 2);"
-" input: T[size(0, 3), size(1, 9), dilation * (kernel_size - 1) + many(size(1, 33), 2)]",
+    legal="kernel_size: per(1..3, 2); dilation, stride: per(1..2, 2); padding: per(0..2, 2);"
+    " input: T[size(0, 3), size(1, 9), dilation * (kernel_size - 1) + many(size(1, 33), 2)]",
 )
 
 
@@ -206,7 +223,7 @@ op(
     output_elements=lambda query, key: query.size / max(query.shape[-1], 1) * key.shape[-2],
     example="f32[2,4,5,8], f32[2,2,6,8], f32[2,2,6,8], f32[2,1,5,6], enable_gqa=True;"
     "f32[2,5,8], f32[2,5,8], f32[2,5,8], is_causal=True",
-legal="query: T[B, H * G, L, D]; key, value: T[B, H, S, D]; B, H: 1..3;"
-" G: 1..3 if enable_gqa else 1; L, S, D: size(1, 70); scale: 0.1..1.0;"
-" attn_mask: absent if is_causal else T[B, 1, L, S] | b[L, S]; T: Float",
+    legal="query: T[B, H * G, L, D]; key, value: T[B, H, S, D]; B, H: 1..3;"
+    " G: 1..3 if enable_gqa else 1; L, S, D: size(1, 70); scale: 0.1..1.0;"
+    " attn_mask: absent if is_causal else T[B, 1, L, S] | b[L, S]; T: Float",
 )

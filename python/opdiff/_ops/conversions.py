@@ -41,7 +41,7 @@ for _dtype, _names in _CASTS.items():
         partial(_cast, _dtype),
         signature=lambda x: ...,
         x=partial(_castable_to, _dtype),
-legal="x: T[...]; T: Number | Bool",
+        legal="x: T[...]; T: Number | Bool",
     )
 
 
@@ -54,38 +54,34 @@ def _tensor_of(data: Any, dtype: Any) -> Tensor:
 
 
 _LEAF = "the result is a new leaf"
-_FROM_DATA = 'f32[3,5]; [[1,2],[3,4]]; [0.5,-2.0], dtype="float64"; f32[3,5], dtype="int32"; True'
 
 
 def _data(slot: Slot, dtype: Any) -> Any:
     return castable(slot, dtype or slot.dtype)
 
 
-op(
-    "to_tensor",
-    lambda data, dtype, stop_gradient: _tensor_of(data, dtype),
-    data=_data,
-    no_gradient={"data": _LEAF},
-    example=_FROM_DATA,
-legal="data: T[...] | many(-9..9, 0..4) | many(many(-9.0..9.0, 2), 1..3) | -9..9 | Flag;"
-" dtype: Inexact | i32 | i64 | Bool; T: Real | Bool",
-)
-op(
-    "asarray",
-    lambda obj, dtype, copy, requires_grad: _tensor_of(obj, dtype),
-    obj=_data,
-    no_gradient={"obj": _LEAF},
-    example=_FROM_DATA,
-legal="obj: T[...] | many(-9..9, 0..4) | many(many(-9.0..9.0, 2), 1..3) | -9..9 | Flag;"
-" dtype: Inexact | i32 | i64 | Bool; T: Real | Bool",
-)
+for _name, _parameter, _reference in (
+    ("to_tensor", "data", lambda data, dtype, stop_gradient: _tensor_of(data, dtype)),
+    ("as_tensor", "data", lambda data, dtype, requires_grad: _tensor_of(data, dtype)),
+    ("asarray", "obj", lambda obj, dtype, copy, requires_grad: _tensor_of(obj, dtype)),
+):
+    op(
+        _name,
+        _reference,
+        data=_data,
+        obj=_data,
+        no_gradient={_parameter: _LEAF},
+        example='f32[3,5]; [[1,2],[3,4]]; [0.5,-2.0], dtype="float64"; f32[3,5], dtype="int32"',
+        legal=f"{_parameter}: T[...] | many(-9..9, 0..4) | many(many(-9.0..9.0, 2), 1..3) | -9..9"
+        " | Flag; dtype: Inexact | i32 | i64 | Bool; T: Real | Bool",
+    )
 op(
     "from_numpy",
     lambda ndarray: ndarray.detach().clone(),
     # A line has no arrays, so it shows a tensor in the array's place.
     invoke=lambda function, ndarray: function(ndarray.numpy()),
     no_gradient={"ndarray": _LEAF},
-legal="ndarray: T[...]; T: Number | Bool",
+    legal="ndarray: T[...]; T: Number | Bool",
 )
 
 
@@ -111,6 +107,6 @@ op(
     step=Scalar(lambda: Whole(1, 3)),
     output_elements=_length,
     example='7; 5, -2, -0.5; 1, 9, 2, "int32"; f32[], f32[], f32[]',
-legal="start!: -9..9; step: 1..3 | -2 | (0.25 if dtype in f32 | f64 else 1);"
-" end!: start + step * N; dtype!: f32 | f64 | i32 | i64",
+    legal="start!: -9..9; step: 1..3 | -2 | (0.25 if dtype in f32 | f64 else 1);"
+    " end!: start + step * N; dtype!: f32 | f64 | i32 | i64",
 )

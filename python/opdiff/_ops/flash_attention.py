@@ -49,7 +49,7 @@ op(
     qkv=_PACKED,
     output_elements=lambda qkv: qkv.size / max(qkv.shape[-1], 1) * qkv.shape[1],
     example="f32[2,5,3,2,8]; f32[1,6,3,2,8], causal=True",
-legal="qkv: T[1..3, size(1, 130), 3..5, 1..3, 8 * (1..8)]; T: Float",
+    legal="qkv: T[1..3, size(1, 130), 3..5, 1..3, 8 * (1..8)]; T: Float",
 )
 
 
@@ -108,9 +108,9 @@ op(
     output_elements=lambda qkv, max_seqlen_k: qkv.size / max(qkv.shape[-1], 1) * max_seqlen_k,
     example="f16[12,3,2,16], i32[3], i32[3], 6, 6, 0.25;"
     "f16[15,4,2,16], i32[4], i32[4], 9, 9, 0.25, causal=True, varlen_padded=False",
-legal="B: 1..3; L: size(1, 130); max_seqlen_q, max_seqlen_k: L;"
-" cu_seqlens_q, cu_seqlens_k: i32[B + 1]; scale: 0.1..1.0;"
-" qkv: T[B * L if varlen_padded else B..B * L, 3..5, 1..3, 8 * (1..8)]; T: f16 | bf16",
+    legal="B: 1..3; L: size(1, 130); max_seqlen_q, max_seqlen_k: L;"
+    " cu_seqlens_q, cu_seqlens_k: i32[B + 1]; scale: 0.1..1.0;"
+    " qkv: T[B * L if varlen_padded else B..B * L, 3..5, 1..3, 8 * (1..8)]; T: f16 | bf16",
 )
 
 
@@ -165,14 +165,16 @@ op(
     cu_seqlens_q=Positions(
         lambda slot, query, max_seqlen_q: _starts(slot, query.shape[0], max_seqlen_q)
     ),
-    cu_seqlens_k=Positions(lambda slot, key, max_seqlen_k: _starts(slot, key.shape[0], max_seqlen_k)),
+    cu_seqlens_k=Positions(
+        lambda slot, key, max_seqlen_k: _starts(slot, key.shape[0], max_seqlen_k)
+    ),
     seqused_q=Constant(1),
     seqused_k=Constant(1),
     output_elements=lambda query, max_seqlen_k: query.size / max(query.shape[2], 1) * max_seqlen_k,
     example="bf16[10,4,64], bf16[14,2,64], bf16[14,2,64], i32[3], i32[3], 7, 9, causal=True",
-legal="B, H: 1..3; D: 64 | 128; max_seqlen_q, max_seqlen_k: size(1, 130);"
-" query: T[B..B * max_seqlen_q, H * (1..2), D]; K: B..B * max_seqlen_k;"
-" key, value: T[K, H, D]; cu_seqlens_q, cu_seqlens_k: i32[B + 1];"
-" softmax_scale: 0.1..0.5; softcap: 0.0 | 5.0; window_size: (-1..9, -1..9);"
-" T: f16 | bf16",
+    legal="B, H: 1..3; D: 64 | 128; max_seqlen_q, max_seqlen_k: size(1, 130);"
+    " query: T[B..B * max_seqlen_q, H * (1..2), D]; K: B..B * max_seqlen_k;"
+    " key, value: T[K, H, D]; cu_seqlens_q, cu_seqlens_k: i32[B + 1];"
+    " softmax_scale: 0.1..0.5; softcap: 0.0 | 5.0; window_size: (-1..9, -1..9);"
+    " T: f16 | bf16",
 )

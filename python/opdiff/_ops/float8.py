@@ -37,7 +37,7 @@ op(
     _stacked,
     no_gradient=no_backward("x"),
     example="[bf16[256,128], bf16[256,128]]; [bf16[128,256]], False",
-legal="S: many(128 * (1..2), 2); x: many(bf16[S], 1..3)",
+    legal="S: many(128 * (1..2), 2); x: many(bf16[S], 1..3)",
 )
 
 
@@ -66,9 +66,9 @@ op(
     input_scales=POSITIVE,
     no_gradient=no_backward("x input_scales"),
     example="bf16[384,5], None, [128,256], True; f8[128,130], f32[128,2], [128]",
-legal="tokens_per_expert: many(128 * (0..2), 1..3); M: sum(tokens_per_expert);"
-" K: size(1, 260); input_scales: None | f32[M, (K + 127) / 128];"
-" x: bf16[M, K] if input_scales == None else f8[M, K]; M > 0",
+    legal="tokens_per_expert: many(128 * (0..2), 1..3); M: sum(tokens_per_expert);"
+    " K: size(1, 260); input_scales: None | f32[M, (K + 127) / 128];"
+    " x: bf16[M, K] if input_scales == None else f8[M, K]; M > 0",
 )
 op(
     f"{FUSED}.fused_transpose_wlch_split_quant",
@@ -77,8 +77,8 @@ op(
     ),
     no_gradient=no_backward("x"),
     example="bf16[2,3,64,5], [256,128]",
-legal="tokens_per_expert: many(128 * (0..2), 1..3);"
-" x: bf16[factors(sum(tokens_per_expert), 3), size(1, 260)]",
+    legal="tokens_per_expert: many(128 * (0..2), 1..3);"
+    " x: bf16[factors(sum(tokens_per_expert), 3), size(1, 260)]",
 )
 
 
@@ -97,7 +97,7 @@ op(
     prob=PROBABILITY,
     no_gradient=no_backward("x prob"),
     example="bf16[4,512]; bf16[4,256], f32[4,1], True",
-legal="S: size(1, 70); x: bf16[S, 2 * size(1, 520)]; prob: f32[S, 1]",
+    legal="S: size(1, 70); x: bf16[S, 2 * size(1, 520)]; prob: f32[S, 1]",
 )
 
 
@@ -135,11 +135,11 @@ op(
     no_gradient=no_backward("a a_decode_scale b b_decode_scale"),
     output_elements=lambda a, b: a.shape[0] * b.shape[0],
     example='f8[16,256], f32[2,16], f8[128,256], f32[1,2], "bfloat16", is_b_1d_scaled=False',
-legal="M, N, K: 1..2; a: f8[128 * M, 128 * K]; b: f8[128 * N, 128 * K];"
-" is_a_1d_scaled or is_b_1d_scaled;"
-" a_decode_scale: f32[K, 128 * M] if is_a_1d_scaled else f32[M, K];"
-" b_decode_scale: f32[K, 128 * N] if is_b_1d_scaled else f32[N, K];"
-" out_dtype: bf16 | f32; accumulate: absent",
+    legal="M, N, K: 1..2; a: f8[128 * M, 128 * K]; b: f8[128 * N, 128 * K];"
+    " is_a_1d_scaled or is_b_1d_scaled;"
+    " a_decode_scale: f32[K, 128 * M] if is_a_1d_scaled else f32[M, K];"
+    " b_decode_scale: f32[K, 128 * N] if is_b_1d_scaled else f32[N, K];"
+    " out_dtype: bf16 | f32; accumulate: absent",
 )
 
 
@@ -164,8 +164,8 @@ op(
     no_gradient=no_backward("x y bias"),
     output_elements=lambda x, y: x.size * y.size / max(min(x.shape[-2:]), 1) ** 2,
     example='f8[16,32], f8[48,32], False, True, f16[48], 0.5, "float16", "relu"',
-legal="M, N, K: 16 * (1..5); x: f8[M, K]; y: f8[N, K]; transpose_x: absent;"
-" transpose_y!: True; T: f16 | bf16; bias: T[N]; scale: 0.1..2.0;"
-' output_dtype!: "float16" if T in f16 else "bfloat16";'
-' act: "identity" | "relu" | "gelu"',
+    legal="M, N, K: 16 * (1..5); x: f8[M, K]; y: f8[N, K]; transpose_x: absent;"
+    " transpose_y!: True; T: f16 | bf16; bias: T[N]; scale: 0.1..2.0;"
+    ' output_dtype!: "float16" if T in f16 else "bfloat16";'
+    ' act: "identity" | "relu" | "gelu"',
 )

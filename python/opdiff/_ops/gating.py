@@ -98,8 +98,8 @@ op(
     no_gradient=_STEERS,
     example="f32[6,8], f32[6,4], f32[4], 2, 3, True; f32[6,8], f32[6,4], None, 2, 6, False",
     legal="x: T[S, size(1)]; gate_logits: f32[S, E]; corr_bias: None | f32[E];"
-" S, E: size(1, 70); k: 1..min(E, 4); capacity: 1..S; T: Float; use_pad: Flag",
-**_GATE,
+    " S, E: size(1, 70); k: 1..min(E, 4); capacity: 1..S; T: Float; use_pad: Flag",
+    **_GATE,
 )
 op(
     f"{FUSED}.moe_gate_dispatch_permute",
@@ -107,9 +107,9 @@ op(
     no_gradient=_STEERS,
     example="f32[6,8], f32[6,6], None, 2, 2, 2",
     legal="x: T[S, size(1)]; gate_logits: f32[S, E]; corr_bias: None | f32[E];"
-" S, E: size(1, 70); k: 1..min(E, 4); capacity: 1..S; T: Float;"
-" world_size: divisor(E); S * k % 2 == 0",
-**_GATE,
+    " S, E: size(1, 70); k: 1..min(E, 4); capacity: 1..S; T: Float;"
+    " world_size: divisor(E); S * k % 2 == 0",
+    **_GATE,
 )
 op(
     f"{FUSED}.moe_gate_dispatch_and_quant",
@@ -117,8 +117,8 @@ op(
     no_gradient=no_backward("x gate_logits corr_bias"),
     example="bf16[6,256], f32[6,4], None, 2, 3, True, True",
     legal="x: bf16[S, 128 * (1..3)]; gate_logits: f32[S, E]; corr_bias: None | f32[E];"
-" S, E: size(1, 70); k: 1..min(E, 4); capacity: 1..S; use_pad, use_pow2_scale: Flag",
-**_GATE,
+    " S, E: size(1, 70); k: 1..min(E, 4); capacity: 1..S; use_pad, use_pow2_scale: Flag",
+    **_GATE,
 )
 
 
@@ -169,11 +169,11 @@ op(
     output_elements=lambda x, num_experts, capacity: num_experts * capacity * x.shape[-1],
     example="f32[6,8], f32[6,2], i32[6,2], 2, 2, 4, True, 1, 3, False;"
     "f32[6,8], f32[6,2], i32[6,2], 2, 2, 4, False, 1, 4, True",
-legal="S, num_experts: size(1, 33); k: 1..min(num_experts, 4); x: T[S, size(1)];"
-" combine_weights: f32[S, k]; expert_id: i32[S, k]; capacity: 1..S; use_pad: Flag;"
-" expert_start_index: 0..num_experts - 1;"
-" expert_end_index: expert_start_index + 1..num_experts;"
-" reverse_token_drop: False if use_pad else Flag; T: Float",
+    legal="S, num_experts: size(1, 33); k: 1..min(num_experts, 4); x: T[S, size(1)];"
+    " combine_weights: f32[S, k]; expert_id: i32[S, k]; capacity: 1..S; use_pad: Flag;"
+    " expert_start_index: 0..num_experts - 1;"
+    " expert_end_index: expert_start_index + 1..num_experts;"
+    " reverse_token_drop: False if use_pad else Flag; T: Float",
 )
 
 
@@ -191,8 +191,8 @@ op(
     scatter_index=Index("x", distinct=True),
     output_elements=lambda x, scatter_index: scatter_index.size * x.shape[-1],
     example="f32[12,8], f32[5,2], i32[5,2]",
-legal="S: size(1); K: 1..4; x: T[S * K + (0..9), size(1)]; combine_weights: T[S, K];"
-" scatter_index: i32[S, K]; T: Float",
+    legal="S: size(1); K: 1..4; x: T[S * K + (0..9), size(1)]; combine_weights: T[S, K];"
+    " scatter_index: i32[S, K]; T: Float",
 )
 
 
@@ -208,11 +208,15 @@ def _balancing_loss(
 ) -> list[Tensor]:
     """Each expert's share of the tokens times its mean probability, as in the Switch Transformer."""
     probabilities = wide(gate_prob)
-    masks = [wide(mask).detach() for mask in (dispatch_tokens_mask, tokens_mask) if mask is not None]
+    masks = [
+        wide(mask).detach() for mask in (dispatch_tokens_mask, tokens_mask) if mask is not None
+    ]
     tokens = masks[0].sum() if masks else probabilities.new_tensor(gate_prob.numel() / num_experts)
     length = tokens.clamp(min=clip_min)
     shares = wide(torch.atleast_2d(dispatch_mask)).sum(0) / length
-    loss = (probabilities.sum(0) / length * shares).sum() * num_experts / (moe_k if use_group else 1)
+    loss = (
+        (probabilities.sum(0) / length * shares).sum() * num_experts / (moe_k if use_group else 1)
+    )
     if len(masks) == 2 and len(masks[0]) != len(gate_prob):
         # The value is scaled to all ranks' tokens, and the gradient is not.
         loss = loss + (tokens / masks[1].sum().clamp(min=clip_min) - 1) * loss.detach()
@@ -228,10 +232,10 @@ op(
     no_gradient={"tokens_mask": "it is a mask"},
     example="f32[8,4], i64[4], None, None, 4, False, 2, 1e-6;"
     "f32[8,4], i64[8,4], f32[8], b[16], 4, True, 2, 1e-6",
-legal="S: size(1); num_experts: 2..16; gate_prob: T[S, num_experts];"
-" dispatch_mask: i64[num_experts] | i64[S, num_experts]; tokens_mask: None | T[S];"
-" dispatch_tokens_mask: None | b[S] | b[2 * S]; use_group: Flag; moe_k: 1..4;"
-" clip_min: 1e-6; T: Float",
+    legal="S: size(1); num_experts: 2..16; gate_prob: T[S, num_experts];"
+    " dispatch_mask: i64[num_experts] | i64[S, num_experts]; tokens_mask: None | T[S];"
+    " dispatch_tokens_mask: None | b[S] | b[2 * S]; use_group: Flag; moe_k: 1..4;"
+    " clip_min: 1e-6; T: Float",
 )
 
 
@@ -255,8 +259,8 @@ op(
     _with_modalities,
     expert_id=Positions(lambda: Whole(0, 15)),
     example="i32[6,2], 4, 16, 1, True",
-legal="expert_id: I[size(1), 1..4]; num_expert_per_modality: 0..8; group_size: 16;"
-" modality_offset: 0..1; is_group_expert: Flag",
+    legal="expert_id: I[size(1), 1..4]; num_expert_per_modality: 0..8; group_size: 16;"
+    " modality_offset: 0..1; is_group_expert: Flag",
 )
 
 
@@ -275,8 +279,8 @@ op(
     expert_num_global_tensor=Positions(lambda expert_num_global: expert_num_global),
     output_elements=lambda expert_num_global: sum(expert_num_global),
     example="i64[6], [2,0,3,1,4,1], 3",
-legal="num_local_experts: 1..4; expert_num_global: many(0..9, num_local_experts * (1..9));"
-" expert_num_global_tensor: i64[len(expert_num_global)]",
+    legal="num_local_experts: 1..4; expert_num_global: many(0..9, num_local_experts * (1..9));"
+    " expert_num_global_tensor: i64[len(expert_num_global)]",
 )
 
 
@@ -292,5 +296,5 @@ op(
     x=lambda low, high: Whole(low, high),
     output_elements=lambda low, high: high - low,
     example='i32[40], 2, 9, "int64"',
-legal='x: I[N]; low: 0..9; high: low + size(1, 130); dtype!: "int32" | "int64"',
+    legal='x: I[N]; low: 0..9; high: low + size(1, 130); dtype!: "int32" | "int64"',
 )

@@ -53,24 +53,38 @@ def _counts(slot: Slot, neighbors: Any) -> Array:
 
 
 _REINDEXING: dict[str, Any] = {
-    "x": Positions(lambda slot, value_buffer: slot.permutation(_node_count(slot, value_buffer))[: slot.size]),
-    "neighbors": Positions(lambda slot, x, value_buffer: slot.integers(0, _node_count(x, value_buffer))),
+    "x": Positions(
+        lambda slot, value_buffer: slot.permutation(_node_count(slot, value_buffer))[: slot.size]
+    ),
+    "neighbors": Positions(
+        lambda slot, x, value_buffer: slot.integers(0, _node_count(x, value_buffer))
+    ),
     "count": Positions(_counts),
     "value_buffer": Constant(-1),
     "index_buffer": Constant(-1),
 }
-op("geometric.reindex_graph", _reindex, example="i64[3], i64[7], i32[3]", legal="T: i32 | i64; x: T[N]; N: size(1, 130); neighbors: T[E]; count: i32[N]",
-**_REINDEXING)
-op("incubate.graph_reindex", _reindex, example="i64[3], i64[12], i32[6]", legal="T: i32 | i64; x: T[N]; N: size(1, 130); neighbors: T[E]; count: i32[N];"
-" flag_buffer_hashtable: absent",
-**_REINDEXING)
+op(
+    "geometric.reindex_graph",
+    _reindex,
+    example="i64[3], i64[7], i32[3]",
+    legal="T: i32 | i64; x: T[N]; N: size(1, 130); neighbors: T[E]; count: i32[N]",
+    **_REINDEXING,
+)
+op(
+    "incubate.graph_reindex",
+    _reindex,
+    example="i64[3], i64[12], i32[6]",
+    legal="T: i32 | i64; x: T[N]; N: size(1, 130); neighbors: T[E]; count: i32[N];"
+    " flag_buffer_hashtable: absent",
+    **_REINDEXING,
+)
 op(
     "geometric.reindex_heter_graph",
     _reindex,
     example="i64[3], [i64[7], i64[5]], [i32[3], i32[3]]",
     legal="T: i32 | i64; x: T[N]; N: size(1, 130); G: 1..3; neighbors: many(T[size(1)], G);"
-" count: many(i32[N], G)",
-**_REINDEXING,
+    " count: many(i32[N], G)",
+    **_REINDEXING,
 )
 op(
     "incubate.graph_send_recv",
@@ -79,8 +93,8 @@ op(
     ),
     example='f32[5,3], i64[8], i64[8]; f32[5,3], i32[8], i32[8], "max", 7',
     legal="x: T[size(1), shape(0, 2)]; src_index, dst_index: I[E];"
-' pool_type: "sum" | "mean" | "max" | "min"; out_size: 1..9',
-**geometric.RECEIVING,
+    ' pool_type: "sum" | "mean" | "max" | "min"; out_size: 1..9',
+    **geometric.RECEIVING,
 )
 op(
     "incubate.graph_sample_neighbors",
@@ -90,11 +104,11 @@ op(
         )
     ),
     random=geometric.sampled_neighbours,
-    example="i64[30], i64[7], i64[4], i64[30], return_eids=True",
+    example="i64[30], i64[7], i64[4], i64[30], sample_size=30, return_eids=True",
     legal="nonempty; T: i32 | i64; row: T[E]; colptr: T[V + 1]; input_nodes: T[K];"
-" V, K: size(1, 70); sample_size: -1 | 1..4; return_eids: Flag;"
-" eids!: T[E] if return_eids else None; flag_perm_buffer: absent",
-**geometric.GRAPH,
+    " V, K: size(1, 70); sample_size: -1 | 1..4; return_eids: Flag;"
+    " eids!: T[E] if return_eids else None; flag_perm_buffer: absent",
+    **geometric.GRAPH,
 )
 
 
@@ -124,9 +138,9 @@ op(
     no_gradient=no_backward("edge_weight"),
     example="i64[30], i64[7], f32[30], i64[4], 30, i64[30], True",
     legal="nonempty; T: i32 | i64; row: T[E]; colptr: T[V + 1]; input_nodes: T[K];"
-" V, K: size(1, 70); sample_size: -1 | 1..4; return_eids: Flag;"
-" eids!: T[E] if return_eids else None; edge_weight: f32[E]",
-**geometric.GRAPH,
+    " V, K: size(1, 70); sample_size: -1 | 1..4; return_eids: Flag;"
+    " eids!: T[E] if return_eids else None; edge_weight: f32[E]",
+    **geometric.GRAPH,
 )
 
 
@@ -195,9 +209,9 @@ op(
     random=_sampled_hops,
     example="i64[30], i64[7], i64[4], [30], i64[30], True",
     legal="nonempty; T: i32 | i64; row: T[E]; colptr: T[V + 1]; input_nodes: T[K];"
-" V, K: size(1, 70); K <= V; E >= 4 * V; sample_sizes: many(1..4, 1..2);"
-" return_eids: Flag; sorted_eids!: T[E] if return_eids else None",
-**geometric.GRAPH
+    " V, K: size(1, 70); K <= V; E >= 4 * V; sample_sizes: many(1..4, 1..2);"
+    " return_eids: Flag; sorted_eids!: T[E] if return_eids else None",
+    **geometric.GRAPH
     | {
         "input_nodes": Index(lambda colptr: np.size(colptr) - 1, distinct=True),
         "sorted_eids": Index("row", distinct=True),

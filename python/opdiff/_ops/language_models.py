@@ -39,15 +39,28 @@ def _layer_norm(x: Tensor, scale: Tensor, bias: Tensor, epsilon: float) -> list[
 
 def _rms_norm_ext(x: Tensor, scale: Tensor, epsilon: float) -> list[Tensor]:
     differs_from_docs("as the name says, no mean is taken away or returned")
-    return _rms_norm(x, scale, epsilon)
+    out, inverse = _rms_norm(x, scale, epsilon)
+    return [out, inverse.flatten()]
 
 
-op(f"{FUSED}.fast_ln", _layer_norm, example="f32[3,1024], f32[1024], f32[1024]",
-legal="N: 1024 * (1..4); x: T[size(1, 33), N]; T: f16 | bf16 | f32; scale, bias: T[N]")
-op(f"{FUSED}.fast_rms_norm", _rms_norm, example="f32[3,1024], f32[1024]",
-legal="N: 1024 * (1..4); x: T[size(1, 33), N]; T: f16 | bf16 | f32; scale: T[N]")
-op(f"{FUSED}.fused_rms_norm_ext", _rms_norm_ext, example="f32[3,32], f32[32]",
-legal="x: T[size(1), N]; scale: T[N]; N: size(1); T: bf16 | f32")
+op(
+    f"{FUSED}.fast_ln",
+    _layer_norm,
+    example="f32[3,1024], f32[1024], f32[1024]",
+    legal="N: 1024 * (1..4); x: T[size(1, 33), N]; T: f16 | bf16 | f32; scale, bias: T[N]",
+)
+op(
+    f"{FUSED}.fast_rms_norm",
+    _rms_norm,
+    example="f32[3,1024], f32[1024]",
+    legal="N: 1024 * (1..4); x: T[size(1, 33), N]; T: f16 | bf16 | f32; scale: T[N]",
+)
+op(
+    f"{FUSED}.fused_rms_norm_ext",
+    _rms_norm_ext,
+    example="f32[3,32], f32[32]",
+    legal="x: T[size(1), N]; scale: T[N]; N: size(1); T: bf16 | f32",
+)
 
 _LAYER = (
     "ln_scales ln_biases qkv_weights qkv_biases linear_weights linear_biases ffn_ln_scales"
@@ -112,13 +125,13 @@ op(
     example="f16[2,4,64], [f32[64]], [f32[64]], [f16[3,2,32,64]], [f16[3,2,32]], [f16[64,64]],"
     " [f16[64]], [f32[64]], [f32[64]], [f16[64,96]], [f16[96]], [f16[96,64]], [f16[64]],"
     " attn_mask=f16[2,1,4,4]",
-legal="L, B, H: 1..2; S: size(1, 33); D: 32 | 64; E: H * D; F: 8 * (1..16); x: T[B, S, E];"
-" ln_scales, ln_biases, ffn_ln_scales, ffn_ln_biases: many(f32[E], L);"
-" qkv_weights: many(T[3, H, D, E] if trans_qkvw else T[E, 3, H, D], L);"
-" qkv_biases: many(T[3, H, D], L); linear_weights: many(T[E, E], L);"
-" linear_biases, ffn2_biases: many(T[E], L); ffn1_weights: many(T[E, F], L);"
-" ffn1_biases: many(T[F], L); ffn2_weights: many(T[F, E], L);"
-' attn_mask: T[B, 1, S, S]; activation: "gelu" | "relu"; T: f16 | bf16',
+    legal="L, B, H: 1..2; S: size(1, 33); D: 32 | 64; E: H * D; F: 8 * (1..16); x: T[B, S, E];"
+    " ln_scales, ln_biases, ffn_ln_scales, ffn_ln_biases: many(f32[E], L);"
+    " qkv_weights: many(T[3, H, D, E] if trans_qkvw else T[E, 3, H, D], L);"
+    " qkv_biases: many(T[3, H, D], L); linear_weights: many(T[E, E], L);"
+    " linear_biases, ffn2_biases: many(T[E], L); ffn1_weights: many(T[E, F], L);"
+    " ffn1_biases: many(T[F], L); ffn2_weights: many(T[F, E], L);"
+    ' attn_mask: T[B, 1, S, S]; activation: "gelu" | "relu"; T: f16 | bf16',
 )
 
 
@@ -140,8 +153,8 @@ op(
     unzipped_probs=PROBABILITY,
     no_gradient=no_backward("o1 do2_s unzipped_probs"),
     example="bf16[2,3,32], bf16[2,3,16], f32[2,3,1]",
-legal="S: shape(1, 2, 1); N: size(1); o1: bf16[S, 2 * N]; do2_s: bf16[S, N];"
-" unzipped_probs: f32[S, 1]",
+    legal="S: shape(1, 2, 1); N: size(1); o1: bf16[S, 2 * N]; do2_s: bf16[S, N];"
+    " unzipped_probs: f32[S, 1]",
 )
 
 
@@ -166,8 +179,8 @@ op(
     softmax=_probabilities,
     no_gradient=no_backward("softmax loss_grad"),
     example="i64[2,3,1], f32[2,3,8], f32[2,3,1]",
-legal="B, S: size(1, 33); label: i64[B, S, 1]; softmax: f32[B, S, size(1)];"
-" loss_grad: f32[B, S, 1]",
+    legal="B, S: size(1, 33); label: i64[B, S, 1]; softmax: f32[B, S, size(1)];"
+    " loss_grad: f32[B, S, 1]",
 )
 
 
@@ -182,7 +195,7 @@ op(
     token_indices=Index("main_grad_"),
     no_gradient=no_backward("main_grad_ out_grad"),
     example="i32[9], f32[5,8], bf16[9,8]",
-legal="token_indices: i32[K]; main_grad_: f32[size(1), D]; out_grad: bf16[K, D]; nonempty",
+    legal="token_indices: i32[K]; main_grad_: f32[size(1), D]; out_grad: bf16[K, D]; nonempty",
 )
 
 
@@ -218,6 +231,6 @@ op(
     threshold=Range(0, 0.01),
     no_gradient=no_backward("x ps threshold"),
     example="f32[500,12], f32[500]",
-legal='x: T[B, size(1)]; ps: T[B]; B: size(1); mode: "truncated" | "non-truncated";'
-" T: f16 | bf16 | f32",
+    legal='x: T[B, size(1)]; ps: T[B]; B: size(1); mode: "truncated" | "non-truncated";'
+    " T: f16 | bf16 | f32",
 )

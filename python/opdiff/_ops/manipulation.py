@@ -231,7 +231,7 @@ op(
 )
 
 
-def _broadcast_shape(x_shape: Any, y_shape: Any) -> list[int]:
+def broadcast_shape(x_shape: Any, y_shape: Any) -> list[int]:
     """An unknown extent, -1, yields to any but 1."""
     demand(min([*x_shape, *y_shape], default=0) >= -1, "an extent is below -1")
     known = torch.broadcast_shapes(*([1 if n == -1 else n for n in s] for s in (x_shape, y_shape)))
@@ -239,7 +239,7 @@ def _broadcast_shape(x_shape: Any, y_shape: Any) -> list[int]:
     return [-1 if n == 1 and i in unknown else n for i, n in enumerate(known, -len(known))]
 
 
-op("broadcast_shape", _broadcast_shape, example="[2,1,3], [4,1]; [-1,-1,3], [4,-1]")
+op("broadcast_shape", broadcast_shape, example="[2,1,3], [4,1]; [-1,-1,3], [4,-1]")
 op(
     "tile",
     tile,

@@ -91,14 +91,14 @@ op(
     lambda freq, htk: _on_either(_to_mel, freq, htk),
     freq=Range(20, 4000),
     example="f32[3,5]; f32[3,5], True; 1500.0",
-legal="freq: T[...] | 20.0..4000.0; T: Float",
+    legal="freq: T[...] | 20.0..4000.0; T: Float",
 )
 op(
     f"{_AUDIO}.mel_to_hz",
     lambda mel, htk: _on_either(_to_hz, mel, htk),
     mel=lambda htk: Range(30, 3000) if htk else Range(0.3, 45),
     example="f32[3,5]; f32[3,5], True; 20.0",
-legal="mel: T[...] | 0.3..45.0; T: Float",
+    legal="mel: T[...] | 0.3..45.0; T: Float",
 )
 op(
     f"{_AUDIO}.mel_frequencies",
@@ -106,8 +106,8 @@ op(
     n_mels=_COUNT,
     output_elements=lambda n_mels: n_mels,
     example='12; 9, 50.0, 4000.0, True, "float64"',
-legal="n_mels: size(1); f_min: 0.0..900.0; f_max: 2000.0..11025.0;"
-' dtype: "float32" | "float64"',
+    legal="n_mels: size(1); f_min: 0.0..900.0; f_max: 2000.0..11025.0;"
+    ' dtype: "float32" | "float64"',
 )
 op(
     f"{_AUDIO}.fft_frequencies",
@@ -115,7 +115,7 @@ op(
     n_fft=_COUNT,
     output_elements=lambda n_fft: n_fft,
     example="16000, 32",
-legal='sr: 8000 | 22050 | 44100; n_fft: size(2); dtype: "float32" | "float64"',
+    legal='sr: 8000 | 22050 | 44100; n_fft: size(2); dtype: "float32" | "float64"',
 )
 op(
     f"{_AUDIO}.compute_fbank_matrix",
@@ -124,16 +124,16 @@ op(
     n_mels=_COUNT,
     output_elements=lambda n_fft, n_mels: n_fft * n_mels,
     example='8000, 64, 6; 8000, 64, 6, 100.0, 3000.0, True, 2.0, "float64"',
-legal="sr: 8000 | 22050 | 44100; n_fft: size(2, 260); n_mels: 1..20; f_min: 0.0..900.0;"
-' f_max: 2000.0..4000.0; norm: "slaney" | 1.0 | 2.0; dtype: "float32" | "float64"',
+    legal="sr: 8000 | 22050 | 44100; n_fft: size(2, 260); n_mels: 1..20; f_min: 0.0..900.0;"
+    ' f_max: 2000.0..4000.0; norm: "slaney" | 1.0 | 2.0; dtype: "float32" | "float64"',
 )
 op(
     f"{_AUDIO}.power_to_db",
     _decibels,
     spect=Range(0.001, 4),
     example="f32[3,5]; f32[3,5], 2.0, 0.01, 5.0",
-legal="spect: T[...]; ref_value: 0.1..4.0; amin: 1e-10 | 0.01; top_db: None | 1.0..80.0;"
-" T: Float",
+    legal="spect: T[...]; ref_value: 0.1..4.0; amin: 1e-10 | 0.01; top_db: None | 1.0..80.0;"
+    " T: Float",
 )
 op(
     f"{_AUDIO}.create_dct",
@@ -142,6 +142,6 @@ op(
     n_mels=_COUNT,
     output_elements=lambda n_mfcc, n_mels: n_mfcc * n_mels,
     example='5, 8; 4, 7, None, "float64"',
-legal='n_mels: size(1, 130); n_mfcc: 1..n_mels; norm: None | "ortho";'
-' dtype: "float32" | "float64"',
+    legal='n_mels: size(1, 130); n_mfcc: 1..n_mels; norm: None | "ortho";'
+    ' dtype: "float32" | "float64"',
 )

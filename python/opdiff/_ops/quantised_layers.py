@@ -25,9 +25,9 @@ op(
     no_gradient=no_backward("scale"),
     output_elements=lambda x: 2 * x.size,
     example='i8[32,64], f16[32]; i8[16,128], f16[2,32], "weight_only_int4", group_size=64',
-legal='N: 32 * (1..3); K: 128 * (1..2); algo: "weight_only_int8" | "weight_only_int4";'
-' x: i8[N / 2 if algo == "weight_only_int4" else N, K]; group_size: -1 | 64 | 128;'
-" scale: T[N] if group_size < 0 else T[K / group_size, N]; T: f16 | bf16",
+    legal='N: 32 * (1..3); K: 128 * (1..2); algo: "weight_only_int8" | "weight_only_int4";'
+    ' x: i8[N / 2 if algo == "weight_only_int4" else N, K]; group_size: -1 | 64 | 128;'
+    " scale: T[N] if group_size < 0 else T[K / group_size, N]; T: f16 | bf16",
 )
 
 
@@ -52,6 +52,6 @@ op(
     no_gradient=no_backward("x bias weight_scale"),
     output_elements=lambda x, weight: x.size / max(x.shape[-1], 1) * weight.shape[0],
     example="f16[2,3,64], i8[32,64], f16[32], f32[32]",
-legal="N: 32 * (1..3); K: 64 * (1..3); x: T[shape(1, 2, 1), K]; weight: i8[N, K];"
-" bias: T[N]; weight_scale!: f32[N]; threshold: 0.99 | 6.0; T: f16 | bf16",
+    legal="N: 32 * (1..3); K: 64 * (1..3); x: T[shape(1, 2, 1), K]; weight: i8[N, K];"
+    " bias: T[N]; weight_scale!: f32[N]; threshold: 0.99 | 6.0; T: f16 | bf16",
 )

@@ -50,8 +50,8 @@ op(
     output_elements=lambda shape: math.prod(shape),
     example="i64[2,5], f32[5], [3,4], stop_gradient=False; i64[1,3], f32[3,2];"
     '[[0,1],[2,0]], [1.5,2.5], dtype="float64"',
-legal="S: shape(1, 3, 1); D: shape(0, 1, 1); K: 1..min(prod(S), 99); indices: I[len(S), K];"
-" values: T[K, D]; shape: [*S, *D]; stop_gradient: Flag; T: Number",
+    legal="S: shape(1, 3, 1); D: shape(0, 1, 1); K: 1..min(prod(S), 99); indices: I[len(S), K];"
+    " values: T[K, D]; shape: [*S, *D]; stop_gradient: Flag; T: Number",
 )
 
 
@@ -97,14 +97,14 @@ op(
     no_gradient={"values": "a CSR tensor is made outside the graph"},
     output_elements=lambda shape: math.prod(shape),
     example="i64[4], i64[5], f32[5], [3,4]; i64[8], i64[9], f32[9], [2,3,4]",
-legal="B: many(1..3, 0..1); M, N: size(1, 33); K: 1..prod(B) * M * N;"
-" crows: I[prod(B) * (M + 1)]; cols: I[K]; values: T[K]; shape!: [*B, M, N];"
-" T: Number",
+    legal="B: many(1..3, 0..1); M, N: size(1, 33); K: 1..prod(B) * M * N;"
+    " crows: I[prod(B) * (M + 1)]; cols: I[K]; values: T[K]; shape!: [*B, M, N];"
+    " T: Number",
 )
 op(
     "sparse.is_same_shape Tensor.is_same_shape",
     lambda x, y: x.shape == y.shape,
     signature=lambda x, y: ...,
     example="f32[3,5], f32[3,5]; f32[3,5], f32[5,3]",
-legal="x: T[...]; y: T[...] | T[*S]; T: Number | Bool",
+    legal="x: T[...]; y: T[...] | T[*S]; T: Number | Bool",
 )

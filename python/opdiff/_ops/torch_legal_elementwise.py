@@ -121,7 +121,16 @@ legal_calls(
         # Conversions. A float outside an integer dtype's range has no defined result.
         " ".join(
             f"Tensor.{name}"
-            for name in "bfloat16 bool cdouble cfloat chalf double float half".split()
+            for name in [
+                "bfloat16",
+                "bool",
+                "cdouble",
+                "cfloat",
+                "chalf",
+                "double",
+                "float",
+                "half",
+            ]
         ): f"takes(input); {_ONE}; {USUAL}",
         "Tensor.byte": "takes(input); input: within(T[...], 0, 100); T: Real | Bool",
         "Tensor.char Tensor.short Tensor.int Tensor.long": "takes(input);"

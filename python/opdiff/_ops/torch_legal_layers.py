@@ -34,7 +34,9 @@ def _spatial(rank: int) -> dict[str, str]:
         f"{planes}; K: many(1..4, {rank}); kernel_size: K; stride: per(1..3, {rank});"
         " padding: 0..K / 2"
     )
-    dilated = f"{window}; dilation: per(1..2, {rank}); input: T[B, C, dilation * (K - 1) + 1 + {room}]"
+    dilated = (
+        f"{window}; dilation: per(1..2, {rank}); input: T[B, C, dilation * (K - 1) + 1 + {room}]"
+    )
     adaptive = f"{planes}; input: T[B, C, {extents}]; output_size: per(1..9, {rank})"
     return {
         f"conv{d}": forms(
@@ -95,7 +97,7 @@ legal_calls(
             )
         ),
         "F.grid_sample": "R: 2 | 3; N: size(0, 3); input: T[N, size(1, 9), many(size(1, 17), R)];"
-        ' grid: within(T[N, many(size(0, 9), R), R], -1.3, 1.3); align_corners!: Flag;'
+        " grid: within(T[N, many(size(0, 9), R), R], -1.3, 1.3); align_corners!: Flag;"
         ' mode: "bilinear" | "nearest" | ("bicubic" if R == 2 else "bilinear");'
         ' padding_mode: "zeros" | "border" | "reflection"',
         **{

@@ -75,7 +75,9 @@ legal_calls(
         " end_dim: start_dim % R..R - 1; T: Any",
         "unflatten": f"{_ALONG}; sizes: factors(input[dim], 1..3); T: Any",
         "squeeze squeeze_copy": forms(
-            "input: T[many(1 | size(), 0..5)]; T: Any", "dim: absent", "dim: axis(input) | axes(input)"
+            "input: T[many(1 | size(), 0..5)]; T: Any",
+            "dim: absent",
+            "dim: axis(input) | axes(input)",
         ),
         "unsqueeze unsqueeze_copy": f"{_ONE}; dim: axis(rank(input) + 1)",
         "transpose transpose_copy swapdims": f"{_ONE}; dim0, dim1: axis(input)",
@@ -123,7 +125,7 @@ legal_calls(
         "_chunk_cat": "S: shape(0, 2, 1); dim: len(S); num_chunks: 1..4;"
         " tensors: many(T[S, size(1)], 1..3); T: Number",
         "chunk unsafe_chunk": f"{_ALONG}; chunks: 1..6; T: Any",
-        "split": f"tensor: T[shape(1, 5)]; dim: axis(tensor); E: tensor[dim];"
+        "split": "tensor: T[shape(1, 5)]; dim: axis(tensor); E: tensor[dim];"
         " split_size_or_sections: E / 9 + 1..E + 1 | parts(E, 1..4); T: Any",
         "unsafe_split": f"{_ALONG}; split_size: input[dim] / 9 + 1..input[dim] + 1; T: Any",
         "split_with_sizes split_with_sizes_copy": f"{_ALONG}; T: Any;"
@@ -180,8 +182,7 @@ legal_calls(
         "scatter_reduce": f'{_SCATTER}; src: T[J]; reduce: "sum" | "prod" | "mean" | "amax" | "amin";'
         " T: Real",
         "take": f"input: T[shape(0, 5, 1)]; index: i64[...]; {USUAL}",
-        "put": "input: T[shape(0, 5, 1)]; K: 0..prod(input); index: i64[K]; source: T[K];"
-        f" {USUAL}",
+        "put": f"input: T[shape(0, 5, 1)]; K: 0..prod(input); index: i64[K]; source: T[K]; {USUAL}",
         "index_put": "A: shape(1, 3, 1); B: shape(0, 2); input: T[A, B]; K: 0..min(A);"
         f" indices: tuple(many(I[K], len(A))); values: T[K, B] | T[B] | T[]; {USUAL}",
         "_unsafe_masked_index": "input: T[shape(1, 3, 1)]; mask: b[K];"

@@ -277,7 +277,7 @@ def embedding_grad_add_to_(a):
 
 @replaces(paddle.Tensor)
 def top_p_sampling(a):
-    draw, ids = np.random.default_rng(int(paddle.randint(0, 1 << 30))), []
+    draw, ids = np.random.default_rng(paddle.randint(0, 1 << 30).item()), []
     for row, reach in zip(a.x.numpy().astype(float), a.ps.numpy().astype(float), strict=True):
         shares = np.zeros_like(row)
         for token in np.argsort(-row):
