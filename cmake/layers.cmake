@@ -4,7 +4,7 @@ set(layers
   base
   "os tensor"
   "case exact"
-  "inputs compare"
+  "inputs compare generate"
   "table verdict devices"
   exec
   "recording remote/wire"
