@@ -42,6 +42,8 @@ class Row:
     seconds: float
     reference: str | None
     case: str
+    kind: str | None
+    reason: str | None
 
 
 @dataclass
@@ -61,7 +63,7 @@ def run(lines: Iterable[str], *flags: object, workers: int = 1) -> Run:
         with closing(sqlite3.connect(Path(folder, "results.sqlite"))) as store:
             meta = dict(store.execute("SELECT key, value FROM meta"))
             columns = "api, verdict, coalesce(message, ''), seconds, reference, case_text"
-            query = f"SELECT {columns} FROM results"
+            query = f"SELECT {columns}, kind, reason FROM results"
             rows = [Row(*fields) for fields in store.execute(query)]
     return Run(float(meta["seconds"]), cost.peak_bytes, json.loads(meta["profile"]), rows)
 
