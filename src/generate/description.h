@@ -10,37 +10,34 @@
 namespace opdiff {
 
 struct ApiParameter {
-  enum Kind : uint8_t { usual, positional_only, keyword_only, variadic, lacking };
+  enum Kind : uint8_t { usual, positional_only, keyword_only, variadic };
 
-  std::string name;     // as the record and its statement call it
-  std::string keyword;  // as a line does
-  Kind kind = usual;    // `lacking`: the record's function has it, and this alias does not
+  std::string name;
+  Kind kind = usual;
   bool optional = false;
   std::string usual_value;           // its default, in the language of statements; may be empty
   std::vector<std::string> types;    // as in _frameworks/overloads.py
   std::vector<std::string> choices;  // those that its annotation lists
   std::string role;                  // of its domain; "unread" if the reference does not take it
-  std::string values;                // what its domain allows for a bare number, as an expression
+  std::string values;  // an expression: the bare numbers of its domain, or an axis's rank
 };
 
 using ApiSignature = std::vector<ApiParameter>;
-
-struct ApiExample {
-  std::string line;
-  std::vector<std::string> names;  // the parameter of each argument
-};
 
 struct ApiDescription {
   std::string api;     // such as paddle.Tensor.add_ or custom.soft_clip
   std::string record;  // the function whose record or statement it borrows, or else `api`
   std::string callee;  // what a line calls: `api`, but for a custom operator
+  std::string label;   // a custom operator's name, which is the line's first argument
   std::string statement;
   std::vector<ApiSignature> signatures;
-  std::vector<ApiExample> examples;
+  std::vector<ApiSignature> origins;    // those of `record`, whose names the statement uses
+  std::vector<std::string> examples;    // lines that call `record`
   std::vector<std::string> dtypes;      // the framework's
   std::vector<std::string> documented;  // those that the documentation names for the first tensor
   std::vector<std::string> index_dtypes;
   bool is_method = false;
+  bool is_operator = false;  // one of Python's, such as __add__
   bool in_place = false;
   bool broadcasts = false;  // by its documentation or its schema
 };

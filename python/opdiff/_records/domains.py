@@ -157,6 +157,14 @@ class Domain:
         """The argument as references and other domains see it."""
         return value
 
+    def as_formula(self) -> str:
+        """For the generator: the bare numbers that it allows, or for an axis the rank."""
+        if self.recipe is None or not all(map(math.isfinite, self.recipe[:2])):
+            return ""
+        kind = int if self.recipe[3] else float
+        span = f"{kind(self.recipe[0])}..{kind(self.recipe[1])}"
+        return f"(1 | -1) * ({span})" if self.recipe[2] else span
+
 
 class Range(Domain):
     """Uniform in [low, high], cut to what the dtype holds."""
@@ -247,6 +255,9 @@ class Axis(Domain):
         self._of = of
         self._extra = extra
 
+    def as_formula(self) -> str:
+        return "" if callable(self._extra) else f"rank({self._of or 'First'}) + {self._extra}"
+
     def _rank(self, arguments: Arguments) -> int | None:
         if callable(self._extra):
             return int(arguments.apply(self._extra, None))
@@ -294,6 +305,9 @@ class Index(Domain):
         self._axis = axis
         self._negative = negative
         self._distinct = distinct
+
+    def as_formula(self) -> str:
+        return "" if callable(self._of) else f"0..prod({self._of}[{self._axis}]) - 1"
 
     def _bound(self, slot: Slot | None, arguments: Arguments) -> Any:
         if callable(self._of):
