@@ -72,12 +72,24 @@ def _maxout(x: Tensor, groups: int, axis: int) -> Tensor:
 
 op("F.relu", torch.relu)
 op("F.relu6", lambda x: functional.relu6(x), x=Range(-4, 10))
-op("F.leaky_relu", lambda x, negative_slope: functional.leaky_relu(x, negative_slope))
-op("F.prelu", _prelu, example="f32[2,3,4], f32[3]")
-op("F.elu", lambda x, alpha: functional.elu(x, alpha), x=_AROUND_ZERO)
-op("F.celu", lambda x, alpha: functional.celu(x, alpha), x=_AROUND_ZERO)
-op("F.selu", _selu, x=_AROUND_ZERO)
-op("F.gelu", _gelu, x=_AROUND_ZERO)
+op(
+    "F.leaky_relu",
+    lambda x, negative_slope: functional.leaky_relu(x, negative_slope),
+    legal="negative_slope: 0.0..0.5",
+)
+op(
+    "F.prelu",
+    _prelu,
+    example="f32[2,3,4], f32[3]",
+    legal="x: T[...]; weight: T[1]"
+    " || x: T[N, C, ...]; weight: T[C]; C: size(1)"
+    " || x: T[N, S, C]; weight: T[C]; C: size(1); S: shape(1, 3);"
+    " data_format!: ['NLC', 'NHWC', 'NDHWC'][rank(S) - 1]",
+)
+op("F.elu", lambda x, alpha: functional.elu(x, alpha), x=_AROUND_ZERO, legal="alpha: 0.2..2.0")
+op("F.celu", lambda x, alpha: functional.celu(x, alpha), x=_AROUND_ZERO, legal="alpha: 0.2..2.0")
+op("F.selu", _selu, x=_AROUND_ZERO, legal="scale: 1.1..2.0; alpha: 0.0..2.0")
+op("F.gelu", _gelu, x=_AROUND_ZERO, legal="approximate: Flag | 'tanh' | 'none'")
 op("F.sigmoid sigmoid", torch.sigmoid, x=Range(-5, 5))
 op("F.log_sigmoid", _log_sigmoid, x=WIDE)
 op("F.silu F.swish", _silu, x=Range(-5, 5))
@@ -85,23 +97,47 @@ op("F.mish", functional.mish, x=Range(-5, 5))
 op("F.softsign", functional.softsign, x=_AROUND_ZERO)
 op("F.tanhshrink", functional.tanhshrink, x=_AROUND_ZERO)
 op("F.hardswish", functional.hardswish, x=Range(-5, 5))
-op("F.hardsigmoid", _hardsigmoid, x=Range(-5, 5))
-op("F.hardtanh", _hardtanh, x=_AROUND_ZERO)
-op("F.hardshrink", lambda x, threshold: functional.hardshrink(x, threshold), x=Range(-2, 2))
-op("F.softshrink", _softshrink, x=Range(-2, 2))
+op("F.hardsigmoid", _hardsigmoid, x=Range(-5, 5), legal="slope: 0.1..0.5; offset: 0.3..0.7")
+op("F.hardtanh", _hardtanh, x=_AROUND_ZERO, legal="min: -2.0..0.0; max: 0.25..2.0")
+op(
+    "F.hardshrink",
+    lambda x, threshold: functional.hardshrink(x, threshold),
+    x=Range(-2, 2),
+    legal="threshold: 0.0..1.5",
+)
+op("F.softshrink", _softshrink, x=Range(-2, 2), legal="threshold: 0.0..1.5")
 op(
     "F.softplus",
     lambda x, beta, threshold: functional.softplus(x, beta, threshold),
     x=Range(-10, 25),
+    legal="beta: 0.5..3.0; threshold: 15.0..30.0",
 )
 op(
     "F.thresholded_relu",
     lambda x, threshold, value: functional.threshold(x, threshold, value),
     x=_AROUND_ZERO,
+    legal="threshold: -1.0..2.0; value: -1.0..1.0",
 )
-op("stanh", lambda x, scale_a, scale_b: scale_b * torch.tanh(scale_a * x), x=_AROUND_ZERO)
-op("F.glu", lambda x, axis: functional.glu(x, axis), x=_AROUND_ZERO, example="f32[3,4]")
-op("F.maxout", _maxout, example="f32[2,6,2,3], 3")
+op(
+    "stanh",
+    lambda x, scale_a, scale_b: scale_b * torch.tanh(scale_a * x),
+    x=_AROUND_ZERO,
+    legal="scale_a, scale_b: 0.25..2.0",
+)
+op(
+    "F.glu",
+    lambda x, axis: functional.glu(x, axis),
+    x=_AROUND_ZERO,
+    example="f32[3,4]",
+    legal="x: T[put(S, axis, 2 * N)]; axis: axis(S); S: shape(1, 5)",
+)
+op(
+    "F.maxout",
+    _maxout,
+    example="f32[2,6,2,3], 3",
+    legal="x: T[put(S, axis, groups * C)]; groups: 1..4; axis: 1 | 3 | -1; S: shape(4, 4);"
+    " C: size(1)",
+)
 
 
 def _softmax_by_dim(input: Tensor, dim: int | None, dtype: Any) -> Tensor:
@@ -109,6 +145,16 @@ def _softmax_by_dim(input: Tensor, dim: int | None, dtype: Any) -> Tensor:
     return torch.softmax(input, usual if dim is None else dim, dtype)
 
 
-op("F.softmax", lambda x, axis, dtype=None: torch.softmax(x, axis, dtype), x=_AROUND_ZERO)
-op("F.log_softmax", lambda x, axis, dtype=None: torch.log_softmax(x, axis, dtype), x=_AROUND_ZERO)
-op("softmax", _softmax_by_dim, input=_AROUND_ZERO, dim=Axis())
+op(
+    "F.softmax",
+    lambda x, axis, dtype=None: torch.softmax(x, axis, dtype),
+    x=_AROUND_ZERO,
+    legal="dtype: f32 | f64",
+)
+op(
+    "F.log_softmax",
+    lambda x, axis, dtype=None: torch.log_softmax(x, axis, dtype),
+    x=_AROUND_ZERO,
+    legal="dtype: f32 | f64",
+)
+op("softmax", _softmax_by_dim, input=_AROUND_ZERO, dim=Axis(), legal="dtype: f32 | f64")

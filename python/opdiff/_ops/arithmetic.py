@@ -20,8 +20,9 @@ from opdiff._ops.common import (
     single,
 )
 from opdiff._ops.promotion import beside, promoted, unpromoted
+from opdiff._ops.statements import PAIR, operands
 from opdiff._records.domains import Domain, Magnitude, Range, Scalar, Slot, Whole
-from opdiff._records.record import Function, op
+from opdiff._records.record import Function, legal, op
 
 _STEPS = "the result is a step function of it"
 _DIVIDEND = Range(-20, 20)
@@ -77,13 +78,34 @@ def _add_n(inputs: Any) -> Tensor:
     return reduce(torch.add, terms)
 
 
-op("add", _add)
-op("subtract", _subtract)
-op("multiply", lambda x, y: beside(x, y) * beside(y, x))
-op("divide", _divide, y=NONZERO)
-op("true_divide", torch.true_divide, other=NONZERO)
-op("add_n", _add_n, example="[f32[3], f32[3]]")
-op("remainder", _modulo, x=_DIVIDEND, y=NONZERO)
+_MIXED = "x, y: Float[~..., N]; alpha: absent; not InPlace"
+_POWERS = "x: T[~...]; y: T[~...] | 0..3 | (-2.0..3.0 if T in Float else 2); T: Inexact | i32 | i64"
+
+op(
+    "add",
+    _add,
+    legal=operands("Number | Bool", "alpha: absent if T in Bool else number(T)") + f" || {_MIXED}",
+)
+op("subtract", _subtract, legal=operands("Number", "alpha: number(T)") + f" || {_MIXED}")
+op(
+    "multiply",
+    lambda x, y: beside(x, y) * beside(y, x),
+    legal=operands("Number | Bool") + f" || {_MIXED}",
+)
+op(
+    "divide",
+    _divide,
+    y=NONZERO,
+    legal=operands("Promoted - Bool", "rounding_mode: 'trunc' | 'floor' if T in Real else None"),
+)
+op(
+    "true_divide",
+    torch.true_divide,
+    other=NONZERO,
+    legal="input, other: T[~...]; T: Promoted - Bool",
+)
+op("add_n", _add_n, example="[f32[3], f32[3]]", legal="inputs: many(T[...], 1..5) | T[...]")
+op("remainder", _modulo, x=_DIVIDEND, y=NONZERO, legal=operands("Float | i32 | i64"))
 _python_operator("mod", _modulo, x=_DIVIDEND, y=NONZERO)
 
 _FLOORED: dict[str, Any] = {
@@ -91,7 +113,7 @@ _FLOORED: dict[str, Any] = {
     "y": NONZERO,
     "no_gradient": dict.fromkeys("xy", _STEPS),
 }
-op("floor_divide", lambda x, y: _floor_divide(*promoted(x, y)), **_FLOORED)
+op("floor_divide", lambda x, y: _floor_divide(*promoted(x, y)), legal=operands("Real"), **_FLOORED)
 _python_operator("floordiv", _floor_divide, **_FLOORED)
 
 
@@ -108,7 +130,7 @@ def _pow(x: Tensor, y: Any) -> Tensor:
 
 
 op("pow", _pow, x=_base, y=exponents, example="f32[3,5], f32[5]; f32[3,5], 3")
-_python_operator("pow", lambda x, y: torch.pow(x, y), x=_base, y=exponents)
+_python_operator("pow", lambda x, y: torch.pow(x, y), x=_base, y=exponents, legal=_POWERS)
 
 
 def _affine(x: Tensor, scale: Any, bias: Any, bias_after_scale: bool = True) -> Tensor:
@@ -152,7 +174,15 @@ def _bound(sign: int, other: Any, slot: Slot) -> Domain:
     return Range(*sorted(start + sign * end for end in ends))
 
 
-op("scale", _scale, scale=Scalar(1.5, 4), example="f32[3,5], 2.5, 0.5, False")
+op(
+    "scale",
+    _scale,
+    scale=Scalar(1.5, 4),
+    example="f32[3,5], 2.5, 0.5, False",
+    legal="x: T[...]; T: Number; scale: number(T) | f32[1] if T in Float else number(T);"
+    " bias: number(T);"
+    " act: 'tanh' | 'sigmoid' | 'relu' if T in Float and not InPlace else absent",
+)
 op(
     "clip",
     _clip,
@@ -160,19 +190,28 @@ op(
     min=Scalar(lambda max, slot: _bound(-1, max, slot)),
     max=Scalar(lambda min, slot: _bound(1, min, slot)),
     example="f32[3,5], -2.0, 3.0",
+    legal="x: T[...]; T: Float | i32 | i64; min: -5.0..0.0 | T[] if T in Float else -5..0;"
+    " max: 0.0..5.0 | T[] if T in Float else 0..5",
 )
-op("increment", _increment, mutates=["x"], example="f32[1], 2.0")
+op(
+    "increment",
+    _increment,
+    mutates=["x"],
+    example="f32[1], 2.0",
+    legal="x: T[many(1, 0..3)]; value: number(T)",
+)
 op(
     "lerp",
     lambda x, y, weight: x + weight * (y - x),
     example="f32[3,5], f32[5], 0.3",
     formerly={1: {"no_gradient": {"weight": "it was not recorded"}}},
+    legal="x, y: T[~...]; weight: T[~...] | -0.5..1.5",
 )
 
-op("maximum", lambda x, y: torch.maximum(*promoted(x, y)))
-op("minimum", lambda x, y: torch.minimum(*promoted(x, y)))
-op("fmax", lambda x, y: torch.fmax(*promoted(x, y)))
-op("fmin", lambda x, y: torch.fmin(*promoted(x, y)))
+op("maximum", lambda x, y: torch.maximum(*promoted(x, y)), legal=PAIR)
+op("minimum", lambda x, y: torch.minimum(*promoted(x, y)), legal=PAIR)
+op("fmax", lambda x, y: torch.fmax(*promoted(x, y)), legal=PAIR)
+op("fmin", lambda x, y: torch.fmin(*promoted(x, y)), legal=PAIR)
 
 
 def _copysign(x: Tensor, y: Any) -> Tensor:
@@ -219,14 +258,14 @@ def _multiples(slot: Slot) -> Any:
     return slot.integers(-100, 101) * 1000 if slot.dtype in ("int32", "int64") else Whole(-11, 11)
 
 
-op("copysign", _copysign)
-op("heaviside", _heaviside, x=Whole(-2, 2))
-op("hypot", lambda x, y: torch.hypot(floating(x), floating(y)))
-op("ldexp", _ldexp, y=WIDE)
+op("copysign", _copysign, legal="x: T[...]; y: T[~...] | T[...] | number(T); T: Real")
+op("heaviside", _heaviside, x=Whole(-2, 2), legal=PAIR)
+op("hypot", lambda x, y: torch.hypot(floating(x), floating(y)), legal=PAIR)
+op("ldexp", _ldexp, y=WIDE, legal="x: T[~...]; y: i32[~...]")
 op("frexp", _frexp, x=Magnitude(0.01, 40))
-op("nextafter", torch.nextafter, no_gradient=no_backward("x y"))
-op("gcd", torch.gcd, example="i32[3,5], i32[5]")
-op("lcm", torch.lcm, x=_multiples, y=_multiples, example="i64[3,5], i64[5]")
+op("nextafter", torch.nextafter, no_gradient=no_backward("x y"), legal=PAIR)
+op("gcd", torch.gcd, example="i32[3,5], i32[5]", legal=PAIR)
+op("lcm", torch.lcm, x=_multiples, y=_multiples, example="i64[3,5], i64[5]", legal=PAIR)
 
 
 def _abs(x: Tensor) -> Tensor:
@@ -246,9 +285,9 @@ def _to_whole(function: Function, x: Tensor) -> Tensor:
     return function(x)
 
 
-op("abs", _abs)
-op("neg negative", lambda x: -_signed(x))
-op("positive", lambda x: +_signed(x))
+op("abs", _abs, legal="T: Float | i32 | i64 if InPlace else Inexact | i32 | i64")
+op("neg negative", lambda x: -_signed(x), legal="T: Number")
+op("positive", lambda x: +_signed(x), legal="T: Number")
 
 
 def _sign(x: Tensor, observed: Any) -> Tensor:
@@ -268,19 +307,28 @@ op("reciprocal", torch.reciprocal, x=NONZERO)
 op("ceil", partial(_to_whole, torch.ceil), x=WIDE)
 op("floor", partial(_to_whole, torch.floor), x=WIDE)
 op("trunc", torch.trunc, input=WIDE)
-op("round", _round, x=Range(-200, 200))
+op("round", _round, x=Range(-200, 200), legal="decimals: -2..3 if T in Inexact else 0")
 op("frac", lambda x: x.frac() if x.is_floating_point() else x * 0, x=WIDE, example="f32[9]; i32[9]")
-op("nan_to_num", lambda x, nan, posinf, neginf: torch.nan_to_num(x, nan, posinf, neginf))
+op(
+    "nan_to_num",
+    lambda x, nan, posinf, neginf: torch.nan_to_num(x, nan, posinf, neginf),
+    legal="nan, posinf, neginf: -9.0..9.0",
+)
 
 op("real", torch.real, example="c64[3,5]")
 op("imag", torch.imag, example="c64[3,5]")
 op("conj", torch.conj_physical, example="c64[3,5]")
 op("angle", torch.angle, example="c64[3,5]")
-op("complex", torch.complex)
+op("complex", torch.complex, legal="real, imag: T[~...]; T: f32 | f64")
 # The gradient of torch.polar has the wrong sign for a negative abs, and is 0 for a zero one.
 op(
     "polar",
     lambda abs, angle: torch.complex(abs * angle.cos(), abs * angle.sin()),
     abs=POSITIVE,
     angle=WIDE,
+    legal="abs, angle: T[~...]; T: f32 | f64",
 )
+
+legal("Tensor.__mod__ Tensor.__rmod__", operands("Float | i32 | i64"))
+legal("Tensor.__floordiv__ Tensor.__rfloordiv__", operands("Real"))
+legal("Tensor.__pow__ Tensor.__rpow__", f"{_POWERS} || x: 2 | 0.5 | 3.0; y: Float[...]")

@@ -73,6 +73,10 @@ op(
     example="f32[2,5,4,8], f32[2,6,2,8], f32[2,6,2,8], f32[2,1,5,6];"
     "f32[5,2,8], f32[5,2,8], f32[5,2,8], is_causal=True; f32[1,5,2,8], f32[1,5,2,8], f32[1,5,2,8],"
     " b[1,1,5,5]",
+    legal="query: T[B, L, H * G, D]; key, value: T[B, S, H, D];"
+    " attn_mask: absent if is_causal else T[B | 1, H * G | 1, L, S] | Bool[B, 1, L, S];"
+    " G: 1..2 if enable_gqa else 1; L, S: size(1, 257); H: 1..3; D: size(1, 129);"
+    " scale: 0.1..1.0; dropout_p: 0.0 if training else 0.3; T: Float; nonempty",
 )
 
 
@@ -139,6 +143,10 @@ op(
     output_elements=_score_count,
     example="f16[1,8,2,16], f16[1,8,2,16], f16[1,8,2,16], i32[1,1,8,1], causal=True;"
     "f16[1,8,4,16], f16[1,8,2,16], f16[1,8,2,16], i32[1,2,8,4]",
+    legal="query: T[B, L, H * G, D]; key, value: T[B, L, H, D];"
+    " startend_row_indices: i32[B, 1 | H, L, 1 | 2 if causal else 2 | 4];"
+    " window_size: absent if startend_row_indices else 1..4; B, H, G: 1..2;"
+    " L: size(1, 257); D: 8 * (1..8); T: f16 | bf16",
 )
 
 
@@ -186,6 +194,9 @@ op(
     attn_mask=_keeping_first_key,
     no_gradient={"key_padding_mask": _A_MASK, "attn_mask": _A_MASK},
     example="f32[1,2,8,4], f32[1,2,8,4], f32[1,2,8,4], i32[1,2,9], i32[1,2,32], f32[1,8], f32[8,8]",
+    legal="query, key, value: T[B, H, L, D]; sparse_csr_offset: i32[B, H, L + 1];"
+    " sparse_csr_columns: i32[B, H, L * (1..L)]; key_padding_mask: T[B, L];"
+    " attn_mask: T[L, L]; B, H: 1..3; L, D: size(1, 65); T: f32 | f64",
 )
 
 
@@ -224,6 +235,9 @@ op(
     no_gradient=no_backward("query key value mask"),
     output_elements=lambda query, key: query.size / max(query.shape[3], 1) * key.shape[2],
     example="f32[2,4,6,8], f32[2,2,6,8], f32[2,2,6,8], i32[2,1], i32[2,1], f32[2,1,6,6]",
+    legal="query: T[B, H * G, L, D]; key, value: T[B, H, L, D]; seq_lens, kv_seq_lens: i32[B, 1];"
+    " mask: T[B, 1, L, L]; scale: 0.1..1.0; B, H, G: 1..3; L: size(1, 257); D: 8 * (1..8);"
+    " T: Float - f64",
 )
 
 
@@ -278,6 +292,12 @@ op(
     attn_mask=_mask,
     no_gradient={"attn_mask": _A_MASK, "cache_kv": "it is a cache for generation"},
     example="f32[2,3,8], f32[3,2,4,8], f32[8,8], attn_mask=f32[2,1,3,3], training=False",
+    legal="x: T[B, L, H * D]; qkv_weight: T[3, H, D, H * D]; linear_weight: T[H * D, H * D];"
+    " qkv_bias: T[3, H, D];"
+    " linear_bias, pre_ln_scale, pre_ln_bias, ln_scale, ln_bias: T[H * D];"
+    " attn_mask: T[B, H, L, L];"
+    " dropout_rate!, attn_dropout_rate!: 0.0 if training else 0.3;"
+    " transpose_qkv_wb: absent; B, H: 1..3; L, D: size(1, 33); T: f32 | f64",
 )
 
 
@@ -300,10 +320,13 @@ op(
     x=_SCORES,
     no_gradient={"mask": _A_MASK},
     example="f32[2,3,8,32], f32[2,1,8,32]",
+    legal="x: T[B, H, L, S]; mask: T[B, 1, L, S]; B, H: 1..3; L: 8 * (1..3); S: size(32, 8191);"
+    " T: f32 | f16",
 )
 op(
     "incubate.softmax_mask_fuse_upper_triangle",
     _causal_softmax,
     x=_SCORES,
     example="f32[1,2,32,32]",
+    legal="x: T[1..2, 1..2, L, L]; L: 32 * (1..6); T: f32 | f16",
 )

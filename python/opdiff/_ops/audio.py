@@ -8,7 +8,7 @@ import torch
 
 from opdiff._ops.common import Tensor, covers, demand
 from opdiff._records.domains import Size
-from opdiff._records.record import op
+from opdiff._records.record import legal, op
 
 
 def _samples(t: Tensor) -> Tensor:
@@ -87,6 +87,11 @@ op(
     win_length=Size(2, 16),
     output_elements=lambda win_length: win_length,
     example='"hann", 12; ("tukey", 0.4), 11, False; "taylor", 9; ("gaussian", 2.0), 8',
+    legal="window: 'hamming' | 'hann' | 'triang' | 'bohman' | 'blackman' | 'cosine' | 'tukey'"
+    " | 'taylor' | 'bartlett' | 'nuttall' | ('gaussian', 0.5..7.0)"
+    " | ('kaiser', 1.0..12.0) | ('tukey', 0.1..0.9)"
+    " | ('general_gaussian', 0.5..2.0, 1.0..7.0) | ('exponential', None, 0.5..3.0);"
+    " win_length: size(1); dtype: 'float32' | 'float64'",
 )
 for _name in ("bartlett", "blackman", "hann"):
     op(
@@ -98,3 +103,8 @@ for _name in ("bartlett", "blackman", "hann"):
         output_elements=lambda window_length: window_length,
         example="12",
     )
+
+legal(
+    "bartlett_window blackman_window hann_window",
+    "window_length: size(1); dtype: 'float32' | 'float64'",
+)

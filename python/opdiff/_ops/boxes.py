@@ -93,6 +93,10 @@ op(
     example="f32[1,2,3,4], f32[1,3,9,12], [2.0,4.0], [5.0,7.0], [2.0], flip=True, clip=True;"
     "f32[1,2,3,4], f32[1,3,9,12], [2.0], [5.0], [2.0,3.0], steps=[2.0,3.0],"
     " min_max_aspect_ratios_order=True",
+    legal="input: T[1..2, 2, size(1, 33), size(1, 33)];"
+    " image: T[input[0], 3, input[2:] * (1..4)]; min_sizes: many(1.0..4.0, 1..3);"
+    " max_sizes: min_sizes + (1.0..4.0); aspect_ratios: [2.0] | [1.0, 3.0] | [0.5, 3.0];"
+    " steps: many(1.0..4.0, 2); offset: 0.0..1.0; T: f32 | f64",
 )
 
 
@@ -140,6 +144,10 @@ op(
     ),
     example="f32[5,4], f32[5,4], f32[3,4];"
     'f32[5,4], [0.1,0.1,0.2,0.2], f32[5,3,4], "decode_center_size", False, 1',
+    legal="prior_box: T[M, 4]; prior_box_var: T[M, 4] | many(0.1..1.0, 4) | None;"
+    " code_type: 'encode_center_size' | 'decode_center_size';"
+    " target_box: T[N, 4] if code_type == 'encode_center_size' else T[M, N, 4]"
+    " if axis else T[N, M, 4]; axis: 0..1; T: f32 | f64; nonempty",
 )
 
 
@@ -183,6 +191,9 @@ op(
     scores=_distinct_scores,
     category_idxs=lambda slot, categories: np.take(categories, slot.integers(0, len(categories))),
     example="f32[20,4]; f32[20,4], 0.3, f32[20]; f32[30,4], 0.2, f32[30], i64[30], [0,2], 8",
+    legal="boxes: T[N, 4]; iou_threshold: 0.1..0.9; scores: T[N]; N: size(1, 257); T: f32 | f64"
+    " || boxes: T[N, 4]; iou_threshold: 0.1..0.9; scores!: T[N]; category_idxs!: i64[N];"
+    " categories!: [0] | [0, 2] | [1, 2, 3]; top_k: 1..N; N: size(1, 257); T: f32 | f64",
 )
 
 
@@ -264,6 +275,9 @@ op(
     no_gradient=no_backward("bboxes scores"),
     example="f32[2,12,4], f32[2,3,12], 0.2, 0.15, 8, 10, return_index=True;"
     "f32[2,12,4], f32[2,3,12], 0.2, 0.15, -1, -1, True, 2.0, -1, False",
+    legal="bboxes: T[B, M, 4]; scores: T[B, C, M]; score_threshold, post_threshold: 0.0..0.4;"
+    " nms_top_k, keep_top_k: -1 | 1..20; gaussian_sigma: 0.5..3.0;"
+    " background_label: -1..C - 1; B, C: 1..3; M: size(1, 129); T: f32 | f64",
 )
 
 
@@ -315,6 +329,10 @@ op(
     no_gradient=no_backward("scores bbox_deltas img_size anchors variances"),
     example="f32[2,3,4,5], f32[2,12,4,5], f32[2,2], f32[4,5,3,4], f32[4,5,3,4], 40, 30, 0.7, 6.0,"
     " 0.9, True, True",
+    legal="scores: T[B, A, H, W]; bbox_deltas: T[B, 4 * A, H, W]; img_size: T[B, 2];"
+    " anchors, variances: T[H, W, A, 4]; pre_nms_top_n, post_nms_top_n: 1..60;"
+    " nms_thresh: 0.3..0.9; min_size: 1.0..8.0; eta: 0.7..1.0; B, A: 1..3;"
+    " H, W: size(1, 17); T: f32",
 )
 
 
@@ -356,4 +374,7 @@ op(
     rois_num=Size(lambda slot, fpn_rois: random_counts(slot, fpn_rois.shape[0])),
     no_gradient=no_backward("fpn_rois"),
     example="f32[20,4], 2, 5, 4, 224, rois_num=i32[2]",
+    legal="fpn_rois: T[size(1, 1025), 4]; min_level: 1..3; max_level: min_level + (1..3);"
+    " refer_level: min_level..max_level; refer_scale: 56 | 224; rois_num: i32[1..3];"
+    " T: f32 | f64",
 )

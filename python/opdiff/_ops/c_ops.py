@@ -11,6 +11,7 @@ from opdiff._ops.fused_layers import swiglu
 from opdiff._ops.fusion import wide
 from opdiff._ops.normalisation import batch_norm
 from opdiff._ops.products import matmul
+from opdiff._ops.statements import image
 from opdiff._records.domains import Index, Magnitude, Range, Scalar, Size
 from opdiff._records.record import op
 from opdiff._records.results import UNSPECIFIED
@@ -30,6 +31,8 @@ op(
     shape=Size(lambda output: output.shape),
     no_gradient={"output": "it is overwritten"},
     example="f32[2,3], [2,3], 1.5, Dtype(float32), Place(cpu)",
+    legal="output: T[...]; shape: [*output]; value: number(T); dtype: T;"
+    " place: verbatim('Place(cpu)'); T: Real",
 )
 
 
@@ -47,6 +50,8 @@ op(
     "_C_ops.cumsum",
     _cumsum,
     example="f32[3,5], 1, False, True, True; i32[3,5], 0, True, False, False",
+    legal="x: T[N, ...]; axis: 0 | -1 if flatten else axis(x); flatten, exclusive, reverse: Flag;"
+    " T: Float | i32 | i64; nonempty",
 )
 
 
@@ -61,6 +66,7 @@ op(
     x=Index("weight"),
     output_elements=lambda x, weight: x.size * weight.shape[1],
     example="i64[20], f32[4,3], -1, False; i64[20], f32[4,3], 2, False",
+    legal="x: I[...]; weight: T[N, D]; padding_idx: -1..N - 1; sparse: False; N: size(1)",
 )
 
 
@@ -85,6 +91,9 @@ op(
     signature=lambda x, y, out_grad, transpose_x, transpose_y: ...,
     example="f32[2,3,4], f32[5,4], f32[2,3,5], False, True",
     formerly={1: {"no_gradient": dict.fromkeys(("x", "y", "out_grad"), "it was not recorded")}},
+    legal="x: T[..., K, M] if transpose_x else T[..., M, K];"
+    " y: T[~..., N, K] if transpose_y else T[~..., K, N]; out_grad: T[..., M, N];"
+    " transpose_x, transpose_y: Flag",
 )
 op(
     "_C_ops.swiglu_grad",
@@ -97,6 +106,7 @@ op(
     x=Range(-4, 4),
     no_gradient=dict.fromkeys(("x", "y", "out_grad"), _BACKWARD_KERNEL),
     example="f32[3,8], None, f32[3,4]; f32[3,4], f32[3,4], f32[3,4]",
+    legal="x: T[..., N] if y else T[..., 2 * N]; y: T[..., N] | None; out_grad: T[..., N]",
 )
 
 
@@ -121,6 +131,9 @@ op(
     mutates=["dweight", "dbias"],
     no_gradient=dict.fromkeys(("x", "dout", "dweight", "dbias"), _BACKWARD_KERNEL),
     example="bf16[6,4], bf16[6,5], f32[4,5], None, True, False",
+    legal="x: T[M, K]; dout: T[M, N]; dweight: Sum[K, N] | None;"
+    " dbias: Sum[N] | None if has_bias else None; multi_precision, has_bias: Flag;"
+    " Sum: f32 if multi_precision else T; T: Float - f64; nonempty",
 )
 
 
@@ -152,6 +165,9 @@ op(
     no_gradient=dict.fromkeys(("mean", "variance"), "it is a running statistic"),
     example='f32[4,3,5,2], f32[3], f32[3], f32[3], f32[3], False, 0.9, 1e-5, "NCHW", False, False;'
     'f32[4,5,2,3], f32[3], f32[3], f32[3], f32[3], True, 0.9, 1e-5, "NHWC", True, False',
+    legal=f"{image(2)}; mean, variance, scale, bias: T[C]; is_test, use_global_stats: Flag;"
+    " trainable_statistics: False; momentum: 0.1..0.9; epsilon: 1e-5 | 1e-3;"
+    " S: shape(2, 2); N * prod(S) > 1; T: f32 | f64; nonempty",
 )
 
 
@@ -179,4 +195,9 @@ op(
     ),
     example='f32[2,4,7,8], f32[6,2,3,2], [2,1], [1,2,0,1], "EXPLICIT", [1,2], 2, "NCHW";'
     'f32[1,7,8,3], f32[4,3,3,4], [2,3], [0,0], "SAME", [1,1], 1, "NHWC"',
+    legal="input: T[N, S, C * groups] if data_format == 'NHWC' else T[N, C * groups, S];"
+    " filter: T[F * groups, C, K]; strides: many(1..3, 2); paddings: many(0..2, 2 | 4);"
+    " padding_algorithm: 'EXPLICIT' | 'SAME' | 'VALID'; dilations: many(1..2, 2);"
+    " groups: 1..3; data_format: 'NCHW' | 'NHWC'; K: many(1..3, 2);"
+    " S: shape(2, 2) + dilations * (K - 1); nonempty",
 )

@@ -116,6 +116,9 @@ op(
     ),
     example="f16[2,192], f16[2,2,2,9,32], f16[3,2,32], f16[2,1,1,9], sequence_lengths=i32[2,1],"
     " rotary_tensor=f32[2,2,1,1,32], rotary_emb_dims=1",
+    legal="x: T[B, 3 * H * D]; cache_kv!: T[2, B, H, L, D]; bias: T[3, H, D];"
+    " src_mask!: T[B, 1, 1, L]; sequence_lengths: i32[B, 1]; B, H: 1..3; L: size(2, 257);"
+    " D: 32 | 64 | 128; quant_round_type: absent; T: f16 | bf16",
 )
 
 
@@ -268,5 +271,11 @@ op(
         f" i32[2], i32[3], i32[3], i32[2,2], rope_emb=f32[2,1,128,1,16], max_seq_len={tokens // 2}"
         for tokens in (140, 2)
     ),
+    legal="qkv: T[B * L, 4 * H * D]; key_cache, value_cache: T[2 * B, H, 64, D];"
+    " seq_lens_encoder, seq_lens_decoder, seq_lens_this_time, cum_offsets: i32[B];"
+    " padding_offsets: i32[B * L]; cu_seqlens_q, cu_seqlens_k: i32[B + 1];"
+    " block_tables: i32[B, 2]; rope_emb: f32[2, 1, 128, 1, D / 2]; max_seq_len!: L;"
+    " use_dynamic_cachekv_quant, quant_round_type: absent; B, H: 1..3; L: size(1, 128);"
+    " D: 32 | 64; T: f16 | bf16",
     **_BLOCK_DOMAINS,
 )

@@ -164,6 +164,13 @@ op(
     'f32[2,5,3], i64[2,3], f32[5], axis=1, reduction="none";'
     "f32[6,5], f32[6,5], soft_label=True; f32[6,5], i64[6], label_smoothing=0.2;"
     'f32[6,5], i64[6], use_softmax=False, reduction="sum"',
+    legal="input: T[S]; label: i64[drop(S, axis)] | i64[put(S, axis, 1)];"
+    " weight: T[S[axis]] if axis == -1 else absent; ignore_index: 0..S[axis] | 255;"
+    " axis: axis(S); soft_label: absent; S: shape(2, 4); nonempty"
+    " || input: T[N, C]; label: i64[N]; label_smoothing!: 0.05..0.5;"
+    " axis, soft_label: absent; C: size(2); nonempty"
+    " || input, label: T[S]; soft_label!: True; weight: T[S[-1]];"
+    " axis: -1 if weight else axis(S); S: shape(2, 4); nonempty",
 )
 
 
@@ -190,6 +197,9 @@ op(
     label=_HardOrSoftLabels("logits"),
     axis=Axis("logits"),
     example="f32[6,5], i64[6,1]; f32[2,5,3], f32[2,5,3], True, axis=1",
+    legal="logits: T[S]; label: T[S] if soft_label else i64[put(S, axis, 1)];"
+    " ignore_index: absent if soft_label else 0..S[axis]; axis: axis(S);"
+    " numeric_stable_mode: absent; S: shape(2, 4); nonempty",
 )
 
 
@@ -213,6 +223,7 @@ op(
     no_gradient={"weight": "Paddle treats class weights as constants"},
     # Unreduced, because Paddle 3.3 writes past a reduced result for each ignored label.
     example='f32[6,5], i64[6], reduction="none"; f32[2,5,3], i64[2,3], f32[5], 1, "none"',
+    legal="input: T[N, C, ...]; label: i64[N, ...]; weight: T[C]; ignore_index: 0..C; nonempty",
 )
 
 
@@ -241,6 +252,8 @@ op(
     logits=Range(-0.95, 0.95),
     label=Label("logits", -1),
     example="f32[6,5], i64[6], scale=4.0",
+    legal="logits: T[N, C]; label: I[N] | I[N, 1]; margin1: 1.0..1.2; margin2, margin3: 0.0..0.5;"
+    " scale: 1.0..8.0; nonempty",
 )
 
 
@@ -264,6 +277,7 @@ op(
     label=Label("input"),
     weight=WEIGHT,
     example="f32[6,5], i64[6]; f32[6,5], i64[6], 2, 0.5, f32[5]",
+    legal="input: T[N, C]; label: I[N]; p: 1..2; weight: T[C]; nonempty",
 )
 
 
@@ -285,6 +299,7 @@ op(
     input=Range(-2, 2),
     label=LabelSets(_label_sets),
     example="f32[4,5], i64[4,5]",
+    legal="input: T[N, C]; label: I[N, C]; C: size(1, 257); nonempty",
 )
 
 
@@ -300,6 +315,7 @@ op(
     input=PROBABILITY,
     label=Label("input", -1),
     example="f32[3,4,5], i64[3,4,1]",
+    legal="input: T[N, ..., C]; label: I[N, ..., 1]; nonempty",
 )
 
 
@@ -342,6 +358,10 @@ op(
     path_code=Index(lambda: 2),
     example="f32[4,6], i64[4,1], 8, f32[7,6], f32[7,1];"
     "f32[4,6], i64[4,1], 6, f32[5,6], None, i64[4,3], i64[4,3]",
+    legal="input: T[N, D]; label: i64[N, 1]; num_classes: size(2); weight: T[num_classes - 1, D];"
+    " bias: T[num_classes - 1, 1]; is_sparse: absent; nonempty"
+    " || input: T[N, D]; label: i64[N, 1]; num_classes: size(2); weight: T[num_classes, D];"
+    " path_table!, path_code!: i64[N, L]; L: 1..4; is_sparse: absent; nonempty",
 )
 
 
@@ -370,6 +390,9 @@ op(
     _adaptive_log_softmax_with_loss,
     label=Label(lambda cutoffs: cutoffs[-1]),
     example="f32[16,8], i64[16], f32[8,3], [[f32[8,4], f32[4,2]]], [2,4], f32[3]",
+    legal="input: T[N, D]; label: i64[N]; head_weight: T[D, H + 1];"
+    " tail_weights: [[T[D, P], T[P, C]]]; cutoffs: [H, H + C]; head_bias: T[H + 1];"
+    " nonempty",
 )
 
 
@@ -387,6 +410,7 @@ op(
     prior_dist=PROBABILITY,
     no_gradient={"prior_dist": "Paddle treats the prior as a constant"},
     example="f32[3,5]; f32[3,5], f32[1,5], 0.3",
+    legal="label: T[N, ..., C]; prior_dist: T[1, C]; epsilon: 0.0..1.0; C: size(1)",
 )
 
 
@@ -417,4 +441,5 @@ op(
     label=Index(lambda num_classes: num_classes),
     num_samples=Size(),
     example="i64[30], 8, 2",
+    legal="label: I[N]; num_classes: size(1); num_samples: 1..num_classes; nonempty",
 )

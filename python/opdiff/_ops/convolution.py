@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from opdiff._ops.common import Tensor, covers, demand, differs_from_docs
+from opdiff._ops.statements import image
 from opdiff._ops.windows import (
     Slide,
     channels_first,
@@ -19,7 +20,7 @@ from opdiff._ops.windows import (
     zeros_from,
 )
 from opdiff._records.domains import Size
-from opdiff._records.record import op
+from opdiff._records.record import legal, op
 
 _NO_WAY_BACK = "no convolution takes the output's size to the input's"
 
@@ -167,6 +168,31 @@ def _transposed_elements(
     return int(x.shape[0] * weight.shape[1] * groups * math.prod(_least_extents(axes)))
 
 
+def _sliding(rank: int) -> str:
+    return (
+        f"{image(rank, 'C * groups')}; bias: T[F * groups]; groups: 1..3; C, F: size(1, 257);"
+        f" K: many(1..3, {rank}); stride: per(1..3, {rank}); dilation: per(1..2, {rank});"
+        f" Even: per(0..2, {rank}); Reach: dilation * (K - 1) - 2 * (padding == Even) * Even"
+    )
+
+
+def _legal(rank: int) -> str:
+    return (
+        f"{_sliding(rank)}; weight: T[F * groups, C, K];"
+        f" S: max(shape({rank}, {rank}, 1) + Reach, 1);"
+        f" padding: Even | Even | many(0..2, {2 * rank}) | 'SAME' | 'VALID'"
+    )
+
+
+def _legal_transposed(rank: int) -> str:
+    return (
+        f"{_sliding(rank)}; weight: T[C * groups, F, K]; S: shape({rank}, {rank}, 1);"
+        " padding: Even | Even | 'VALID'; output_padding: 0..stride - 1;"
+        " output_size: absent if output_padding else Least + (0..stride - 1);"
+        " Least: (S - 1) * stride + Reach + 1; Least > 0"
+    )
+
+
 _SIZES: dict[str, Any] = dict.fromkeys(("stride", "padding", "dilation", "groups"), Size(1, 2))
 
 op(
@@ -187,3 +213,10 @@ op(
     example="f32[2,4,5,4], f32[4,3,3,2], f32[6], stride=2, padding=1, output_padding=1, groups=2",
     **_SIZES,
 )
+
+legal("F.conv1d", _legal(1))
+legal("F.conv2d", _legal(2))
+legal("F.conv3d", _legal(3))
+legal("F.conv1d_transpose", _legal_transposed(1))
+legal("F.conv2d_transpose", _legal_transposed(2))
+legal("F.conv3d_transpose", _legal_transposed(3))

@@ -9,7 +9,7 @@ import torch
 from opdiff._ops.common import Tensor, as_dtype, demand, differs_from_docs, elements, plain
 from opdiff._ops.positions import converted, extents, whole
 from opdiff._records.domains import Range, Scalar, Size, Slot
-from opdiff._records.record import op
+from opdiff._records.record import legal, op
 
 _FILL = Scalar(1, 9)
 _LIKE = {"x": "only its shape and dtype are used"}
@@ -67,8 +67,17 @@ op(
     fill_value=_FILL,
     output_elements=elements,
     example='[3,5], 2; i32[2], f32[1], "float64"',
+    legal="shape: [...] | I[1..3]; fill_value: number(T); dtype!: T; T: Number | Bool"
+    " || shape: [...]; fill_value: number(f32) | f32[1]",
 )
-op("full_like", full_like, fill_value=_FILL, no_gradient=_LIKE, example="f32[3,5], 2.5")
+op(
+    "full_like",
+    full_like,
+    fill_value=_FILL,
+    no_gradient=_LIKE,
+    example="f32[3,5], 2.5",
+    legal="x: T[...]; fill_value: number(dtype or T); dtype: Real | Bool; T: Real | Bool",
+)
 op(
     "Tensor.new_full",
     lambda x, shape, fill_value, dtype, requires_grad: full(shape, fill_value, dtype or x.dtype),
@@ -77,6 +86,8 @@ op(
     output_elements=elements,
     no_gradient=_LIKE,
     example="f64[2], [3,5], 2.5",
+    legal="x: T[*S]; shape: [...]; fill_value: number(dtype or T); dtype: Real | Bool;"
+    " T: Real | Bool",
 )
 
 
@@ -99,14 +110,21 @@ def assign(x: Any, output: Any) -> Tensor:
     return x.clone()
 
 
-op("Tensor.fill_", fill, value=_FILL, example="f32[3,5], 2.5")
-op("Tensor.zero_", lambda x: fill(x, 0))
+op(
+    "Tensor.fill_",
+    fill,
+    value=_FILL,
+    example="f32[3,5], 2.5",
+    legal="x: T[...]; value: number(T); T: Real",
+)
+op("Tensor.zero_", lambda x: fill(x, 0), legal="x: (Number | Bool)[...]")
 op(
     "assign",
     assign,
     mutates=["output"],
     no_gradient={"output": "it receives the result"},
     example="f32[3,5]; [1,2,3]; i32[3,5], i32[3,5]",
+    legal="x: T[...]; output: T[...]; T: Number | Bool",
 )
 
 
@@ -164,6 +182,7 @@ op(
     num_columns=Size(),
     output_elements=lambda num_rows, num_columns: whole(num_rows) * whole(num_columns or num_rows),
     example="3, 5",
+    legal="num_rows, num_columns: size(0, 257); dtype: Number - i8 - u8 - i16",
 )
 op(
     "arange",
@@ -173,6 +192,12 @@ op(
     step=Scalar(lambda slot, dtype: _on_grid(slot, dtype, 0.25, 4)),
     output_elements=_count,
     example="7; 5, -2, -0.5; f32[1], f32[1], f32[1]",
+    legal="start: -9..9; end!: start + step * N + (0..1); step: 1..3 | -3..-1;"
+    " dtype: f32 | f64 | i32 | i64; end != start; (end - start) * step > 0"
+    " || start!: size(); dtype: f32 | f64 | i32 | i64"
+    " || start!: (-9..9) * 0.25; end!: start + step * N; step!: 0.25 | 1.5 | -0.5;"
+    " dtype: f32 | f64"
+    " || start!, end!, step!: T[1]; T: f32 | f64 | i32 | i64",
 )
 _SPACED: dict[str, Any] = {
     "start": Scalar(-3, 0),
@@ -186,6 +211,7 @@ op(
         start, stop, whole(num), dtype=dtype
     ),
     example="-1, 2.5, 9; f32[1], f32[1], i32[1]",
+    legal="start, stop: -3.0..4.0 | -3..4 | f32[1]; num: size(1) | i32[1]; dtype: f32 | f64",
     **_SPACED,
 )
 op(
@@ -195,6 +221,7 @@ op(
     ),
     base=Scalar(2, 4),
     example="-1, 2, 9, 3.0",
+    legal="start, stop: -3.0..4.0 | -3..4 | f32[1]; num: size(1) | i32[1]; dtype: f32 | f64",
     **_SPACED,
 )
 
@@ -215,4 +242,12 @@ op(
     n=Size(),
     output_elements=lambda x, n: x.size * (x.size if n is None else n),
     example="f32[5], 4",
+    legal="x: T[size(0, 12) if n == None else size()]; n: 0..6; T: f32 | f64 | Complex | i32 | i64",
+)
+
+legal("zeros ones empty", "shape: [...] | I[1..3]; dtype: Number | Bool")
+legal("zeros_like ones_like empty_like", "x: (Number | Bool)[...]; dtype: Number | Bool")
+legal(
+    "Tensor.new_zeros Tensor.new_ones Tensor.new_empty",
+    "x: (Number | Bool)[*S]; shape: [...]; dtype: Number | Bool",
 )

@@ -8,6 +8,7 @@ from opdiff._base.arrays import Array
 from opdiff._ops import matrices
 from opdiff._ops.common import Tensor, View, covers, demand, no_backward
 from opdiff._ops.matrices import full_rank
+from opdiff._ops.statements import MATRIX, SQUARE
 from opdiff._records.domains import Size, Slot
 from opdiff._records.record import op
 from opdiff._records.results import UNSPECIFIED, require
@@ -27,6 +28,7 @@ op(
     lambda x, upper: torch.linalg.cholesky(x, upper=upper),
     x=matrices.positive_definite,
     example=_SQUARE,
+    legal=f"x: {SQUARE}",
 )
 
 
@@ -51,12 +53,14 @@ op(
     x=_in_triangle,
     compare=eigh_view,
     example=f'{_SQUARE}; c128[4,4], "U"',
+    legal=f"x: {SQUARE}",
 )
 op(
     "linalg.eigvalsh",
     lambda x, UPLO: torch.linalg.eigvalsh(x, _triangle(UPLO)),
     x=_in_triangle,
     example=_SQUARE,
+    legal=f"x: {SQUARE}",
 )
 
 
@@ -82,8 +86,15 @@ def eig_view(result: list[Tensor]) -> View:
 
 
 _GENERAL: dict[str, Any] = {"x": matrices.with_distinct_eigenvalues, "example": _SQUARE}
-op("linalg.eig", torch.linalg.eig, compare=eig_view, **_GENERAL)
-op("linalg.eigvals", torch.linalg.eigvals, compare=as_set, no_gradient=no_backward("x"), **_GENERAL)
+op("linalg.eig", torch.linalg.eig, compare=eig_view, legal=f"x: {SQUARE}", **_GENERAL)
+op(
+    "linalg.eigvals",
+    torch.linalg.eigvals,
+    compare=as_set,
+    no_gradient=no_backward("x"),
+    legal=f"x: {SQUARE}",
+    **_GENERAL,
+)
 
 
 def svd_view(result: list[Tensor]) -> View:
@@ -109,8 +120,9 @@ op(
     compare=svd_view,
     output_elements=lambda x, full_matrices: _square_factors(x) if full_matrices else x.size,
     example="f32[2,3,5]; f64[5,3], True",
+    legal=f"x: {MATRIX}",
 )
-op("linalg.svdvals", torch.linalg.svdvals, x=full_rank)
+op("linalg.svdvals", torch.linalg.svdvals, x=full_rank, legal=f"x: {MATRIX}")
 
 
 def _low_rank(x: Any, q: int | None) -> int:
@@ -171,9 +183,17 @@ op(
     x=lambda slot, q, M: matrices.of_rank(slot, _low_rank(slot, q)) + (M.values if M else 0),
     # Paddle 3.3 crashes in the backward pass of every call that it has kernels for.
     example="f16[9,7], 3",
+    legal=f"x: {MATRIX}; q: 1..min(R, N); M: T[x]; nonempty",
     **_LOW_RANK,
 )
-op("linalg.pca_lowrank", pca_lowrank, x=principal_components, example="f64[4,7], 4", **_LOW_RANK)
+op(
+    "linalg.pca_lowrank",
+    pca_lowrank,
+    x=principal_components,
+    example="f64[4,7], 4",
+    legal=f"x: {MATRIX}; q: 1..min(R, N); nonempty",
+    **_LOW_RANK,
+)
 
 
 def _qr_view(result: Any, mode: str) -> View:
@@ -199,6 +219,7 @@ op(
     compare=_qr_view,
     output_elements=lambda x, mode: _square_factors(x) if mode == "complete" else x.size,
     example='f32[2,5,3]; f32[3,5], "complete"',
+    legal=f"x: {MATRIX}; T: Inexact",
 )
 
 
@@ -258,5 +279,12 @@ op(
     x=lambda slot, pivot: full_rank(slot) if pivot else matrices.triangular(slot),
     compare=_lu_view,
     example="f32[2,5,5]; f32[5,3], True, True",
+    legal=f"x: {MATRIX}",
 )
-op("linalg.lu_unpack", _lu_unpack, y=matrices.Pivots("x"), example="f32[2,5,4], i32[2,4]")
+op(
+    "linalg.lu_unpack",
+    _lu_unpack,
+    y=matrices.Pivots("x"),
+    example="f32[2,5,4], i32[2,4]",
+    legal=f"x: {MATRIX}; y: i32[..., min(R, N)]",
+)

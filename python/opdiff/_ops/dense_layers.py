@@ -81,12 +81,14 @@ op(
     linear,
     output_elements=lambda x, weight: math.prod(x.shape[:-1]) * weight.shape[-1],
     example="f32[2,3,5], f32[5,4], f32[4]",
+    legal="x: T[..., K]; weight: T[K, N]; bias: T[N]",
 )
 op(
     "F.bilinear",
     bilinear,
     output_elements=lambda x1, weight: x1.shape[0] * weight.shape[0] * weight.shape[2],
     example="f32[3,5], f32[3,4], f32[6,5,4], f32[1,6]",
+    legal="x1: T[N, A]; x2: T[N, B]; weight: T[C, A, B]; bias: T[1, C]",
 )
 op(
     "F.embedding",
@@ -96,6 +98,9 @@ op(
     mutates=["weight if max_norm"],  # by max_norm
     output_elements=lambda x, weight: x.size * weight.shape[1],
     example="i64[3,7], f32[6,4], padding_idx=2; i64[9], f32[6,4], max_norm=1.0",
+    legal="x: I[N, ...]; weight: T[R, D]; padding_idx: -R..R - 1;"
+    " max_norm: 0.5..2.0 if T in Float else absent; norm_type: 1.0 | 2.0; sparse: absent;"
+    " R: size(1); T: Inexact",
 )
 op(
     "F.one_hot",
@@ -104,6 +109,7 @@ op(
     num_classes=Scalar(2, 9),
     output_elements=lambda x, num_classes: x.size * _stated(num_classes),
     example="i64[3,5], 7",
+    legal="x: I[...]; num_classes: size(1) | i32[1]; num_classes != -1 or prod(x) > 0",
 )
 op(
     "F.sequence_mask",
@@ -112,4 +118,5 @@ op(
     maxlen=Scalar(1, 9),
     output_elements=lambda x, maxlen: x.size * _stated(maxlen),
     example="i64[3,5], 7",
+    legal="x: I[N, ...]; maxlen: size(1); dtype: Bool | i32 | i64 | f32 | f64; nonempty",
 )

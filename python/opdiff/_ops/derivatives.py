@@ -15,7 +15,7 @@ import torch
 
 from opdiff._base.refusal import Reason, Refusal
 from opdiff._ops.common import Tensor, covers, demand
-from opdiff._records.record import Function, op
+from opdiff._records.record import Function, legal, op
 
 Curve = Callable[[Tensor], Tensor]
 
@@ -119,3 +119,14 @@ def _declare(name: str, reference: Function, example: str) -> None:
 
 _declare("jacobian", _jacobian, "f64[3], f64[4]; [f64[2,3], f64[2,2]], [f64[2,4], f64[2,1]], 0")
 _declare("hessian", _hessian, "f64[], f64[4]; f64[3,1], [f64[3,2], f64[3,2]], 0")
+
+legal(
+    "autograd.jacobian",
+    "ys: T[B, size(1, 9)]; xs: T[B, size(1, 17)] | many(T[B, size(1, 17)], 2);"
+    " batch_axis!: 0 if B else None; B: [] | [1..4]; T: f32 | f64",
+)
+legal(
+    "autograd.hessian",
+    "ys: T[B, B / B]; xs: T[B, size(1, 9)] | many(T[B, size(1, 9)], 2);"
+    " batch_axis!: 0 if B else None; B: [] | [1..4]; T: f32 | f64",
+)

@@ -10,9 +10,10 @@ import torch
 from opdiff._ops.common import Tensor, at_least_single, covers, demand, first_of, listed
 from opdiff._ops.draws import Draws, adopted, precise, samples, unit_uniform
 from opdiff._ops.random_numbers import unit_exponential
+from opdiff._ops.statements import image
 from opdiff._ops.windows import is_channel_last
 from opdiff._records.domains import Magnitude, Scalar
-from opdiff._records.record import Function, op
+from opdiff._records.record import Function, legal, op
 
 # The value at which SELU saturates, and that alpha dropout puts in place of an element.
 _SATURATION = -1.0507009873554805 * 1.6732632423543772
@@ -117,14 +118,20 @@ dropout_record(
     plain_dropout,
     "f32[200,250], 0.3; f32[40,5,50], 0.3, [0,2];"
     'f32[3,5], 0.3, training=False, mode="downscale_in_infer"',
+    legal="x: T[...]; p: 0.0..1.0; axis: axis(x) % rank(x) | axes(x) % rank(x)",
 )
-dropout_record("F.dropout1d", by_row, "f32[1,500,3], 0.3")
+dropout_record(
+    "F.dropout1d", by_row, "f32[1,500,3], 0.3", legal="input: T[shape(2, 3)]; p: 0.0..1.0"
+)
 dropout_record("F.dropout2d F.dropout3d", _by_channel, "f32[40,50,2,3], 0.3")
-dropout_record("F.alpha_dropout", alpha_dropout, "f32[200,250], 0.3")
+dropout_record(
+    "F.alpha_dropout", alpha_dropout, "f32[200,250], 0.3", legal="x: T[...]; p: 0.0..1.0"
+)
 dropout_record(
     "F.feature_alpha_dropout",
     lambda x, p, training: alpha_dropout(x, p, training, (0, 1)),
     "f32[40,50,3], 0.3",
+    legal="x: T[shape(2, 5)]; p: 0.0..1.0",
 )
 
 
@@ -219,7 +226,14 @@ def gumbel_draws(result: Any, x: Tensor, temperature: float, hard: bool, axis: i
     return {"differences of the noise": steps[..., ::2].nan_to_num(math.inf)}
 
 
-op("F.rrelu", rrelu, random=slope_draws, x=Magnitude(0.05, 4), example="f32[200,250], 0.1, 0.4")
+op(
+    "F.rrelu",
+    rrelu,
+    random=slope_draws,
+    x=Magnitude(0.05, 4),
+    example="f32[200,250], 0.1, 0.4",
+    legal="x: T[...]; lower: 0.0..0.3; upper: 0.35..0.9",
+)
 op(
     "F.gumbel_softmax",
     gumbel_softmax,
@@ -234,4 +248,8 @@ op(
             "compare": lambda result, hard: {} if hard else {"output": result},
         }
     },
+    legal="x: T[...]; temperature: 0.5..3.0",
 )
+
+legal("F.dropout2d", f"{image(2)}; S: shape(2, 2); p: 0.0..1.0")
+legal("F.dropout3d", f"{image(3)}; S: shape(3, 3); p: 0.0..1.0")

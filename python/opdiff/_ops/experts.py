@@ -73,6 +73,10 @@ op(
     ),
     example="bf16[6,128], None, i32[6,2], f32[6,2], 3, [4,1,5], 4;"
     "f8[6,128], f32[6,1], i32[6,2], f32[6,2], 3, [4,1,5], 4",
+    legal="hidden_states: bf16[N, 128 * (1..3)]; scale: None; expert_routemap_topk: i32[N, K];"
+    " expert_prob_topk: f32[N, K]; num_experts: K..6;"
+    " tokens_per_expert: many(0..N * K / num_experts, num_experts);"
+    " padding_alignment: 1 | 4 | 128; using_ue8m0_scale: absent; N: size(1, 257); K: 1..3",
 )
 
 
@@ -122,4 +126,8 @@ op(
     token_prob_unzipped=PROBABILITY,
     no_gradient=no_backward("hidden_states_unzipped token_prob_unzipped"),
     example="bf16[16,128], i32[6,4], i32[6,2], f32[16], 6, 4",
+    legal="hidden_states_unzipped: bf16[N * K, 128 * (1..3)];"
+    " zipped_expertwise_rowmap: i32[N, num_experts]; expert_routemap_topk: i32[N, K];"
+    " token_prob_unzipped: f32[N * K]; total_zipped_tokens: N; num_experts: K..6;"
+    " N: size(1, 257); K: 1..3",
 )

@@ -9,7 +9,7 @@ import torch
 
 from opdiff._ops.common import Tensor, covers, demand, differs_from_docs, elements, listed
 from opdiff._records.domains import Axis, Range, Scalar, Size, Slot
-from opdiff._records.record import op
+from opdiff._records.record import legal, op
 
 _LENGTH = Size(2, 8)
 
@@ -71,6 +71,16 @@ for _name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft"):
     _declare(_name)
 
 
+def _one_axis(dtypes: str, least: int = 1) -> str:
+    return f"x: T[N, ...]; axis: axis(x); n: size(1); x[axis] >= {least}; T: {dtypes}"
+
+
+def _several_axes(dtypes: str, count: str, least: int = 1) -> str:
+    return (
+        f"x: T[shape(2, 5, {least})]; axes: axes(x, K); s: many(1..9, K); K: {count}; T: {dtypes}"
+    )
+
+
 def _frequencies(function: Callable[..., Tensor], n: int, d: float, dtype: Any) -> Tensor:
     demand(n >= 0 and d != 0, "n is negative, or d is 0")
     covers(n > 0, "the documented formula divides by n")
@@ -86,8 +96,18 @@ for _name in ("fftfreq", "rfftfreq"):
         output_elements=lambda n: n,
         example="9, 0.5",
     )
-op("fft.fftshift", lambda x, axes: torch.fft.fftshift(x, axes), axes=Axis())
-op("fft.ifftshift", lambda x, axes: torch.fft.ifftshift(x, axes), axes=Axis())
+op(
+    "fft.fftshift",
+    lambda x, axes: torch.fft.fftshift(x, axes),
+    axes=Axis(),
+    legal="x: T[N, ...]; axes: axis(x) | axes(x); T: Inexact | i32 | i64",
+)
+op(
+    "fft.ifftshift",
+    lambda x, axes: torch.fft.ifftshift(x, axes),
+    axes=Axis(),
+    legal="x: T[N, ...]; axes: axis(x) | axes(x); T: Inexact | i32 | i64",
+)
 
 
 def _window(window: Tensor, length: int, x: Tensor) -> Tensor:
@@ -135,6 +155,10 @@ op(
     _stft,
     output_elements=lambda x, n_fft, hop_length: x.size * n_fft / (hop_length or n_fft // 4),
     example="f32[2,40], 8, 3, 6, f32[6]",
+    legal="x: T[[] | [1..3], n_fft + size(1, 1025)]; n_fft: 4..33; hop_length: 1..n_fft;"
+    " win_length: 1..n_fft; window: real(T)[win_length or n_fft];"
+    " pad_mode: 'reflect' | 'constant'; onesided: Flag if T in Float else False;"
+    " T: f32 | f64 | Complex",
     **_FRAMING,
 )
 op(
@@ -143,5 +167,20 @@ op(
     window=Range(0.25, 1),  # the result is divided by its overlapping squares
     length=Size(4, 8),
     example="c64[2,5,9], 8, 3, 6, f32[6]",
+    legal="x: T[[] | [1..3], n_fft / 2 + 1 if onesided else n_fft, size(2, 129)]; n_fft: 4..33;"
+    " hop_length: 1..n_fft / 2; win_length: absent; window: real(T)[n_fft];"
+    " length: 1..(x[-1] - 1) * (hop_length or n_fft / 4);"
+    " return_complex: False if onesided else Flag; T: Complex",
     **_FRAMING,
 )
+
+legal("fft.fft fft.ifft", _one_axis("Complex | f32 | f64"))
+legal("fft.rfft fft.ihfft", _one_axis("f32 | f64"))
+legal("fft.irfft fft.hfft", _one_axis("Complex", least=2))
+legal("fft.fft2 fft.ifft2", _several_axes("Complex | f32 | f64", "2"))
+legal("fft.rfft2 fft.ihfft2", _several_axes("f32 | f64", "2"))
+legal("fft.irfft2 fft.hfft2", _several_axes("Complex", "2", least=2))
+legal("fft.fftn fft.ifftn", _several_axes("Complex | f32 | f64", "1..rank(x)"))
+legal("fft.rfftn fft.ihfftn", _several_axes("f32 | f64", "1..rank(x)"))
+legal("fft.irfftn fft.hfftn", _several_axes("Complex", "1..rank(x)", least=2))
+legal("fft.fftfreq fft.rfftfreq", "n: size(1); dtype: 'float32' | 'float64'")

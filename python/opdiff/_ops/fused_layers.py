@@ -52,7 +52,13 @@ def swiglu(x: Tensor, y: Tensor = None) -> Tensor:
     return (functional.silu(wide(gate)) * wide(linear)).to(x.dtype)
 
 
-op(f"F.swiglu {FUSED}.swiglu", swiglu, x=Range(-4, 4), example="f32[3,8]; f32[3,4], f32[3,4]")
+op(
+    f"F.swiglu {FUSED}.swiglu",
+    swiglu,
+    x=Range(-4, 4),
+    example="f32[3,8]; f32[3,4], f32[3,4]",
+    legal="x: T[..., N] if y else T[..., 2 * N]; y: T[..., N]",
+)
 
 
 def _linear(
@@ -75,6 +81,8 @@ op(
     _linear,
     output_elements=_product_size,
     example="f32[3,4], f32[4,5]; f32[4,3], f32[5,4], f32[5], True, True",
+    legal="x: T[K, M] if transpose_x else T[M, K]; y: T[N, K] if transpose_y else T[K, N];"
+    " bias: T[N]",
 )
 op(
     f"{FUSED}.fused_linear",
@@ -83,6 +91,7 @@ op(
         x, weight, False, transpose_weight
     ),
     example="f32[2,3,4], f32[4,5]; f32[3,4], f32[5,4], f32[5], True",
+    legal="x: T[..., M, K]; weight: T[N, K] if transpose_weight else T[K, N]; bias: T[N]",
 )
 op(
     f"{FUSED}.fused_linear_activation",
@@ -91,6 +100,8 @@ op(
     ),
     output_elements=lambda x, y, trans_x, trans_y: _product_size(x, y, trans_x, trans_y),
     example='f32[3,4], f32[4,5], f32[5], activation="gelu"',
+    legal="x: T[K, M] if trans_x else T[M, K]; y: T[N, K] if trans_y else T[K, N]; bias: T[N];"
+    " activation: 'gelu' | 'relu'",
 )
 
 
@@ -123,6 +134,8 @@ op(
     no_gradient=no_backward("x bias dequant_scales shift smooth"),
     example='f32[3,8], f32[8], act_method="swiglu";'
     'i32[3,8], f16[8], f32[8], f16[8], f16[8], "gelu", "fp16", 0.5, 1, 127.0, -127.0',
+    legal="x: T[M, 2 * N]; bias: T[2 * N]; act_method: 'gelu' | 'geglu' | 'swiglu';"
+    " T: Float - f64; nonempty",
 )
 
 
@@ -145,6 +158,7 @@ op(
     x=Magnitude(0.25, 1),
     random=lambda result, y, p, training: {"kept": result != y} if training and p else {},
     example="f32[40,50], f32[40,50], 0.3; f32[3,5], f32[3,5], 0.3, False",
+    legal="x, y: T[...]; p: 0.0..1.0",
 )
 
 
@@ -168,6 +182,8 @@ op(
     f"{FUSED}.fused_bias_dropout_residual_layer_norm",
     _dropout_residual_norm,
     example="f32[2,3,8], f32[2,3,8], f32[8], f32[8], f32[8], 0.0",
+    legal="x, residual: T[B, L, D]; bias, ln_scale, ln_bias: T[D];"
+    " dropout_rate!: 0.0 if training else 0.3; T: f32 | f64; nonempty",
 )
 
 
@@ -205,6 +221,10 @@ op(
     f"{FUSED}.fused_feedforward",
     _feedforward,
     example="f32[2,3,4], f32[4,6], f32[6,4], f32[6], f32[4], training=False",
+    legal="x: T[B, L, D]; linear1_weight: T[D, H]; linear2_weight: T[H, D]; linear1_bias: T[H];"
+    " linear2_bias, ln1_scale, ln1_bias, ln2_scale, ln2_bias: T[D];"
+    " dropout1_rate!, dropout2_rate!: 0.0 if training else 0.3;"
+    " activation: 'relu' | 'gelu'; T: f32 | f64; nonempty",
 )
 
 
@@ -265,6 +285,9 @@ op(
     begin_norm_axis=Axis(),
     no_gradient=no_backward("x norm_weight norm_bias bias residual"),
     example="f32[3,32], f32[32], f32[32], 1e-5, bias=f32[32], residual=f32[3,32]",
+    legal="x: T[M, N]; norm_weight, norm_bias: f32[N]; epsilon: 1e-5 | 1e-3; begin_norm_axis: 1;"
+    " residual: T[M, N]; bias: T[N] if residual else absent; residual_alpha: 0.5..2.0;"
+    " T: Float - f64; nonempty",
 )
 
 
@@ -296,6 +319,9 @@ op(
     _fused_rms_norm,
     begin_norm_axis=Axis(),
     example="f16[3,32], f16[32], f16[32], 1e-5, bias=f16[32], residual=f16[3,32]",
+    legal="x: T[M, N]; norm_weight: T[N]; norm_bias: T[N] | None; epsilon: 1e-5 | 1e-3;"
+    " begin_norm_axis: 1; residual: T[M, N]; bias: T[N] if residual else absent;"
+    " T: Float - f64; nonempty",
 )
 
 
@@ -310,7 +336,13 @@ def _rms_norm(input: Tensor, normalized_shape: Any, weight: Tensor, eps: float) 
     return [out, inverse.detach().reshape(input.shape[: -len(shape)])]
 
 
-op("F.rms_norm", _rms_norm, normalized_shape=Size(), example="f32[2,3,8], [8], f32[8]")
+op(
+    "F.rms_norm",
+    _rms_norm,
+    normalized_shape=Size(),
+    example="f32[2,3,8], [8], f32[8]",
+    legal="input: T[M, ..., N]; normalized_shape: [N]; weight: T[N]; N: size(1)",
+)
 
 
 def _rotary_embedding(
@@ -353,6 +385,9 @@ op(
     position_ids=Index(lambda sin: sin.shape[1 if sin.ndim == 4 else 0]),
     no_gradient=dict.fromkeys(("sin", "cos"), "it is a fixed table"),
     example="f32[2,5,4,8]; f32[2,5,4,8], f32[2,5,2,8], None, f32[5,8], f32[5,8], i64[2,5], False",
+    legal="q, k, v: T[L, B, H, D] if time_major else T[B, L, H, D]; sin: T[L, D] | T[1, L, 1, D];"
+    " cos!: T[sin] if sin else absent; position_ids: i64[B, L] if sin else absent;"
+    " D: 2 * size(1, 65); k or not v; nonempty",
 )
 op(
     f"{FUSED}.blha_get_max_len",
@@ -364,4 +399,5 @@ op(
     seq_lens_decoder=Whole(0, 100),
     no_gradient={"batch_size": "only its length is read"},
     example="i32[10], i32[10], f32[10]",
+    legal="seq_lens_encoder, seq_lens_decoder: i32[N]; batch_size: f32[N]; nonempty",
 )

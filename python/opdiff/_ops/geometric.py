@@ -10,7 +10,7 @@ import torch
 from opdiff._ops.common import NONZERO, Tensor, demand, differs_from_docs, single
 from opdiff._ops.positions import Positions
 from opdiff._records.domains import Index, Size, Slot
-from opdiff._records.record import op
+from opdiff._records.record import legal, op
 from opdiff._records.results import require
 
 _REDUCTIONS = {"sum": "sum", "mean": "sum", "max": "amax", "min": "amin"}
@@ -102,6 +102,7 @@ op(
         _rows(x, src_index), dst_index, _receivers(x, out_size), reduce_op
     ),
     example='f32[5,3], i64[8], i64[8]; f32[5,3], i32[8], i32[8], "mean", 7',
+    legal="x: T[N, ...]; src_index, dst_index: I[E]; out_size: size(1); N: size(1)",
     **_RECEIVING,
 )
 op(
@@ -109,6 +110,8 @@ op(
     _send_ue_recv,
     y=NONZERO,
     example='f32[5,3], f32[8,3], i64[8], i64[8]; f32[5,3], f32[8], i64[8], i64[8], "div", "max"',
+    legal="x: T[N, D, ...]; y: T[E, D | 1, ...]; src_index, dst_index: I[E]; out_size: size(1);"
+    " T in Float or message_op != 'div'; nonempty",
     **_RECEIVING,
 )
 op(
@@ -118,6 +121,8 @@ op(
     src_index=Index("x"),
     dst_index=Index("y"),
     example='f32[5,3], f32[5,3], i64[8], i64[8], "mul"',
+    legal="x: T[N, D, ...]; y: T[N, D | 1, ...]; src_index, dst_index: I[E];"
+    " T in Float or message_op != 'div'; nonempty",
 )
 
 
@@ -175,4 +180,12 @@ op(
     eids=Index("row", distinct=True),
     perm_buffer=lambda slot: np.arange(slot.size),
     example="i64[30], i64[7], i64[4], 30, eids=i64[30], return_eids=True",
+    legal="row: I[E]; colptr: I[N + 1]; input_nodes: I[size(1, 65)]; sample_size: -1 | 1..5;"
+    " eids!: I[E] if return_eids else absent; nonempty",
+)
+
+legal(
+    "geometric.segment_sum geometric.segment_mean geometric.segment_min geometric.segment_max"
+    " incubate.segment_sum incubate.segment_mean incubate.segment_min incubate.segment_max",
+    "data: T[N, ...]; segment_ids: I[N]; N: size(1)",
 )

@@ -127,6 +127,10 @@ op(
     "gather Tensor.gather",
     gather,
     signature=lambda x, index, axis=None, name=None, out=None, *, dim=None: ...,
+    legal="takes(x, index, axis=0); x: T[N, ...]; index: I[K] | I[K] | I[]; axis: axis(x);"
+    " x[axis] > 0; T: Number | Bool"
+    " || takes(x, dim, index); x: T[S]; dim: axis(S); index: i64[put(1..S, dim, K)];"
+    " S: shape(1, 5, 1); T: Float | i32 | i64",
     **either_order(negative=True),
     dim=Axis(),
     output_elements=_selected_elements,
@@ -135,6 +139,7 @@ op(
 op(
     "index_select",
     index_select,
+    legal="x: T[N, ...]; index: I[K]; axis: axis(x); x[axis] > 0",
     **either_order(negative=False),
     output_elements=_selected_elements,
     example="f32[3,4,5], i32[6], -2",
@@ -147,12 +152,15 @@ op(
         indices.size, arr.size / arr.shape[axis] * indices.shape[axis]
     ),
     example="f32[3,4], i64[1,6], 1; f32[3,4], i64[2,6], 1, False",
+    legal="arr: T[S]; indices: I[put([n | 1 for n in S] if broadcast else 1..S, axis, K)];"
+    " axis: axis(S); S: shape(1, 5, 1)",
 )
 op(
     "index_sample",
     index_sample,
     index=Index("x", 1),
     example="f32[3,4], i32[3,6]",
+    legal="x: T[N, size(1)]; index: I[N, K]",
 )
 op(
     "gather_nd",
@@ -160,12 +168,14 @@ op(
     index=_COORDINATES,
     output_elements=lambda x, index: elements([*index.shape[:-1], *x.shape[index.shape[-1] :]]),
     example="f32[3,4,5], i64[2,7,2]",
+    legal="x: T[S, ...]; index: I[shape(0, 2), rank(S)]; S: shape(1, 3, 1); ...: shape(0, 2)",
 )
 op(
     "take",
     take,
     index=Depending("index", _take_index),
     example='f32[3,4], i64[2,9]; f32[3,4], i64[9], "wrap"; f32[3,4], i64[9], "clip"',
+    legal="x: T[shape(0, 5, 1)]; index: I[shape(0, 3)]; mode: 'raise' | 'wrap' | 'clip'",
 )
 
 
@@ -274,12 +284,24 @@ op(
     put_along_axis,
     indices=Depending("index", lambda axis, reduce: _written("arr", axis, reduce == "assign")),
     example='f32[3,4], i64[1,2], f32[3,2], 1; f32[3,4], i64[2,6], f32[2,6], 1, "add", True, False',
+    legal="arr: T[S]; indices: I[J]; values: T[J] | T[J] | number(T) if broadcast else T[J];"
+    " axis: axis(S);"
+    " reduce: 'assign' | 'add' | 'mul' | 'mean' | 'amax' | 'amin' if T in Float"
+    " else 'assign' | 'add' | 'amax' | 'amin';"
+    " J: put(S if broadcast else 1..S, axis, 1..S[axis]); S: shape(1, 5, 1);"
+    " T: Float | i32 | i64 | u8",
 )
+_SCATTERED = (
+    "input: T[S]; dim: axis(S); index: I[J]; src: T[J]; J: put(1..S, dim, size(1));"
+    " S: shape(1, 5, 1)"
+)
+
 _ALONG: dict[str, Any] = {"dim": Axis(), "index": Index("input", "dim")}
 op(
     "scatter_add",
     lambda input, dim, index, src: put_along_axis(input, index, src, dim, "add"),
     example="f32[3,4], 1, i64[2,6], f32[2,6]",
+    legal=_SCATTERED,
     **_ALONG,
 )
 op(
@@ -288,6 +310,8 @@ op(
         input, index, src, dim, reduce, include_self
     ),
     example='f32[3,4], 1, i64[2,6], f32[2,6], "amax"',
+    legal=f"{_SCATTERED};"
+    " reduce: 'sum' | 'amax' | 'amin' | ('prod' | 'mean' if T in Float else 'sum')",
     **_ALONG,
 )
 op(
@@ -304,18 +328,34 @@ op(
     dim=Axis(),
     example="f32[5,2], i64[3], f32[3,2]; f32[3,2], i64[5], f32[5,2], False;"
     "f32[3,4], 1, i64[3,2], f32[3,2]",
+    legal="takes(x, index, updates, overwrite=True); x: T[N, ...]; index: I[K];"
+    " updates: T[K, ...]; K: 1..N if overwrite else size(1); N: size(1);"
+    " T: Float | i32 | i64"
+    " || takes(x, dim, index, src); x: T[S]; dim: axis(S); index: i64[J]; src: T[J];"
+    " J: 1..S; S: shape(1, 5, 1); T: Float | i32 | i64",
 )
-op("scatter_nd_add", scatter_nd_add, index=_COORDINATES, example="f32[3,2,5], i64[7,2], f32[7,5]")
+op(
+    "scatter_nd_add",
+    scatter_nd_add,
+    index=_COORDINATES,
+    example="f32[3,2,5], i64[7,2], f32[7,5]",
+    legal="x: T[S, ...]; index: I[B, rank(S)]; updates: T[B, ...]; S: shape(1, 3, 1);"
+    " B, ...: shape(0, 2)",
+)
 op(
     "scatter_nd",
     lambda index, updates, shape: scatter_nd_add(updates.new_zeros(extents(shape)), index, updates),
     index=Index(lambda shape, index: shape[: index.shape[-1]], negative=True),
     output_elements=elements,
     example="i64[7,2], f32[7,5], [3,2,5]",
+    legal="index: I[B, rank(S)]; updates: T[B, ...]; shape: [*S, *...]; S: shape(1, 3, 1);"
+    " B, ...: shape(0, 2); T: Float | i32 | i64",
 )
 op(
     "index_add",
     index_add,
+    legal="x: T[N, ...]; index: I[K]; axis: axis(x); value: T[put(x, axis, K)]; alpha: number(T);"
+    " x[axis] > 0",
     **either_order(negative=True),
     alpha=Scalar(-2, 2),
     example="f32[3,4], i32[6], 1, f32[3,6]",
@@ -325,6 +365,7 @@ op(
     index_fill,
     index=Index("x", "axis", negative=True),
     example="f32[3,6], i64[3], 1, 2.5",
+    legal="x: T[N, ...]; index: I[K]; axis: axis(x); value: number(T); x[axis] > 0",
 )
 
 
@@ -346,4 +387,6 @@ op(
     nshards=Size(),
     shard_id=Index(lambda nshards: nshards),
     example="i64[9,1], 20, 3, 1",
+    legal="input: I[N, ..., 1]; index_num: size(1); nshards: 1..5; shard_id: 0..nshards - 1;"
+    " ignore_value: -1 | -9 | 0",
 )

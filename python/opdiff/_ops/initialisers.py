@@ -18,7 +18,7 @@ from opdiff._ops.draws import (
 )
 from opdiff._ops.random_numbers import gaussian, uniform
 from opdiff._records.domains import Size
-from opdiff._records.record import Function, op
+from opdiff._records.record import Function, legal, op
 from opdiff._records.results import require
 
 OVERWRITTEN = {"tensor": "an initialiser overwrites it outside the graph"}
@@ -144,4 +144,31 @@ _declare(
     lambda tensor, groups: _filled(tensor, torch.nn.init.dirac_, groups),
     "f32[6,2,3,3], 2",
     groups=Size(1, 1),
+)
+
+legal(
+    "nn.init.kaiming_normal_ nn.init.kaiming_uniform_",
+    "tensor: T[shape(2, 5, 1)]; a: 0.0..2.0; mode: 'fan_in' | 'fan_out';"
+    " nonlinearity: 'relu' | 'leaky_relu'",
+)
+legal(
+    "nn.init.xavier_normal_ nn.init.xavier_uniform_",
+    "tensor: T[shape(2, 5, 1)]; gain: 0.5..2.0; fan_in, fan_out: 1..50",
+)
+legal("nn.init.uniform_", "tensor: T[...]; a: -2.0..0.0; b: 0.5..3.0")
+legal("nn.init.normal_", "tensor: T[...]; mean: -2.0..2.0; std: 0.25..2.0")
+legal(
+    "nn.init.trunc_normal_",
+    "tensor: T[...]; mean: -0.5..0.5; std: 0.5..2.0; a: -2.0..-1.0; b: 1.0..3.0",
+)
+legal(
+    "nn.init.orthogonal_",
+    "tensor: T[size(1, 65), size(1, 65), [] | [1..3]]; gain: 0.5..2.0; T: f32 | f64",
+)
+legal("nn.init.constant_", "tensor: T[...]; val: -2.0..2.0")
+legal("nn.init.ones_ nn.init.zeros_", "tensor: T[...]")
+legal("nn.init.eye_", "tensor: T[M, N]")
+legal(
+    "nn.init.dirac_",
+    "tensor: T[groups * size(1, 17), size(1, 17), many(1..4, 1..3)]; groups: 1..3; T: f32 | f64",
 )

@@ -9,7 +9,7 @@ from opdiff._ops.common import Tensor, covers, demand, differs_from_docs, elemen
 from opdiff._ops.positions import Depending, axis_in, extents, places, positions
 from opdiff._ops.promotion import unpromoted
 from opdiff._records.domains import Arguments, Axis, Index, Size, Slot, slots_in
-from opdiff._records.record import op
+from opdiff._records.record import legal, op
 
 _THREE = "[f32[2,3], f32[2,3], f32[2,3]]"
 _COPIED = "parameters are copied outside the graph"
@@ -21,17 +21,44 @@ def concat(x: Any, axis: int) -> Tensor:
     return torch.cat(unpromoted(x), axis)
 
 
-op("concat", concat, example="[f32[3,2], f32[3,4]], -1")
+op(
+    "concat",
+    concat,
+    example="[f32[3,2], f32[3,4]], -1",
+    legal="x: many(T[put(S, axis, size())], 1..5); axis: axis(S); S: shape(1, 5); T: Any",
+)
 op(
     "stack",
     lambda x, axis: torch.stack(unpromoted(x), axis),
     axis=Axis(extra=1),
     example=f"{_THREE}, -1",
+    legal="x: many(T[S], 1..5); axis: axis(rank(S) + 1); S: shape(0, 4); T: Any",
 )
-op("hstack", lambda x: torch.hstack(unpromoted(x)), example=_THREE)
-op("vstack row_stack", lambda x: torch.vstack(unpromoted(x)), example=_THREE)
-op("dstack", lambda x: torch.dstack(unpromoted(x)), example=_THREE)
-op("column_stack", lambda x: torch.column_stack(unpromoted(x)), example="[f32[3], f32[3,2]]")
+op(
+    "hstack",
+    lambda x: torch.hstack(unpromoted(x)),
+    example=_THREE,
+    legal="x: many(T[put(S, min(1, rank(S) - 1), size())], 1..4); S: shape(1, 5); T: Number | Bool",
+)
+op(
+    "vstack row_stack",
+    lambda x: torch.vstack(unpromoted(x)),
+    example=_THREE,
+    legal="x: many(T[size(), N, ...], 1..4) | many(T[N] | T[size(), N], 1..4); T: Number | Bool",
+)
+op(
+    "dstack",
+    lambda x: torch.dstack(unpromoted(x)),
+    example=_THREE,
+    legal="x: many(T[M, N, size(), ...], 1..4) | many(T[M, N], 1..4) | many(T[N], 1..4);"
+    " T: Number | Bool",
+)
+op(
+    "column_stack",
+    lambda x: torch.column_stack(unpromoted(x)),
+    example="[f32[3], f32[3,2]]",
+    legal="x: many(T[N] | T[N, size()], 1..4); T: Number | Bool",
+)
 
 
 def block_elements(inputs: Any) -> float:
@@ -43,6 +70,7 @@ op(
     lambda inputs: torch.block_diag(*unpromoted(inputs)),
     output_elements=block_elements,
     example="[f32[2,3], f32[4], f32[]]",
+    legal="inputs: many(T[many(size(0, 65), 0..2)], 1..4)",
 )
 
 
@@ -80,6 +108,11 @@ class _SplitAxis(Axis):
         return fitting[0] - len(shape) * slot.integers(0, 2)
 
 
+def _cuts(extent: str) -> str:
+    """A number of parts, or the places to cut at."""
+    return f"1..5 | sorted(many(0..{extent}, 1..3))"
+
+
 def unstack(x: Tensor, axis: int, num: int | None) -> Any:
     demand(num in (None, x.shape[axis]), "num is not the length of the axis")
     if num is None and x.shape[axis] == 0:
@@ -93,13 +126,24 @@ op(
     num_or_sections=Depending("size", lambda: Size(section_sizes)),
     axis=_SplitAxis(),
     example="f32[3,6], 3, 1; f32[7,2], [2,-1,1]; f32[7,2], [i64[1],2,i64[1]]",
+    legal="x: T[put(S, axis, num_or_sections * N)]; num_or_sections: 1..5; axis: axis(S);"
+    " S: shape(1, 5); T: Any"
+    " || x: T[N, ...]; num_or_sections: P | put(P, axis(P), -1); axis: axis(x);"
+    " P: parts(x[axis], 1..4); T: Any",
 )
-op("chunk", lambda x, chunks, axis: split(x, chunks, axis), chunks=Size(), example="f32[3,6], 3, 1")
+op(
+    "chunk",
+    lambda x, chunks, axis: split(x, chunks, axis),
+    chunks=Size(),
+    example="f32[3,6], 3, 1",
+    legal="x: T[put(S, axis, chunks * N)]; chunks: 1..5; axis: axis(S); S: shape(1, 5); T: Any",
+)
 op(
     "tensor_split",
     lambda x, num_or_indices, axis: x.tensor_split(num_or_indices, axis),
     num_or_indices=Size(),
     example="f32[7,2], 3; f32[2,7], [2,-2], 1",
+    legal=f"x: T[N, ...]; axis: axis(x); num_or_indices: {_cuts('x[axis]')}",
 )
 # These three are documented as `tensor_split`, so unlike PyTorch's they allow unequal parts.
 for _name, _axis, _least_rank in (("vsplit", 0, 2), ("hsplit", 1, 1), ("dsplit", 2, 3)):
@@ -110,8 +154,19 @@ for _name, _axis, _least_rank in (("vsplit", 0, 2), ("hsplit", 1, 1), ("dsplit",
 
     op(_name, _split, num_or_indices=Size(), example="f32[4,5,7], 3; f32[4,5,7], [1,3]")
 
-op("unbind", lambda input, axis: input.unbind(axis_in(input.ndim, axis)), example="f32[3,5], -1")
-op("unstack", unstack, num=Size(), example="f32[3,5], 1")
+op(
+    "unbind",
+    lambda input, axis: input.unbind(axis_in(input.ndim, axis)),
+    example="f32[3,5], -1",
+    legal="input: T[put(S, axis, size(1, 33))]; axis: axis(S); S: shape(1, 5)",
+)
+op(
+    "unstack",
+    unstack,
+    num=Size(),
+    example="f32[3,5], 1",
+    legal="x: T[put(S, axis, size(1, 33))]; axis: axis(S); num: x[axis]; S: shape(1, 5)",
+)
 
 
 def meshgrid(args: Any, indexing: str | None = None) -> Any:
@@ -138,12 +193,15 @@ op(
     signature=lambda *args, indexing=None, name=None: ...,
     output_elements=lambda args: grid_elements(args),
     example='f32[2], f32[3], f32[4]; [f32[2], f32[3]], indexing="xy"',
+    legal="args: V | [V]; V: [T[n] for n in shape(2, 4)]; indexing: 'ij' | 'xy';"
+    " T: Inexact | i32 | i64",
 )
 op(
     "cartesian_prod",
     lambda x: torch.cartesian_prod(*x),
     output_elements=grid_elements,
     example="[f32[2], f32[3]]",
+    legal="x: [T[n] for n in shape(1, 4)]",
 )
 op(
     "combinations",
@@ -152,12 +210,14 @@ op(
     # Both frameworks build the whole grid first.
     output_elements=lambda x, r: r * x.size**r,
     example="f32[5], 3; f32[4], 2, True",
+    legal="x: T[size(0, 12)]; r: 1..3",
 )
 op(
     "multiplex",
     multiplex,
     index=Index(lambda inputs: len(inputs)),
     example=f"{_THREE}, i32[2,1]",
+    legal="inputs: many(T[N, M, ...], 2..4); index: I[N, 1]; nonempty",
 )
 
 
@@ -166,6 +226,7 @@ op(
     lambda parameters: torch.cat([parameter.flatten() for parameter in parameters]),
     no_gradient={"parameters": _COPIED},
     example="[f32[3,5], f32[5]]",
+    legal="parameters: many(T[shape(1, 3, 1)], 1..4)",
 )
 
 
@@ -181,4 +242,9 @@ op(
     mutates=["parameters"],
     no_gradient={"vec": _COPIED, "parameters": _COPIED},
     example="f32[20], [f32[3,5], f32[5]]",
+    legal="vec: T[sum([prod(p) for p in parameters])]; parameters: many(T[shape(1, 3, 1)], 1..4)",
 )
+
+legal("vsplit", f"x: T[shape(2, 5)]; num_or_indices: {_cuts('x[0]')}")
+legal("hsplit", f"x: T[shape(1, 5)]; num_or_indices: {_cuts('x[min(1, rank(x) - 1)]')}")
+legal("dsplit", f"x: T[shape(3, 5)]; num_or_indices: {_cuts('x[2]')}")

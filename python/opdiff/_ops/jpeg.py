@@ -66,4 +66,5 @@ op(
     _decode_jpeg,
     x=_image,
     example='u8[400]; u8[400], mode="gray"',
+    legal="x: u8[400..500]; mode: 'unchanged' | 'gray' | 'rgb'",
 )

@@ -9,8 +9,9 @@ import torch
 from opdiff._base.arrays import Array
 from opdiff._ops.common import Tensor, covers
 from opdiff._ops.promotion import demand_broadcast
+from opdiff._ops.statements import PAIR, operands
 from opdiff._records.domains import Domain, Scalar, Slot, Whole
-from opdiff._records.record import Function, op
+from opdiff._records.record import Function, legal, op
 
 # Few enough values that equal pairs and zeros are common.
 _FEW = Whole(-3, 3)
@@ -26,12 +27,14 @@ def _ordered(compare: Function, x: Tensor, y: Any) -> Tensor:
     return ordered & ~x.isnan() & ~y.isnan()
 
 
-op("equal", operator.eq, x=_FEW, y=_FEW)
-op("not_equal", operator.ne, x=_FEW, y=_FEW)
-op("less_than less", partial(_ordered, torch.lt), x=_FEW, y=_FEW)
-op("less_equal", partial(_ordered, torch.le), x=_FEW, y=_FEW)
-op("greater_than", partial(_ordered, torch.gt), x=_FEW, y=_FEW)
-op("greater_equal", partial(_ordered, torch.ge), x=_FEW, y=_FEW)
+_ORDERED = operands("Real | Bool")
+
+op("equal", operator.eq, x=_FEW, y=_FEW, legal=operands("Number | Bool"))
+op("not_equal", operator.ne, x=_FEW, y=_FEW, legal=operands("Number | Bool"))
+op("less_than less", partial(_ordered, torch.lt), x=_FEW, y=_FEW, legal=_ORDERED)
+op("less_equal", partial(_ordered, torch.le), x=_FEW, y=_FEW, legal=_ORDERED)
+op("greater_than", partial(_ordered, torch.gt), x=_FEW, y=_FEW, legal=_ORDERED)
+op("greater_equal", partial(_ordered, torch.ge), x=_FEW, y=_FEW, legal=_ORDERED)
 
 
 def _copy_of_x(x: Slot, slot: Slot, changed: float, step: Any) -> Array | None:
@@ -74,13 +77,13 @@ def _allclose(x: Tensor, y: Tensor, rtol: float, atol: float, equal_nan: bool) -
 
 
 _TOLERANCE = Scalar(0.01, 0.5)
-op("equal_all", lambda x, y: torch.tensor(torch.equal(x, y)), y=_often_equal)
-op("isclose", _isclose, y=_near, rtol=_TOLERANCE, atol=_TOLERANCE)
-op("allclose", _allclose, y=_often_equal, rtol=_TOLERANCE, atol=_TOLERANCE)
+op("equal_all", lambda x, y: torch.tensor(torch.equal(x, y)), y=_often_equal, legal="x, y: T[...]")
+op("isclose", _isclose, y=_near, rtol=_TOLERANCE, atol=_TOLERANCE, legal="x, y: T[...]")
+op("allclose", _allclose, y=_often_equal, rtol=_TOLERANCE, atol=_TOLERANCE, legal="x, y: T[...]")
 
 for _name in ("isnan", "isinf", "isfinite", "isposinf", "isneginf", "signbit"):
     op(_name, getattr(torch, _name))
-op("isreal", torch.isreal, x=_FEW, example="c64[3,5]")
+op("isreal", torch.isreal, x=_FEW, example="c64[3,5]", legal="x: (Number | Bool)[...]")
 
 
 def _members(x: Slot, test_x: Slot, assume_unique: bool, slot: Slot) -> Domain | Array:
@@ -94,11 +97,12 @@ op(
     lambda x, test_x, assume_unique, invert: torch.isin(x, test_x, invert=invert),
     x=_members,
     test_x=_members,
+    legal="x: T[...]; test_x: T[shape(0, 3)]; not assume_unique or T in (Real - f16 - bf16)",
 )
 
 for _name in ("logical_and", "logical_or", "logical_xor"):
     op(_name, getattr(torch, _name), x=Whole(-1, 1), y=Whole(-1, 1))
-op("logical_not", torch.logical_not, x=Whole(-1, 1))
+op("logical_not", torch.logical_not, x=Whole(-1, 1), legal="T: Number - u8 | Bool")
 
 
 def _bitwise(combine: Function, x: Any, y: Any) -> Tensor:
@@ -106,9 +110,9 @@ def _bitwise(combine: Function, x: Any, y: Any) -> Tensor:
     return combine(x, y)
 
 
-op("bitwise_and", partial(_bitwise, operator.and_), example=_INTEGERS)
-op("bitwise_or", partial(_bitwise, operator.or_), example=_INTEGERS)
-op("bitwise_xor", partial(_bitwise, operator.xor), example=_INTEGERS)
+op("bitwise_and", partial(_bitwise, operator.and_), example=_INTEGERS, legal=PAIR)
+op("bitwise_or", partial(_bitwise, operator.or_), example=_INTEGERS, legal=PAIR)
+op("bitwise_xor", partial(_bitwise, operator.xor), example=_INTEGERS, legal=PAIR)
 op("bitwise_not bitwise_invert", torch.bitwise_not, example="i32[3,5]")
 
 
@@ -123,5 +127,19 @@ def _right_shift(x: Any, y: Any, is_arithmetic: bool = True) -> Tensor:
 
 
 _SHIFT = Whole(0, 7)
-op("bitwise_left_shift", lambda x, y, is_arithmetic=True: x << y, y=_SHIFT, example=_INTEGERS)
-op("bitwise_right_shift", _right_shift, y=_SHIFT, example=f"{_INTEGERS}; {_INTEGERS}, False")
+op(
+    "bitwise_left_shift",
+    lambda x, y, is_arithmetic=True: x << y,
+    y=_SHIFT,
+    example=_INTEGERS,
+    legal=PAIR,
+)
+op(
+    "bitwise_right_shift",
+    _right_shift,
+    y=_SHIFT,
+    example=f"{_INTEGERS}; {_INTEGERS}, False",
+    legal=PAIR,
+)
+
+legal("logical_and logical_or logical_xor", f"{PAIR}; T: Number - u8 | Bool")

@@ -37,9 +37,21 @@ def _same_dtype(logit: Tensor, label: Tensor) -> None:
     covers(logit.dtype == label.dtype, "the docs give no dtype for the result of two")
 
 
-op("F.square_error_cost", lambda input, label: (input - label).square())
-op("F.mse_loss", lambda input, label, reduction: reduced((input - label).square(), reduction))
-op("F.l1_loss", lambda input, label, reduction: reduced((input - label).abs(), reduction))
+op(
+    "F.square_error_cost",
+    lambda input, label: (input - label).square(),
+    legal="input, label: T[...]",
+)
+op(
+    "F.mse_loss",
+    lambda input, label, reduction: reduced((input - label).square(), reduction),
+    legal="input, label: T[...]",
+)
+op(
+    "F.l1_loss",
+    lambda input, label, reduction: reduced((input - label).abs(), reduction),
+    legal="input, label: T[...]; T: Float",
+)
 
 
 def _smooth_l1_loss(
@@ -57,6 +69,7 @@ op(
     _smooth_l1_loss,
     input=Range(-2, 2),
     example='f32[3,5], f32[3,5]; f32[3,5], f32[3,5], "none", 0.5, False',
+    legal="input, label: T[...]; delta: 0.25..2.0",
 )
 
 
@@ -73,6 +86,7 @@ op(
     label=TARGET,
     no_gradient=CONSTANT_LABEL,
     example="f32[6,1], f32[6,1]",
+    legal="input, label: T[N, 1]",
 )
 
 
@@ -90,6 +104,7 @@ op(
     weight=WEIGHT,
     no_gradient=CONSTANT_LABEL,
     example='f32[3,5], f32[3,5]; f32[3,5], f32[3,5], f32[5], "none"',
+    legal="input, label: T[N, ...]; weight: T[N, ...]",
 )
 
 
@@ -115,6 +130,7 @@ op(
     pos_weight=WEIGHT,
     no_gradient={**CONSTANT_LABEL, "pos_weight": "Paddle treats it as a constant"},
     example='f32[3,5], f32[3,5]; f32[3,5], f32[3,5], f32[5], "none"',
+    legal="logit, label: T[N, ...]; weight: T[N, ...]; pos_weight: T[logit[-1]]",
 )
 
 
@@ -132,6 +148,7 @@ op(
     input=LOGITS,
     label=TARGET,
     weight=WEIGHT,
+    legal="input, label: T[N, C]; weight: T[C] | T[N, C]; C: size(1)",
 )
 
 
@@ -157,6 +174,7 @@ op(
     normalizer=POSITIVE,
     # Empty, because Paddle 3.3 gets the gradient of any label wrong.
     example="f32[0,5], f32[0,5], f32[1]",
+    legal="logit, label: T[N, ...]; normalizer: T[1] | T[]; alpha: 0.0..1.0; gamma: 1.0..3.0",
 )
 
 
@@ -180,6 +198,7 @@ op(
     label=PROBABILITY,
     no_gradient=CONSTANT_LABEL,
     example='f32[3,5], f32[3,5]; f32[3,5], f32[3,5], "batchmean", True',
+    legal="input, label: T[N, ...]; reduction: 'mean' | 'batchmean' | 'sum' | 'none'",
 )
 
 
@@ -200,6 +219,7 @@ op(
     input=lambda log_input: Range(-2, 2) if log_input else POSITIVE,
     label=POSITIVE,
     example="f32[3,5], f32[3,5]; f32[3,5], f32[3,5], False, True",
+    legal="input, label: T[N, ...]",
 )
 
 
@@ -222,6 +242,7 @@ op(
     variance=POSITIVE,
     # Empty, because Paddle 3.3 loses the gradient of any variance.
     example='f32[0,5], f32[0,5], f32[0,5], reduction="sum"',
+    legal="input, label: T[N, ..., C]; variance: T[N, ..., [C] | [1] | []]",
 )
 
 
@@ -230,7 +251,13 @@ def _soft_margin_loss(input: Tensor, label: Tensor, reduction: str) -> Tensor:
     return reduced(-F.logsigmoid(label.to(input.dtype) * input), reduction)
 
 
-op("F.soft_margin_loss", _soft_margin_loss, input=LOGITS, label=_SIGN)
+op(
+    "F.soft_margin_loss",
+    _soft_margin_loss,
+    input=LOGITS,
+    label=_SIGN,
+    legal="input: T[N, ...]; label: (T | I)[N, ...]",
+)
 op(
     "F.margin_ranking_loss",
     lambda input, other, label, margin, reduction: reduced(
@@ -238,6 +265,7 @@ op(
     ),
     label=_SIGN,
     example="f32[3,5], f32[3,5], f32[3,5], 0.2",
+    legal="input, other, label: T[...]",
 )
 op(
     "F.hinge_embedding_loss",
@@ -246,4 +274,5 @@ op(
     ),
     input=Range(-5, 5),
     label=Signs(),
+    legal="input, label: T[...]",
 )

@@ -77,12 +77,18 @@ op(
     reshape,
     shape=Size(lambda slot, x, shape: factors(slot, shape, x.size, x.shape)),
     example="f32[3,4,5], [0,-1,2]; f32[6,10], i32[3]; f32[6,10], [i64[],2,i64[1]]",
+    legal="x: T[...]; shape: F | put(F, axis(F), -1) | I[1..3]; F: factors(prod(x), 1..5);"
+    " T: Any; nonempty"
+    " || x: T[N, ...]; shape: [0, *factors(prod(x[1:]), 1..3)] if prod(x) else [*x]; T: Any"
+    " || x: T[many(1, 0..3)]; shape: many(1, 0..3); T: Any",
 )
 op(
     "unflatten",
     unflatten,
     shape=Size(lambda slot, x, axis, shape: factors(slot, shape, x.shape[axis])),
     example="f32[3,12], 1, [-1,4]; f32[3,12], -1, i64[2]",
+    legal="x: T[put(S, axis, prod(F))]; axis: axis(S); shape: F | put(F, axis(F), -1);"
+    " F: shape(1, 3, 1); S: shape(1, 3, 1)",
 )
 op(
     "flatten",
@@ -90,14 +96,43 @@ op(
     start_axis=Axis(),
     stop_axis=Axis(),
     example="f32[2,3,4,5], 1, -2",
+    legal="x: T[...]; start_axis: axis(x); stop_axis: axis(x);"
+    " start_axis % max(rank(x), 1) <= stop_axis % max(rank(x), 1); T: Any",
 )
-op("ravel", torch.ravel)
-op("squeeze", squeeze, example="f32[1,3,1,5], [0,1]; f32[1,3,1]")
-op("unsqueeze", unsqueeze, axis=Axis(extra=1), example="f32[3,5], [0,-1]; f32[3,5], i64[1]")
+op("ravel", torch.ravel, legal="T: Any")
+op(
+    "squeeze",
+    squeeze,
+    example="f32[1,3,1,5], [0,1]; f32[1,3,1]",
+    legal="x: T[[n | 1 for n in ...]]; axis: axis(x) | axes(x); T: Any",
+)
+op(
+    "unsqueeze",
+    unsqueeze,
+    axis=Axis(extra=1),
+    example="f32[3,5], [0,-1]; f32[3,5], i64[1]",
+    legal="x: T[shape(0, 4)];"
+    " axis: axis(rank(x) + 1) | I[1] | sorted(axes(rank(x) + 2, 2) % (rank(x) + 2)); T: Any",
+)
 
-op("atleast_1d", lambda inputs: torch.atleast_1d(*inputs), example="f32[]; f32[], f32[]")
-op("atleast_2d", lambda inputs: torch.atleast_2d(*inputs), example="f32[3], f32[]")
-op("atleast_3d", lambda inputs: torch.atleast_3d(*inputs), example="f32[3], f32[2,3], f32[]")
+op(
+    "atleast_1d",
+    lambda inputs: torch.atleast_1d(*inputs),
+    example="f32[]; f32[], f32[]",
+    legal="inputs: many(T[shape(0, 4)], 1..3)",
+)
+op(
+    "atleast_2d",
+    lambda inputs: torch.atleast_2d(*inputs),
+    example="f32[3], f32[]",
+    legal="inputs: many(T[shape(0, 4)], 1..3)",
+)
+op(
+    "atleast_3d",
+    lambda inputs: torch.atleast_3d(*inputs),
+    example="f32[3], f32[2,3], f32[]",
+    legal="inputs: many(T[shape(0, 4)], 1..3)",
+)
 
 
 def permute(input: Tensor, dims: Any) -> Tensor:
@@ -129,31 +164,60 @@ op(
     dim0=Axis(),
     dim1=Axis(),
     example="f32[3,4,5], [2,0,-2]; f32[3,4,5], 0, -1; f32[3,4], perm=[1,0]",
+    legal="takes(x, perm); x: T[...]; perm: perm(x); T: Any"
+    " || takes(x, dim0, dim1); x: T[N, ...]; dim0, dim1: axis(x); T: Any; not InPlace",
 )
-op("permute", permute, dims=Axis(), example="f32[3,4,5], [2,0,1]")
-op("t", torch.t)
-op("Tensor.mT", lambda x: x.transpose(-2, -1), signature=lambda x: ..., example="f32[2,3,4]")
-op("Tensor.T", lambda x: x.permute(list(range(x.ndim))[::-1]), signature=lambda x: ...)
+op(
+    "permute",
+    permute,
+    dims=Axis(),
+    example="f32[3,4,5], [2,0,1]",
+    legal="input: T[N, ...]; dims: perm(input); T: Any",
+)
+op("t", torch.t, legal="input: T[shape(0, 2)]")
+op(
+    "Tensor.mT",
+    lambda x: x.transpose(-2, -1),
+    signature=lambda x: ...,
+    example="f32[2,3,4]",
+    legal="x: Any[..., M, N]",
+)
+op(
+    "Tensor.T",
+    lambda x: x.permute(list(range(x.ndim))[::-1]),
+    signature=lambda x: ...,
+    legal="T: Any",
+)
 op(
     "moveaxis",
     moveaxis,
     source=Axis(),
     destination=Axis(),
     example="f32[2,3,4], [0,1], [-1,0]",
+    legal="x: T[N, ...]; source, destination: axis(x)"
+    " || x: T[N, ...]; source, destination: axes(x, K); K: 1..rank(x)",
 )
-op("flip", lambda x, axis: x.flip(listed(axis)), example="f32[3,4,5], [0,-1]")
+op(
+    "flip",
+    lambda x, axis: x.flip(listed(axis)),
+    example="f32[3,4,5], [0,-1]",
+    legal="x: T[N, ...]; axis: axis(x) | axes(x); T: Number | Bool",
+)
 op(
     "rot90",
     lambda x, k, axes: x.rot90(k, axes),
     k=Size(-4, 4),
     axes=Axis(),
     example="f32[3,4,5], -1, [2,0]",
+    legal="x: T[shape(2, 5)]; axes: axes(x, 2)",
 )
 op(
     "roll",
     lambda x, shifts, axis: x.roll(extents(shifts), [] if axis is None else listed(axis)),
     shifts=Size(-20, 20),
     example="f32[3,5], [1,-7], [0,1]; f32[3,5], i64[2], [0,1]",
+    legal="x: T[N, ...]; axis: axis(x) | axes(x);"
+    " shifts: -20..20 if len(axis) == 1 else many(-20..20, len(axis)); T: Number | Bool",
 )
 
 
@@ -216,18 +280,23 @@ op(
     shape=Size(expansion),
     output_elements=lambda x, shape: elements(expanded(x, shape)),
     example="f32[3,1], [2,-1,4]; f32[3,1], i32[3]",
+    legal="x: T[~...];"
+    " shape: [...] | [*shape(0, 2, 1), *[n | -1 if n != 1 else size(1) for n in x]];"
+    " T: Number | Bool",
 )
 op(
     "expand_as",
     lambda x, y: x.expand_as(y),
     no_gradient={"y": "only its shape is used"},
     example="f32[3,1], f32[2,3,4]",
+    legal="x: T[~...]; y: T[...]",
 )
 op(
     "broadcast_tensors",
     lambda input: torch.broadcast_tensors(*unpromoted(input)),
     output_elements=broadcast_elements,
     example="[f32[3,1], f32[2,1,4], f32[4]]",
+    legal="input: many(T[~...], 1..4)",
 )
 
 
@@ -239,13 +308,19 @@ def _broadcast_shape(x_shape: Any, y_shape: Any) -> list[int]:
     return [-1 if n == 1 and i in unknown else n for i, n in enumerate(known, -len(known))]
 
 
-op("broadcast_shape", _broadcast_shape, example="[2,1,3], [4,1]; [-1,-1,3], [4,-1]")
+op(
+    "broadcast_shape",
+    _broadcast_shape,
+    example="[2,1,3], [4,1]; [-1,-1,3], [4,-1]",
+    legal="x_shape, y_shape: ~...",
+)
 op(
     "tile",
     tile,
     repeat_times=Size(1, 3),
     output_elements=lambda x, repeat_times: x.size * elements(repeat_times),
     example="f32[3,5], [2,1,3]; f32[3,5], i32[1]",
+    legal="x: T[...]; repeat_times: many(1..3, 1..5) | i32[1..3]",
 )
 op(
     "Tensor.repeat",
@@ -255,6 +330,8 @@ op(
     repeats=Size(1, 3),
     output_elements=lambda x, counts, repeats: x.size * elements(single(counts or repeats)),
     example="f32[3,5], 2, 1, 3; f32[3,5], [2,3]",
+    legal="x: T[N, ...]; counts: R | [R]; repeats: absent; R: many(1..3, rank(x)..5);"
+    " T: Number | Bool",
 )
 op(
     "repeat_interleave",
@@ -262,4 +339,5 @@ op(
     repeats=Size(repeat_counts),
     output_elements=lambda x, repeats: x.size * np.mean(repeats),
     example="f32[3,5], 2; f32[3,5], i64[5], 1; f32[3,5], i64[5], 1, output_size=9",
+    legal="x: T[N, ...]; repeats: 1..4 | I[prod(x[axis])]; axis: axis(x); output_size: absent",
 )

@@ -35,15 +35,35 @@ def where(condition: Tensor, x: Any, y: Any) -> Any:
     return torch.where(condition, x, y)
 
 
-op("masked_select", torch.masked_select, example="f32[3,5], b[3,5]; f32[3,5], b[5]")
+op(
+    "masked_select",
+    torch.masked_select,
+    example="f32[3,5], b[3,5]; f32[3,5], b[5]",
+    legal="x: T[~...]; mask: Bool[~...]",
+)
 op(
     "masked_fill",
     lambda x, mask, value: torch.where(mask.bool(), converted(value, x.dtype), x),
     mask=Whole(0, 1),
     no_gradient={"mask": "it only selects"},
     example="f32[3,5], b[5], -2.5; i32[3,5], b[3,5], i32[]",
+    legal="x: T[~...]; mask: Bool[~...]; value: number(T) | T[]; T: Number | Bool",
 )
-op("masked_scatter", torch.masked_scatter, mask=_scatter_mask, example="f32[3,5], b[3,5], f32[2,3]")
-op("where", where, condition=_SOME_ZEROS, example="b[3,5], f32[5], f32[3,1]; b[3,5]")
-op("nonzero", nonzero, x=_SOME_ZEROS)
-op("argwhere", torch.argwhere, input=_SOME_ZEROS)
+op(
+    "masked_scatter",
+    torch.masked_scatter,
+    mask=_scatter_mask,
+    example="f32[3,5], b[3,5], f32[2,3]",
+    legal="x: T[N, ...]; mask: Bool[~x]; value: T[prod(x) + (0..3)] | T[x]",
+)
+op(
+    "where",
+    where,
+    condition=_SOME_ZEROS,
+    example="b[3,5], f32[5], f32[3,1]; b[3,5]",
+    legal="condition: Bool[~...]; x!, y!: T[~...]; T: Number | Bool"
+    " || condition: Bool[N, ...]; not InPlace"
+    " || condition: Bool[~...]; x!: T[~...]; y!: 1.5 | -2.0; T: f32 | f64; not InPlace",
+)
+op("nonzero", nonzero, x=_SOME_ZEROS, legal="x: T[N, ...]; T: Number | Bool")
+op("argwhere", torch.argwhere, input=_SOME_ZEROS, legal="input: T[N, ...]; T: Real | Bool")

@@ -7,6 +7,7 @@ import torch
 from torch.nn import functional
 
 from opdiff._ops.common import POSITIVE, Tensor, at_least_single, demand, differs_from_docs, listed
+from opdiff._ops.statements import image
 from opdiff._ops.windows import channels_first, padded, per_channel
 from opdiff._records.domains import Magnitude, Scalar, Size
 from opdiff._records.record import op
@@ -115,6 +116,20 @@ def normalize(x: Tensor, p: float, axis: int, epsilon: float) -> Tensor:
     return functional.normalize(x, p, axis, epsilon)
 
 
+_GROUPED = (
+    "takes(x, num_groups, epsilon=1e-5, weight=None, bias=None, data_format='NCHW');"
+    " num_groups: 1..4; weight, bias: T[C * num_groups]; C * prod(S) > 1; nonempty"
+)
+
+
+def _each_rank(form: str, channels: str = "C") -> str:
+    """With 1, 2 or 3 spatial axes, for an operator whose default layout has 2."""
+    return " || ".join(
+        f"{image(rank, channels, always=rank != 2)}; S: shape({rank}, {rank}); {form}"
+        for rank in (1, 2, 3)
+    )
+
+
 _STATISTICS = dict.fromkeys(("running_mean", "running_var"), "it is a running statistic")
 
 op(
@@ -126,6 +141,10 @@ op(
     no_gradient=_STATISTICS,
     example="f32[4,3,5,2], f32[3], f32[3], f32[3], f32[3], training=True;"
     'f32[4,5,3], f32[3], f32[3], f32[3], f32[3], data_format="NLC"',
+    legal="x: T[N, S, C] if Last else T[N, C, S]; running_mean, running_var, weight, bias: P[C];"
+    " data_format!: (['NLC', 'NHWC', 'NDHWC'] if Last"
+    " else ['NCL', 'NCHW', 'NCDHW'])[rank(S) - 1] if S else 'NC'; use_global_stats: Flag;"
+    " Last: Flag; P: f64 if T == f64 else f32; S: shape(0, 3); N * prod(S) > 1; nonempty",
 )
 op(
     "F.instance_norm",
@@ -133,6 +152,9 @@ op(
     weight=_SCALE,
     no_gradient=_STATISTICS,
     example="f32[2,3,5,4], weight=f32[3], bias=f32[3]",
+    legal="x: T[N, C, S]; weight: P[C]; bias!: P[C] if weight else absent;"
+    " use_input_stats: absent; P: f64 if T == f64 else f32; S: shape(1, 3); C: size(1);"
+    " prod(S) > 1",
 )
 op(
     "F.group_norm",
@@ -140,6 +162,7 @@ op(
     weight=_SCALE,
     num_groups=Size(1, 1),
     example="f32[2,6,5,4], 2, 1e-5, f32[6], f32[6]; f32[2,6,5,4], 3, f32[6], f32[6]",
+    legal=_each_rank(_GROUPED, "C * num_groups"),
 )
 op(
     "F.layer_norm",
@@ -147,6 +170,8 @@ op(
     weight=_SCALE,
     normalized_shape=Size(),
     example="f32[2,3,5], [3,5], f32[15], f32[15]",
+    legal="x: T[B, S]; normalized_shape: S; weight, bias: T[prod(S)]; B: shape(1, 2);"
+    " S: shape(1, 3, 1)",
 )
 op(
     "F.local_response_norm",
@@ -154,5 +179,12 @@ op(
     size=Size(),
     # One channel, because Paddle 3.3 takes the mean of more.
     example="f32[2,6,5,4], 1, 0.5",
+    legal=_each_rank("size: 1..5; alpha: 1e-4..1.0; beta, k: 0.5..2.0; nonempty"),
 )
-op("F.normalize", normalize, p=Scalar(1, 3), example="f32[3,5]; f32[3,5], 3, 0")
+op(
+    "F.normalize",
+    normalize,
+    p=Scalar(1, 3),
+    example="f32[3,5]; f32[3,5], 3, 0",
+    legal="x: T[N, ...]; axis!: axis(x); p: 1 | 2 | 3 | 1.5",
+)

@@ -8,9 +8,11 @@ import torch
 from opdiff._ops.common import Tensor, covers, demand, differs_from_docs, listed, reduced_axes
 from opdiff._ops.promotion import demand_broadcast
 from opdiff._ops.selection import checked_axes
+from opdiff._ops.statements import ORDER
 from opdiff._records.domains import Range, Scalar, Slot, Whole
 from opdiff._records.record import op
 
+_MATRIX_ORDER = "'fro' | 'nuc' | 1 | -1 | 2 | -2 | inf | -inf"
 _ORDER = Scalar(1, 3)
 
 
@@ -57,10 +59,30 @@ def _dist(x: Tensor, y: Tensor, p: float) -> Tensor:
     return _vector_norm(x - y, p, None, False)
 
 
-op("linalg.norm norm", _norm, p=_ORDER, example='f32[3,5]; f32[3,4,5], "nuc", [0,2], True')
-op("linalg.vector_norm", _public_vector_norm, p=_ORDER, example="f32[3,4,5], 3.0, [0,2]")
-op("linalg.matrix_norm", matrix_norm, example="f32[2,3,5]; f32[3,4,5], -1, [2,0]")
-op("dist", _dist, p=_ORDER)
+op(
+    "linalg.norm norm",
+    _norm,
+    p=_ORDER,
+    example='f32[3,5]; f32[3,4,5], "nuc", [0,2], True',
+    legal=f"x: T[N, ...]; p: {ORDER} | 0.0 | -inf; axis: axis(x); nonempty"
+    f" || x: T[shape(2, 4)]; p: {_MATRIX_ORDER}; axis!: axes(x, 2); max(x) <= 65; nonempty"
+    " || x: T[...]; p, axis: absent",
+)
+op(
+    "linalg.vector_norm",
+    _public_vector_norm,
+    p=_ORDER,
+    example="f32[3,4,5], 3.0, [0,2]",
+    legal=f"x: T[N, ...]; p: {ORDER} | 0.0 | -1.0 | -inf; axis: axis(x) | axes(x);"
+    " prod(x) > 0 or p in [1, 2]",
+)
+op(
+    "linalg.matrix_norm",
+    matrix_norm,
+    example="f32[2,3,5]; f32[3,4,5], -1, [2,0]",
+    legal=f"x: T[shape(2, 4)]; p: {_MATRIX_ORDER}; axis: axes(x, 2); max(x) <= 65; nonempty",
+)
+op("dist", _dist, p=_ORDER, legal=f"x, y: T[~...]; p: {ORDER} | 0.0 | -inf; nonempty")
 
 
 def _cdist(x: Tensor, y: Tensor, p: float, compute_mode: str) -> Tensor:
@@ -96,8 +118,21 @@ def _around_max_norm(x: Slot, p: float, axis: int, max_norm: float) -> Range:
     return Range(-bound, bound)
 
 
-op("cdist", _cdist, p=_ORDER, output_elements=_cdist_elements, example="f32[2,3,5], f32[2,4,5]")
-op("pdist", _pdist, p=_ORDER, output_elements=lambda x: x.size * x.shape[0])
+op(
+    "cdist",
+    _cdist,
+    p=_ORDER,
+    output_elements=_cdist_elements,
+    example="f32[2,3,5], f32[2,4,5]",
+    legal=f"x: T[~..., M, D]; y: T[~..., N, D]; p: {ORDER} | 0.0; nonempty",
+)
+op(
+    "pdist",
+    _pdist,
+    p=_ORDER,
+    output_elements=lambda x: x.size * x.shape[0],
+    legal=f"x: T[size(2, 65), size(1, 257)]; p: {ORDER} | 0.0",
+)
 op(
     "renorm",
     _renorm,
@@ -105,6 +140,7 @@ op(
     p=_ORDER,
     max_norm=Scalar(0.5, 2),
     example="f32[3,8,4], 2.0, 1, 1.5",
+    legal="x: T[shape(2, 5, 1)]; p: 1.0 | 2.0 | 3.0 | 1.5; axis: axis(x); max_norm: 0.5..2.0",
 )
 
 
@@ -141,10 +177,14 @@ op(
     output_elements=_covariance_elements,
     example="f32[3,8]; f64[8,3], False, True, i64[8], f64[8]",
     formerly={1: {"no_gradient": {"fweights": "it was not recorded"}}},
+    legal="x: T[V, N] if rowvar else T[N, V]; fweights: i64[N]; aweights: T[N]; V: size(1, 129);"
+    " N: size(2); T: f32 | f64"
+    " || x: T[size(2)]; T: f32 | f64",
 )
 op(
     "linalg.corrcoef",
     lambda x, rowvar: torch.corrcoef(_variables_in_rows(x, rowvar)),
     output_elements=_covariance_elements,
     example="f32[3,8]",
+    legal="x: T[V, N] if rowvar else T[N, V]; V: size(1, 129); N: size(2); T: f32 | f64",
 )

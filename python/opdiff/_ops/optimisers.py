@@ -9,7 +9,7 @@ from opdiff._base.refusal import Reason, Refusal
 from opdiff._ops.common import Tensor, no_backward
 from opdiff._ops.fusion import wide
 from opdiff._records.domains import Range, Scalar
-from opdiff._records.record import op
+from opdiff._records.record import legal, op
 from opdiff._records.results import UNSPECIFIED
 
 
@@ -120,13 +120,24 @@ def _optimiser(name: str, reference: Callable[..., Any], state: str, **fields: A
     )
 
 
-_optimiser("sgd_", _sgd, "param master_param", example="f32[20], f32[1], f32[20], None, False")
+_STEP = "learning_rate: T[1]; master_param: None; multi_precision: False; T: f32 | f64"
+
+_optimiser(
+    "sgd_",
+    _sgd,
+    "param master_param",
+    example="f32[20], f32[1], f32[20], None, False",
+    legal=f"param, grad: T[...]; {_STEP}",
+)
 _optimiser(
     "momentum_",
     _momentum,
     "param velocity master_param",
     example='f32[20], f32[20], f32[20], f32[], None, 0.9, False, "", 0.0, False, 1.0;'
     'f32[20], f32[20], f32[20], f32[1], None, 0.8, True, "l2_decay", 0.1, False, 1.0',
+    legal="param, grad, velocity: T[...]; mu: 0.0..0.95; use_nesterov: Flag;"
+    " regularization_method: '' | 'l2_decay'; regularization_coeff: 0.0..0.2;"
+    f" rescale_grad: 1.0 | 0.5; {_STEP}",
 )
 for _name, _decay in (("adam_", ""), ("adamw_", "1.0, 0.1, True, ")):
     _optimiser(
@@ -143,3 +154,12 @@ for _name, _decay in (("adam_", ""), ("adamw_", "1.0, 0.1, True, ")):
         example="f32[20], f32[20], f32[1], f32[20], f32[20], None, f32[1], f32[1], None, None,"
         f" 0.9, 0.95, 1e-8, {_decay}False, 1000, False, False, False",
     )
+
+legal(
+    "_C_ops.adam_ _C_ops.adamw_",
+    "param, grad, moment1, moment2: T[...]; moment2_max: T[...] if amsgrad else None;"
+    " beta1_pow, beta2_pow: T[1]; skip_update: None | None | Bool[1]; beta1: 0.8..0.95;"
+    " beta2: 0.9..0.999; epsilon: 1e-8 | 1e-6; lr_ratio: 1.0 | 0.5; coeff: 0.0..0.2;"
+    " with_decay, use_global_beta_pow, amsgrad: Flag; lazy_mode: False;"
+    f" min_row_size_to_use_multithread: 1000; {_STEP}",
+)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from opdiff._ops.common import Tensor, demand, listed
+from opdiff._ops.statements import image
 from opdiff._ops.windows import channels_first, extents_of, is_channel_last, padded, per_axis
 from opdiff._records.domains import Scalar, Size, Whole, is_tensor_like
 from opdiff._records.record import op
@@ -90,6 +91,14 @@ def _elements(
     )
 
 
+def _spatially(rank: int) -> str:
+    return (
+        f"{image(rank)}; S: shape({rank}, {rank}, 1); pad: many(0..min(3, Room), {2 * rank});"
+        " mode: 'constant' | 'reflect' | 'replicate' | 'circular'; value: number(T);"
+        " Room: 3 if mode in ['constant', 'replicate'] else min(S) - (mode == 'reflect')"
+    )
+
+
 op(
     "F.pad",
     pad,
@@ -97,6 +106,12 @@ op(
     value=Scalar(-2, 2),
     output_elements=_elements,
     example='f32[3,5], [1,2,0,3], value=0.5; f32[2,4,5,3], i32[4], "reflect", data_format="NHWC"',
+    legal=" || ".join(
+        [
+            "x: T[N, ...]; pad: many(0..3, 2 * rank(x)); mode: 'constant'; value: number(T)",
+            *map(_spatially, (1, 2, 3)),
+        ]
+    ),
 )
 op(
     "F.zeropad2d",
@@ -104,4 +119,5 @@ op(
     padding=Size(0, 3),
     output_elements=lambda x, padding, data_format: _elements(x, per_axis(padding, 4), data_format),
     example="f32[2,3,4,5], [1,2,0,3]",
+    legal=f"{image(2)}; S: shape(2, 2); padding: many(0..3, 4) | i32[4]",
 )

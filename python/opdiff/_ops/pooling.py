@@ -20,6 +20,7 @@ from opdiff._ops.common import (
     listed,
     same,
 )
+from opdiff._ops.statements import image
 from opdiff._ops.windows import (
     Slide,
     channels_first,
@@ -30,7 +31,7 @@ from opdiff._ops.windows import (
     zeros_from,
 )
 from opdiff._records.domains import Index, Magnitude, Range, Scalar, Size
-from opdiff._records.record import Function, op
+from opdiff._records.record import Function, legal, op
 
 Bounds = Sequence[tuple[Tensor, Tensor]]
 """For each spatial axis, where its windows start and end."""
@@ -356,6 +357,32 @@ def _resized_elements(x: Tensor, output_size: Any, data_format: str | None = Non
     return float(x.size * math.prod((new or old) / old for old, new in sizes))
 
 
+def _windows(rank: int) -> str:
+    return (
+        f"kernel_size, stride: per(1..4, {rank}); S: shape({rank}, {rank}, 1) + kernel_size - 1;"
+        " padding: 0..kernel_size / 2 | 'SAME' | (0 if ceil_mode else 'VALID'); C: size(1)"
+    )
+
+
+def _adaptive(rank: int) -> str:
+    sizes = f"per(1..7, {rank}) | many(1..7 | None, {rank})"
+    return f"S: shape({rank}, {rank}, 1); output_size: {sizes}; C: size(1)"
+
+
+def _fractional(rank: int) -> str:
+    return (
+        f"x: T[1..2, 1..3, many(size(1, 33), {rank}) + output_size + (kernel_size or 0)];"
+        f" output_size: per(1..5, {rank}); kernel_size: per(1..3, {rank}); random_u: 0.05..0.95"
+    )
+
+
+def _unpooled(rank: int) -> str:
+    return (
+        f"x: T[N, C, S]; indices: I[N, C, S]; kernel_size: per(2..3, {rank});"
+        f" stride: 1..kernel_size; padding, output_size: absent; S: shape({rank}, {rank}); nonempty"
+    )
+
+
 def _pool(name: str, ranks: str, reference: Function, example: str, **fields: Any) -> None:
     sizes = dict.fromkeys(("kernel_size", "stride", "output_size"), Size(1, 3))
     names = " ".join(f"F.{name}{rank}d" for rank in ranks)
@@ -395,3 +422,24 @@ _pool(
         math.prod(x.shape[:2]) * _unpooled_plane(x, kernel_size, stride, padding, output_size)
     ),
 )
+
+legal("F.avg_pool1d F.max_pool1d", f"x: T[N, C, S]; {_windows(1)}")
+legal("F.avg_pool2d", f"{image(2)}; {_windows(2)}; divisor_override: 1..5")
+legal("F.avg_pool3d", f"{image(3)}; {_windows(3)}; divisor_override: 1..5")
+legal("F.max_pool2d", f"{image(2)}; {_windows(2)}; not return_mask or data_format == 'NCHW'")
+legal("F.max_pool3d", f"{image(3)}; {_windows(3)}; not return_mask or data_format == 'NCDHW'")
+legal("F.lp_pool1d", f"{image(1)}; {_windows(1)}; norm_type: 1.0 | 2.0 | 3.0 | 1.5")
+legal("F.lp_pool2d", f"{image(2)}; {_windows(2)}; norm_type: 1.0 | 2.0 | 3.0 | 1.5")
+legal(
+    "F.adaptive_avg_pool1d F.adaptive_max_pool1d",
+    "x: T[N, C, size(1)]; output_size: 1..9; C: size(1)",
+)
+legal("F.adaptive_avg_pool2d", f"{image(2)}; {_adaptive(2)}")
+legal("F.adaptive_avg_pool3d", f"{image(3)}; {_adaptive(3)}")
+legal("F.adaptive_max_pool2d", f"x: T[N, C, S]; {_adaptive(2)}; T: Float")
+legal("F.adaptive_max_pool3d", f"x: T[N, C, S]; {_adaptive(3)}")
+legal("F.fractional_max_pool2d", _fractional(2))
+legal("F.fractional_max_pool3d", _fractional(3))
+legal("F.max_unpool1d", _unpooled(1))
+legal("F.max_unpool2d", _unpooled(2))
+legal("F.max_unpool3d", _unpooled(3))

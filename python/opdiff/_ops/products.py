@@ -11,7 +11,7 @@ import torch
 
 from opdiff._ops.common import Tensor, demand, differs_from_docs, listed, plain
 from opdiff._records.domains import Axis, Scalar, Size, Slot, is_tensor_like, slots_in
-from opdiff._records.record import Function, op
+from opdiff._records.record import Function, legal, op
 
 _FIRST_AXIS_OF_THREE = 9  # Paddle's default axis of `cross`
 
@@ -57,15 +57,27 @@ op(
     matmul,
     output_elements=_matmul_elements,
     example="f32[2,3,5], f32[5,4]; f32[5,3], f32[4,5], True, True",
+    legal="x: T[~..., [K, M] if transpose_x else [M, K]];"
+    " y: T[~..., [N, K] if transpose_y else [K, N]]; ...: shape(0, 3);"
+    " T: Inexact | i32 | i64"
+    " || x: T[K] | T[..., M, K]; y: T[K] if rank(x) > 1 else T[K] | T[..., K, N];"
+    " transpose_x, transpose_y: absent; T: Inexact | i32 | i64",
 )
 op(
     "mm",
     lambda input, mat2: _noting_scalar(matmul(input, mat2)),
     output_elements=lambda input, mat2: _matmul_elements(input, mat2),
     example="f32[3,5], f32[5,4]",
+    legal="input: T[..., M, K]; mat2: T[K, N] | T[..., K, N]; T: Inexact | i32 | i64",
 )
-op("bmm", torch.bmm, output_elements=_matmul_elements, example="f32[2,3,5], f32[2,5,4]")
-op("mv", torch.mv, example="f32[3,5], f32[5]")
+op(
+    "bmm",
+    torch.bmm,
+    output_elements=_matmul_elements,
+    example="f32[2,3,5], f32[2,5,4]",
+    legal="x: T[B, M, K]; y: T[B, K, N]; T: Inexact",
+)
+op("mv", torch.mv, example="f32[3,5], f32[5]", legal="x: T[M, N]; vec: T[N]")
 for _name, _function, _example in (
     ("addmm", torch.addmm, "f32[4], f32[3,5], f32[5,4], 0.5, 2.0"),
     ("baddbmm", torch.baddbmm, "f32[2,3,4], f32[2,3,5], f32[2,5,4], 0.5, 2.0"),
@@ -83,6 +95,8 @@ op(
     lambda x: _noting_scalar(torch.linalg.multi_dot(list(x))),
     output_elements=lambda x: _matmul_elements(x[0], x[-1]),
     example="[f32[3,5], f32[5,4], f32[4,2]]",
+    legal="x: [T[A, B] | T[B], T[B, C] | T[B]] | [T[A, B] | T[B], T[B, C], T[C, D] | T[C]]"
+    " | [T[A, B], T[B, C], T[C, D], T[D, E]]",
 )
 
 
@@ -105,20 +119,33 @@ def _vecdot(x: Tensor, y: Tensor, axis: int) -> Tensor:
     return (x.conj() * y).sum(axis)
 
 
-op("dot", _dot, example="f32[7], f32[7]; f32[3,5], f32[3,5]")
-op("vecdot linalg.vecdot", _vecdot)
+op("dot", _dot, example="f32[7], f32[7]; f32[3,5], f32[3,5]", legal="x, y: T[S]; S: shape(1, 2)")
+op("vecdot linalg.vecdot", _vecdot, legal="x, y: T[N, ...]")
 op(
     "inner",
     lambda x, y: torch.inner(*_promoted(x, y)),
     output_elements=lambda x, y: math.prod(x.shape[:-1]) * math.prod(y.shape[:-1]),
+    legal="x: T[shape(0, 2), N]; y: T[shape(0, 2), N]; T: Inexact",
 )
-op("outer", lambda x, y: torch.outer(x.flatten(), y.flatten()), output_elements=_all_pairs)
+op(
+    "outer",
+    lambda x, y: torch.outer(x.flatten(), y.flatten()),
+    output_elements=_all_pairs,
+    legal="x, y: T[shape(1, 2)]; T: Inexact | i32 | i64",
+)
 op(
     "kron",
     lambda x, y: torch.kron(*_promoted(x.contiguous(), y.contiguous())),
     output_elements=_all_pairs,
+    legal="x, y: T[shape(0, 3)]",
 )
-op("cross", _cross, example="f32[4,3], f32[4,3]; f32[3,3], f32[3,3], -1")
+op(
+    "cross",
+    _cross,
+    example="f32[4,3], f32[4,3]; f32[3,3], f32[3,3], -1",
+    legal="x, y: T[put(S, axis, 3)]; axis!: axis(S); S: shape(1, 5)"
+    " || x, y: T[3, ...]; axis: absent",
+)
 op(
     "trace",
     lambda x, offset, axis1, axis2: x.diagonal(offset, axis1, axis2).sum(-1, dtype=x.dtype),
@@ -126,8 +153,13 @@ op(
     axis1=Axis(),
     axis2=Axis(),
     example="f32[3,4,5], 1, -1, 0",
+    legal="x: T[shape(2, 5)]; offset: -3..3; axis1!: D[0]; axis2!: D[1]; D: axes(x, 2) | [0, 1]",
 )
-op("linalg.matrix_transpose matrix_transpose", lambda x: x.transpose(-2, -1))
+op(
+    "linalg.matrix_transpose matrix_transpose",
+    lambda x: x.transpose(-2, -1),
+    legal="x: Any[..., M, N]",
+)
 
 
 def einsum(equation: str, operands: list[Tensor]) -> Tensor:
@@ -148,11 +180,29 @@ def _einsum_elements(equation: str, operands: list[Slot]) -> int:
     return int(einsum(equation, [torch.empty(x.shape, device="meta") for x in operands]).numel())
 
 
+_EQUATIONS = {
+    "ij,jk->ik": "T[A, B], T[B, C]",
+    "bij,bkj->bik": "T[N, A, B], T[N, C, B]",
+    "...ij,...jk->...ik": "T[..., A, B], T[..., B, C]",
+    "ij,kj": "T[A, B], T[C, B]",
+    "i,j->ji": "T[A], T[B]",
+    "ij,ij->": "T[A, B], T[A, B]",
+    "ij,j->ij": "T[A, B], T[B]",
+    "ijk->kj": "T[A, B, C]",
+    "...i->...": "T[..., A]",
+    "iji->j": "T[A, B, A]",
+    "ii->i": "T[A, A]",
+    "ij,jk,kl->li": "T[A, B], T[B, C], T[C, D]",
+}
+
 op(
     "einsum",
     einsum,
     output_elements=_einsum_elements,
     example='"bij,bkj->bik", f32[2,3,5], f32[2,4,5]; "iji->j", f32[3,2,3]',
+    legal=" || ".join(
+        f"equation: '{e}'; operands: [{o}]; T: Inexact" for e, o in _EQUATIONS.items()
+    ),
 )
 
 
@@ -214,4 +264,15 @@ op(
     output_elements=_tensordot_elements,
     example="f32[3,4,5], f32[4,5,2]; f32[3,4,5], f32[4,3,5], [[0,1], [1,0,2]]; "
     "f32[3,4,5], f32[3,4,2], i64[2]; f32[2,3,5], f32[5,3,4], [i64[2], i64[2]]",
+    legal="x: T[shape(0, 2), S]; y: T[S, shape(0, 2)]; axes!: rank(S); S: shape(0, 3);"
+    " rank(x) and rank(y)"
+    " || x: T[shape(1, 4)]; y: T[x[A], shape(0, 2)];"
+    " axes!: [A % rank(x), [0, 1, 2, 3][:len(A)]]; A: axes(x)",
+)
+
+legal("addmm", "input: T[M, N] if InPlace else T[M | 1, N | 1] | T[N]; x: T[M, K]; y: T[K, N]")
+legal(
+    "baddbmm",
+    "input: T[B, M, N] if InPlace else T[B | 1, M | 1, N | 1] | T[M, N]; x: T[B, M, K];"
+    " y: T[B, K, N]",
 )

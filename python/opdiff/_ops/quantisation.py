@@ -104,6 +104,8 @@ op(
     no_gradient=no_backward("x"),
     # With the other algorithms, Paddle 3.3 gives the scales the dtype of x.
     example='f16[128,32], "llm.int8", 80',
+    legal="x: T[128 * (1..3), 16 * (1..5)]; arch!: 80 | 75;"
+    " group_size: -1 if algo == 'llm.int8' else -1 | 64 | 128",
 )
 
 
@@ -137,6 +139,9 @@ op(
     no_gradient=dict.fromkeys(("bias", "weight_scale"), "it is part of the frozen weights"),
     output_elements=lambda x, weight: x.size / max(x.shape[-1], 1) * weight.shape[0] * 2,
     example='f16[3,64], i8[32,64], f16[32], f16[32]; f16[3,64], i8[16,64], None, f16[32], "int4"',
+    legal="x: T[size(1, 65), K]; weight: i8[N / 2 if weight_dtype == 'int4' else N, K];"
+    " bias: T[N]; weight_scale!: T[N]; weight_dtype: 'int8' | 'int4'; arch!: 80;"
+    " group_size: absent; K: 64 * (1..4); N: 32 * (1..4)",
 )
 
 
@@ -194,6 +199,8 @@ op(
     x=lambda slot: slot.uniform(-1, 1) * 2.0 ** slot.integers(-4, 4, (slot.shape[0], 1)),
     no_gradient=no_backward("x"),
     example='bf16[4,256]; bf16[128,256], input_transpose=True, quant_method="128x128"',
+    legal="x: bf16[128 * (1..2), 128 * (1..3)]; quant_method: '1x128' | '128x128';"
+    " return_transpose_only: Flag if input_transpose else False; epsilon: absent",
 )
 
 
@@ -216,4 +223,5 @@ op(
     x_scale=_block_scales,
     no_gradient=no_backward("x x_scale"),
     example="f8[4,256], f32[4,2]; f8[4,512], i32[4,1]",
+    legal="x: f8[M, 128 * K]; x_scale: f32[M, K]; M: size(1, 257); K: 1..4",
 )

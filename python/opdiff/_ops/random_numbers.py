@@ -33,7 +33,7 @@ from opdiff._ops.draws import (
     unit_uniform,
 )
 from opdiff._records.domains import Range, Scalar, Size
-from opdiff._records.record import Function, op
+from opdiff._records.record import Function, legal, op
 from opdiff._records.results import require
 
 MANY = "f32[200,250]"
@@ -329,27 +329,60 @@ _created(
     uniform_draws,
     "[200,250], Dtype(float32), -2.0, 3.0, 0, Place(cpu)",
     signature=lambda shape, dtype, min, max, seed, place: ...,
+    legal="shape: [...]; dtype: Float; seed: 0; place: verbatim('Place(cpu)')",
     **_BOUNDS,
 )
-_created("standard_normal randn", gaussian, finite_samples, "[200,250]")
-_created("tensor.random.gaussian", gaussian, _gaussian_draws, "[200,250], 1.0, 2.0")
+_created(
+    "standard_normal randn",
+    gaussian,
+    finite_samples,
+    "[200,250]",
+    legal="shape: [...] | I[1..3]; dtype: Inexact",
+)
+_created(
+    "tensor.random.gaussian",
+    gaussian,
+    _gaussian_draws,
+    "[200,250], 1.0, 2.0",
+    legal="shape: [...]; mean: -2.0..2.0; std: 0.25..2.0; dtype: Float",
+)
 _created(
     "_C_ops.gaussian",
     gaussian,
     _gaussian_draws,
     "[200,250], 1.0, 2.0, 0, Dtype(float32), Place(cpu)",
     signature=lambda shape, mean, std, seed, dtype, place: ...,
+    legal="shape: [...]; mean: -2.0..2.0; std: 0.25..2.0; seed: 0; dtype: Float;"
+    " place: verbatim('Place(cpu)')",
+)
+_MEAN_AND_STD = (
+    "mean: -1.0..1.0; std!: 0.25..1.0; shape!: [...]"
+    " || mean!: T[N, ...]; std!: T[N, ...] | 0.25..1.0; shape: absent; T: f32 | f64"
 )
 _STD = Range(0.25, 2)
-_created("normal", _normal, _normal_draws, f"1.0, 2.0, [200,250]; {MANY}, {MANY}", std=_STD)
+_created(
+    "normal",
+    _normal,
+    _normal_draws,
+    f"1.0, 2.0, [200,250]; {MANY}, {MANY}",
+    std=_STD,
+    legal=_MEAN_AND_STD,
+)
 _created(
     "log_normal",
     partial(_normal, log=True),
     log_normal_draws,
     f"0.5, 0.5, [200,250]; {MANY}, {MANY}",
     std=_STD,
+    legal=_MEAN_AND_STD,
 )
-_created("randint", _randint, integer_draws, "-3, 9, [200,250]")
+_created(
+    "randint",
+    _randint,
+    integer_draws,
+    "-3, 9, [200,250]",
+    legal="low!: -9..9; high!: low + size(1); shape: [...]; dtype: I",
+)
 _created(
     "randperm",
     lambda n, dtype, requires_grad: permutation(n, dtype),
@@ -357,6 +390,7 @@ _created(
     "500",
     output_elements=lambda n: n,
     n=Size(1, 20),
+    legal="n: size(1); dtype: i32 | i64 | f32 | f64",
 )
 
 
@@ -370,34 +404,56 @@ _drawn(
     "rand_like",
     lambda input, dtype, requires_grad: uniform(input.shape, dtype or input.dtype),
     uniform_draws,
+    legal="input: T[...]; dtype: Float",
 )
 _drawn(
     "randn_like",
     lambda x, dtype, requires_grad: gaussian(x.shape, dtype=dtype or x.dtype),
     finite_samples,
+    legal="x: T[...]; dtype: Float",
 )
 _drawn(
     "randint_like",
     lambda x, low, high, dtype: integers(*_integer_bounds(low, high), x.shape, dtype or x.dtype),
     integer_draws,
     "-3, 9",
+    legal="x: T[...]; low!: -9..9; high!: low + (1..50); dtype: Float | i32 | i64;"
+    " T: Float | i32 | i64",
 )
-_drawn("Tensor.random_", _fill_whole, _fill_draws, "-3, 9")
+_drawn(
+    "Tensor.random_",
+    _fill_whole,
+    _fill_draws,
+    "-3, 9",
+    legal="x: T[...]; from_!: -9..9; to!: from_ + (1..50); T: Float | i32 | i64",
+)
 _drawn(
     "Tensor.uniform_",
     lambda x, min, max, seed: uniform(x.shape, x.dtype, min, max),
     uniform_draws,
     "-2.0, 3.0",
+    legal="x: T[...]; min: -2.0..0.0; max: 0.5..3.0",
 )
 _drawn(
     "normal_ Tensor.normal_",
     lambda x, mean, std: gaussian(x.shape, mean, std, dtype=x.dtype),
     finite_samples,
     "1.0, 2.0",
+    legal="x: T[...]; mean: -2.0..2.0; std: 0.25..2.0",
 )
-_drawn("log_normal_ Tensor.log_normal_", log_normal, log_normal_draws)
-_drawn("cauchy_ Tensor.cauchy_", cauchy, lambda result: samples(result))
-_drawn("Tensor.exponential_", exponential, positive_draws, "3.0")
+_drawn(
+    "log_normal_ Tensor.log_normal_",
+    log_normal,
+    log_normal_draws,
+    legal="x: T[...]; mean: -1.0..1.0; std!: 0.25..1.0",
+)
+_drawn(
+    "cauchy_ Tensor.cauchy_",
+    cauchy,
+    lambda result: samples(result),
+    legal="x: T[...]; loc: -2.0..2.0; scale: 0.25..2.0",
+)
+_drawn("Tensor.exponential_", exponential, positive_draws, "3.0", legal="x: T[...]; lam: 0.25..4.0")
 _drawn(
     "geometric_ Tensor.geometric_",
     geometric,
@@ -406,9 +462,24 @@ _drawn(
     "1e-20",
     probs=PROBABILITY,
     formerly={1: {"random": _waiting_draws}},
+    legal="x: T[...]; probs: 0.05..0.95",
 )
-_drawn("bernoulli", bernoulli, bernoulli_draws, x=PROBABILITY, p=PROBABILITY)
-_drawn("bernoulli_ Tensor.bernoulli_", bernoulli, bernoulli_draws, "0.3", p=PROBABILITY)
+_drawn(
+    "bernoulli",
+    bernoulli,
+    bernoulli_draws,
+    x=PROBABILITY,
+    p=PROBABILITY,
+    legal="x: T[...]; p: 0.0..1.0",
+)
+_drawn(
+    "bernoulli_ Tensor.bernoulli_",
+    bernoulli,
+    bernoulli_draws,
+    "0.3",
+    p=PROBABILITY,
+    legal="x: T[...]; p: 0.0..1.0 | T[...]",
+)
 _drawn(
     "binomial",
     binomial,
@@ -416,6 +487,7 @@ _drawn(
     count=Range(1, 60),
     prob=PROBABILITY,
     example="i64[200,250], f32[200,250]",
+    legal="count: I[...]; prob: (f32 | f64)[...]",
 )
 _drawn("poisson", poisson, poisson_draws, x=Range(0.1, 30))
 _drawn(
@@ -432,4 +504,7 @@ _drawn(
     num_samples=Scalar(lambda x: Range(1, x.shape[-1])),
     output_elements=lambda x, num_samples: math.prod(x.shape[:-1]) * num_samples,
     example="f32[500,9], 4; f32[9], 5000, True",
+    legal="x: T[shape(1, 2, 1)]; num_samples: size(1) if replacement else 1..x[-1]",
 )
+
+legal("uniform rand", "shape: [...] | I[1..3]; dtype: Float")

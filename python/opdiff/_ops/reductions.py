@@ -18,8 +18,9 @@ from opdiff._ops.common import (
 )
 from opdiff._ops.positions import axis_in
 from opdiff._ops.selection import as_rows, checked_axes, demand_candidates, row_length, settle_ties
+from opdiff._ops.statements import CHOOSES, WIDER
 from opdiff._records.domains import Axis, Domain, Magnitude, Range, Scalar, Size, Slot, Whole
-from opdiff._records.record import Function, op
+from opdiff._records.record import Function, legal, op
 
 _LARGEST_COMPUTED = 1 << 24
 """Elements. Beyond this, values come from a plain range, which needs no array."""
@@ -93,11 +94,11 @@ def _logsumexp(x: Tensor, axis: Any, keepdim: bool) -> Tensor:
     return rows.logsumexp(-1).reshape(shape)
 
 
-op("sum", _sum, example="f32[3,5]; i32[2,3,4], [0,-1], keepdim=True")
-op("nansum", _nansum)
-op("mean", _mean)
+op("sum", _sum, example="f32[3,5]; i32[2,3,4], [0,-1], keepdim=True", legal=f"x: T[...]; {WIDER}")
+op("nansum", _nansum, legal=WIDER)
+op("mean", _mean, legal="dtype: f32 | f64 if T in Float else absent")
 op("nanmean", lambda x, axis, keepdim: torch.nanmean(x, axis, keepdim))
-op("prod", _prod, x=lambda x, axis: _factors(row_length(x, axis), x))
+op("prod", _prod, x=lambda x, axis: _factors(row_length(x, axis), x), legal=WIDER)
 for _name, _extreme in (("max", torch.amax), ("min", torch.amin)):
     op(_name, partial(_extremum, _extreme, notes_ties=True))
     op(f"a{_name}", partial(_extremum, _extreme, notes_ties=False))
@@ -110,6 +111,7 @@ op(
     lambda x, target: x.sum_to_size(target.shape).to(_sum_dtype(x, None)),
     no_gradient={"target": "only its shape is used"},
     example="f32[2,3,5], f32[3,1]",
+    legal="x: T[N, ...]; target: T[~x]",
 )
 
 
@@ -151,16 +153,38 @@ def _integral(rule: Function, y: Tensor, x: Tensor, dx: Any, axis: int) -> Tenso
     return rule(y, x, dim=axis)
 
 
-op("cumsum", _cumsum)
+_SAMPLES = (
+    "y: T[N, ...]; axis: axis(y); x: T[y] | T[y[axis]]; dx: absent if x else 0.5..2.0; y[axis] > 1"
+)
+
+op("cumsum", _cumsum, legal=f"{WIDER}; T: Inexact if InPlace else Number")
 op(
     "cumprod",
     lambda x, dim, dtype=None: torch.cumprod(*_along(x, dim, dtype), dtype=dtype or x.dtype),
     x=lambda x, dim: _factors(row_length(x, dim), x),
     dim=Axis(),
+    legal="T: Inexact | i32 | i64; dim!: axis(x)",
 )
-op("logcumsumexp", lambda x, axis, dtype: torch.logcumsumexp(*_along(floating(x), axis, dtype)))
-op("cummax", partial(_running, torch.cummax))
-op("cummin", partial(_running, torch.cummin))
-op("diff", _diff, n=Size(1, 2))
-op("trapezoid", partial(_integral, torch.trapezoid), dx=Scalar(0.5, 2))
-op("cumulative_trapezoid", partial(_integral, torch.cumulative_trapezoid), dx=Scalar(0.5, 2))
+op(
+    "logcumsumexp",
+    lambda x, axis, dtype: torch.logcumsumexp(*_along(floating(x), axis, dtype)),
+    legal="dtype: f32 | f64",
+)
+op("cummax", partial(_running, torch.cummax), legal="dtype: I; T: f32 | f64 | i32 | i64")
+op("cummin", partial(_running, torch.cummin), legal="dtype: I; T: f32 | f64 | i32 | i64")
+op(
+    "diff",
+    _diff,
+    n=Size(1, 2),
+    legal="x: T[N, ...]; axis: axis(x); n: 1..3; prepend, append: T[put(x, axis, size(1))];"
+    " x[axis] > n",
+)
+op("trapezoid", partial(_integral, torch.trapezoid), dx=Scalar(0.5, 2), legal=_SAMPLES)
+op(
+    "cumulative_trapezoid",
+    partial(_integral, torch.cumulative_trapezoid),
+    dx=Scalar(0.5, 2),
+    legal=_SAMPLES,
+)
+
+legal("max min amax amin", CHOOSES)

@@ -156,10 +156,32 @@ _POOLING: dict[str, Any] = {
         boxes.shape[0] * x.shape[1] * math.prod(spread(output_size, 2))
     ),
 }
+_REGIONS = (
+    "boxes: T[size(1, 33), 4]; boxes_num: i32[B]; output_size: 1..4 | (1..4, 1..4); B: 1..3;"
+    " spatial_scale: 1.0 | 0.5 | 0.25; C: size(1, 17); H, W: size(2, 33); T: f32 | f64"
+)
 _EXAMPLE = "f32[2,12,8,9], f32[5,4], i32[2], (2,3), 0.5"
-op("vision.ops.roi_align", _roi_align, example=f"{_EXAMPLE}, aligned=False", **_POOLING)
-op("vision.ops.roi_pool", _roi_pool, example=_EXAMPLE, **_POOLING)
-op("vision.ops.psroi_pool", _psroi_pool, example=_EXAMPLE, **_POOLING)
+op(
+    "vision.ops.roi_align",
+    _roi_align,
+    example=f"{_EXAMPLE}, aligned=False",
+    legal=f"x: T[B, C, H, W]; sampling_ratio: -1 | 1..3; {_REGIONS}",
+    **_POOLING,
+)
+op(
+    "vision.ops.roi_pool",
+    _roi_pool,
+    example=_EXAMPLE,
+    legal=f"x: T[B, C, H, W]; {_REGIONS}",
+    **_POOLING,
+)
+op(
+    "vision.ops.psroi_pool",
+    _psroi_pool,
+    example=_EXAMPLE,
+    legal=f"x: T[B, C * prod([1, 1] * output_size), H, W]; {_REGIONS}",
+    **_POOLING,
+)
 
 
 def _sampled(maps: Tensor, down: Tensor, across: Tensor) -> Tensor:
@@ -232,4 +254,10 @@ op(
     ),
     example="f32[2,3,5,5], f32[2,18,3,3], f32[4,3,3,3];"
     "f32[2,4,6,5], f32[2,24,3,3], f32[6,2,3,2], f32[6], [2,1], [1,0], [1,2], 2, 2, f32[2,12,3,3]",
+    legal="x: T[N, C * groups * deformable_groups, S]; offset: T[N, 2 * Taps, Out];"
+    " weight: T[F * groups, C * deformable_groups, K]; bias: T[F * groups];"
+    " mask: T[N, Taps, Out]; stride, dilation: per(1..2, 2); padding: per(0..2, 2);"
+    " groups, deformable_groups: 1..2; N, C, F: 1..3; K: many(1..3, 2);"
+    " Taps: deformable_groups * prod(K); S: many(size(1, 33), 2) + dilation * (K - 1);"
+    " Out: (S + 2 * padding - dilation * (K - 1) - 1) / stride + 1; T: f32 | f64",
 )

@@ -18,6 +18,7 @@ from opdiff._ops.common import (
     only_finite,
 )
 from opdiff._ops.pooling import adaptive_average_pool
+from opdiff._ops.statements import image
 from opdiff._ops.windows import (
     Slide,
     channels_first,
@@ -28,7 +29,7 @@ from opdiff._ops.windows import (
     zeros_from,
 )
 from opdiff._records.domains import Range, Scalar, Size
-from opdiff._records.record import op
+from opdiff._records.record import legal, op
 
 _LINEAR = ("linear", "bilinear", "trilinear")
 _RANKS = {
@@ -249,6 +250,28 @@ def temporal_shift(x: Tensor, seg_num: int, shift_ratio: float, data_format: str
     return channels_first(apply, x, data_format)
 
 
+_MODES = {1: "'linear'", 2: "'bilinear' | 'bicubic'", 3: "'trilinear'"}
+_PARAMETERS = (
+    "takes(x, size=None, scale_factor=None, mode='nearest', align_corners=False, align_mode=0,"
+    " data_format=None)"
+)
+_SLIDING = (
+    "kernel_sizes: per(1..3, 2); strides, dilations: per(1..2, 2); paddings: per(0..2, 2);"
+    " K: [1, 1] * kernel_sizes; S: shape(2, 2) + dilations * (K - 1); nonempty"
+)
+
+
+def _resizing(rank: int) -> str:
+    # The default layout goes by the rank, and a signal's is spelled with a W.
+    layout = image(rank).replace("NCL", "NCW").replace("NLC", "NWC")
+    return (
+        f"{layout}; S: shape({rank}, {rank}, 1); size: many(1..12, {rank}); C: size(1); T: Float;"
+        f" scale_factor!: absent if size else per(2 | 3 | 0.5 | 1.5 | 1.3, {rank});"
+        f" size or S * scale_factor >= 1; mode: 'nearest' | 'area' | {_MODES[rank]};"
+        " align_corners: Flag if mode not in ['nearest', 'area'] else absent; align_mode: 0..1"
+    )
+
+
 _BLOCKS: dict[str, Any] = dict.fromkeys(
     ("output_sizes", "kernel_sizes", "strides", "paddings", "dilations"), Size(1, 2)
 )
@@ -268,6 +291,9 @@ op(
     grid=Range(-1.3, 1.3),
     output_elements=lambda x, grid: x.shape[1] * math.prod(grid.shape[:-1]),
     example='f32[2,3,4,5], f32[2,6,3,2]; f32[2,3,4,5], f32[2,6,3,2], padding_mode="reflection"',
+    legal="x: T[N, C, S]; grid: T[N, shape(rank(S), rank(S)), rank(S)];"
+    " mode: 'bilinear' | 'nearest'; padding_mode: 'zeros' | 'reflection' | 'border';"
+    " S: shape(2, 3, 1)",
 )
 op(
     "F.affine_grid",
@@ -275,6 +301,8 @@ op(
     out_shape=Size(_grid_shape),
     output_elements=lambda theta, out_shape: math.prod(theta.shape[:2]) * elements(out_shape[2:]),
     example="f32[2,2,3], [2,1,4,5]; f32[2,3,4], i32[5], False",
+    legal="theta: T[N, rank(S), rank(S) + 1]; out_shape: [N, 1..3, *S] | i32[rank(S) + 2];"
+    " S: shape(2, 3, 2); nonempty",
 )
 op(
     "F.unfold",
@@ -283,6 +311,7 @@ op(
         x.size * elements(per_axis(kernel_sizes, 2)) / elements(per_axis(strides, 2))
     ),
     example="f32[2,3,6,7], [2,3], 2, [1,0,2,1]",
+    legal=f"x: T[N, C, S]; {_SLIDING}",
     **_BLOCKS,
 )
 op(
@@ -292,9 +321,40 @@ op(
         elements([*x.shape[:2], *per_axis(output_sizes, 2)]) / elements(per_axis(kernel_sizes, 2))
     ),
     example="f32[2,12,12], [4,5], 2",
+    legal="x: T[N, C * prod(K), prod((S + 2 * paddings - dilations * (K - 1) - 1) / strides +"
+    f" 1)]; output_sizes: S; {_SLIDING}",
     **_BLOCKS,
 )
-op("F.pixel_shuffle", pixel_shuffle, upscale_factor=Size(1, 1), example="f32[2,8,3,4], 2")
-op("F.pixel_unshuffle", pixel_unshuffle, downscale_factor=Size(1, 1), example="f32[2,3,4,6], 2")
-op("F.channel_shuffle", channel_shuffle, groups=Size(1, 1), example="f32[2,6,3,4], 2")
-op("F.temporal_shift", temporal_shift, seg_num=Size(1, 1), example="f32[6,8,2,3], 3")
+op(
+    "F.pixel_shuffle",
+    pixel_shuffle,
+    upscale_factor=Size(1, 1),
+    example="f32[2,8,3,4], 2",
+    legal=f"{image(2, 'C * upscale_factor * upscale_factor')}; upscale_factor: 1..3;"
+    " S: shape(2, 2)",
+)
+op(
+    "F.pixel_unshuffle",
+    pixel_unshuffle,
+    downscale_factor=Size(1, 1),
+    example="f32[2,3,4,6], 2",
+    legal=f"{image(2)}; downscale_factor: 1..3; S: shape(2, 2) * downscale_factor",
+)
+op(
+    "F.channel_shuffle",
+    channel_shuffle,
+    groups=Size(1, 1),
+    example="f32[2,6,3,4], 2",
+    legal=f"{image(2, 'C * groups')}; groups: 1..4; S: shape(2, 2)",
+)
+op(
+    "F.temporal_shift",
+    temporal_shift,
+    seg_num=Size(1, 1),
+    example="f32[6,8,2,3], 3",
+    legal=f"{image(2, batch='N * seg_num')}; seg_num: 1..4; shift_ratio: 0.25 | 0.125 | 0.375;"
+    " S: shape(2, 2); nonempty",
+)
+
+legal("F.interpolate", " || ".join(f"{_PARAMETERS}; {_resizing(rank)}" for rank in _MODES))
+legal("F.upsample", " || ".join(map(_resizing, _MODES)))

@@ -92,6 +92,9 @@ op(
     label_lengths=Size(_ctc_label_lengths),
     example="f32[7,3,5], i32[3,3], i64[3], i64[3];"
     'f32[7,3,5], i32[3,3], i64[3], i64[3], 4, "none", True',
+    legal="log_probs: T[2 * L + size(0, 65), B, C]; labels: i32[B, L];"
+    " input_lengths, label_lengths: i64[B]; blank: 0..C - 1; B: size(1, 33);"
+    " C: size(2, 129); L: size(1, 17)",
 )
 
 
@@ -130,6 +133,9 @@ op(
     input_lengths=Size(lambda slot, input: _lengths(slot, 1, input.shape[1])),
     label_lengths=Size(lambda slot, label: _lengths(slot, 1, label.shape[1])),
     example="f32[3,4,3,5], i32[3,2], i32[3], i32[3], fastemit_lambda=0.25",
+    legal="input: T[B, size(1, 33), L + 1, C]; label: i32[B, L];"
+    " input_lengths, label_lengths: i32[B]; blank: 0..C - 1; fastemit_lambda: 0.0..0.5;"
+    " B, L: size(1, 17); C: size(2, 129)",
 )
 
 
@@ -143,4 +149,10 @@ def _gather_tree(ids: Tensor, parents: Tensor) -> Tensor:
     return sequences
 
 
-op("F.gather_tree", _gather_tree, parents=Index("ids", 2), example="i64[5,2,3], i64[5,2,3]")
+op(
+    "F.gather_tree",
+    _gather_tree,
+    parents=Index("ids", 2),
+    example="i64[5,2,3], i64[5,2,3]",
+    legal="ids, parents: I[size(1, 257), B, W]; nonempty",
+)

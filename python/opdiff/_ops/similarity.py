@@ -5,6 +5,7 @@ import torch
 from opdiff._ops.common import Tensor, demand, differs_from_docs
 from opdiff._ops.loss_common import Signs, reduced, same_shape
 from opdiff._ops.positions import Positions
+from opdiff._ops.statements import ORDER
 from opdiff._records.domains import Whole
 from opdiff._records.record import op
 
@@ -19,6 +20,7 @@ op(
     "F.pairwise_distance",
     _pairwise_distance,
     example="f32[3,5], f32[3,5]; f32[3,5], f32[5], 1.0, keepdim=True",
+    legal=f"x, y: T[S]; S: shape(1, 2, 1); p: {ORDER}",
 )
 
 
@@ -30,7 +32,11 @@ def _cosine_similarity(x1: Tensor, x2: Tensor, axis: int, eps: float) -> Tensor:
     return (x1 * x2).sum(axis) / norms.clamp(min=eps)
 
 
-op("F.cosine_similarity", _cosine_similarity)
+op(
+    "F.cosine_similarity",
+    _cosine_similarity,
+    legal="x1: T[S]; x2: T[[n | n | 1 for n in S]]; axis!: axis(S); S: shape(1, 5, 1)",
+)
 
 
 def _cosine_embedding_loss(
@@ -52,6 +58,7 @@ op(
     _cosine_embedding_loss,
     label=Signs(),
     example="f32[8,3], f32[8,3], i64[8], 0.1",
+    legal="input1, input2: T[N, D]; label: (I | T)[N]; margin: -1.0..1.0; nonempty",
 )
 
 
@@ -82,8 +89,18 @@ def _triplet_loss_by_default_distance(
 
 
 _TRIPLET = "f32[6,5], f32[6,5], f32[6,5], margin=0.3, swap=True"
-op("F.triplet_margin_loss", _triplet_loss, example=_TRIPLET)
-op("F.triplet_margin_with_distance_loss", _triplet_loss_by_default_distance, example=_TRIPLET)
+op(
+    "F.triplet_margin_loss",
+    _triplet_loss,
+    example=_TRIPLET,
+    legal="input, positive, negative: T[N, D]; p: 1 | 2 | 3; nonempty",
+)
+op(
+    "F.triplet_margin_with_distance_loss",
+    _triplet_loss_by_default_distance,
+    example=_TRIPLET,
+    legal="input, positive, negative: T[N, D]; nonempty",
+)
 
 
 def _npair_loss(anchor: Tensor, positive: Tensor, labels: Tensor, l2_reg: float) -> Tensor:
@@ -101,4 +118,6 @@ op(
     # Labels are only compared with each other, so none is out of range.
     labels=Positions(lambda anchor: Whole(0, max(anchor.shape[0] // 2 - 1, 0))),
     example="f32[6,4], f32[6,4], f32[6]",
+    legal="anchor, positive: T[N, D]; labels: (T | i64)[N]; l2_reg: 0.0..0.1; N: size(1, 257);"
+    " nonempty",
 )

@@ -11,6 +11,7 @@ from opdiff._ops.common import Tensor, covers, demand, differs_from_docs, no_bac
 from opdiff._ops.matrices import full_rank
 from opdiff._ops.norms import matrix_norm
 from opdiff._ops.promotion import demand_broadcast
+from opdiff._ops.statements import MATRIX, SQUARE
 from opdiff._records.domains import Range, Scalar, Size, Slot
 from opdiff._records.record import op
 
@@ -34,17 +35,43 @@ def _cond(x: Tensor, p: Any) -> Tensor:
     return matrix_norm(x, p, (-2, -1), False) * matrix_norm(torch.linalg.inv(x), p, (-2, -1), False)
 
 
-op("linalg.inv inverse", lambda x: torch.linalg.inv(_square(x)), x=full_rank, example=_SQUARE)
-op("linalg.det", lambda x: torch.linalg.det(_square(x)), x=full_rank, example=_SQUARE)
-op("linalg.slogdet", _slogdet, x=full_rank, example=_SQUARE)
-op("linalg.cond", _cond, x=full_rank, example='f32[3,5]; f32[2,4,4], "fro"')
-op("linalg.matrix_exp", torch.linalg.matrix_exp, x=full_rank, example=_SQUARE)
+op(
+    "linalg.inv inverse",
+    lambda x: torch.linalg.inv(_square(x)),
+    x=full_rank,
+    example=_SQUARE,
+    legal=f"x: {SQUARE}",
+)
+op(
+    "linalg.det",
+    lambda x: torch.linalg.det(_square(x)),
+    x=full_rank,
+    example=_SQUARE,
+    legal=f"x: {SQUARE}; T: Inexact",
+)
+op("linalg.slogdet", _slogdet, x=full_rank, example=_SQUARE, legal=f"x: {SQUARE}; T: Inexact")
+op(
+    "linalg.cond",
+    _cond,
+    x=full_rank,
+    example='f32[3,5]; f32[2,4,4], "fro"',
+    legal=f"x: {SQUARE}; p: 'fro' | 'nuc' | 1 | -1 | 2 | -2 | inf | -inf; nonempty"
+    f" || x: {MATRIX}; p: 2 | -2; nonempty",
+)
+op(
+    "linalg.matrix_exp",
+    torch.linalg.matrix_exp,
+    x=full_rank,
+    example=_SQUARE,
+    legal=f"x: {SQUARE}; T: f32 | f64",
+)
 op(
     "linalg.matrix_power",
     torch.linalg.matrix_power,
     x=full_rank,
     n=Size(-3, 3),
     example="f32[2,4,4], 3; f32[4,4], -2",
+    legal=f"x: {SQUARE}; n: -3..5",
 )
 
 
@@ -86,26 +113,37 @@ op(
     _solve,
     x=full_rank,
     example=f"{_SYSTEM}; f32[4,4], f32[3,4], False",
+    legal="x: T[~..., N, N]; y: T[~..., [N, K] if left else [K, N]]; N: size(1, 65);"
+    " ...: shape(0, 3); y != x[:-1]",
 )
 op(
     "linalg.triangular_solve",
     _triangular_solve,
     x=matrices.triangular,
     example=f"{_SYSTEM}; {_SYSTEM}, False, True",
+    legal="x: T[~..., N, N]; y: T[~..., N, K]; N: size(0, 65)",
 )
 op(
     "linalg.cholesky_solve",
     lambda x, y, upper: torch.cholesky_solve(x, y.triu() if upper else y.tril(), upper),
     y=_cholesky_factor,
     example="f32[2,5,3], f32[2,5,5]",
+    legal="x: T[~..., N, K]; y: T[~..., N, N]; N: size(0, 65)",
 )
-op("linalg.cholesky_inverse", _cholesky_inverse, x=_cholesky_factor, example="f32[4,4]")
+op(
+    "linalg.cholesky_inverse",
+    _cholesky_inverse,
+    x=_cholesky_factor,
+    example="f32[4,4]",
+    legal="x: T[N, N]; N: size(0, 65)",
+)
 op(
     "linalg.lu_solve",
     _lu_solve,
     lu=matrices.triangular,
     pivots=matrices.Pivots("lu"),
     example="f32[4,2], f32[4,4], i32[4]",
+    legal="b: T[..., N, K]; lu: T[..., N, N]; pivots: i32[..., N]; N: size(1, 65)",
 )
 
 
@@ -125,6 +163,7 @@ op(
     rcond=Scalar(1e-6, 1e-3),
     no_gradient=no_backward("x y"),
     example='f32[6,3], f32[6,2], None, "gelsd"; f32[2,3,5], f32[2,3,2]',
+    legal=f"x: {MATRIX}; y: T[..., R, K]; driver: 'gels' | 'gelsy' | 'gelsd' | 'gelss'; nonempty",
 )
 
 
@@ -166,6 +205,8 @@ op(
     atol=_TOLERANCE,
     rtol=_TOLERANCE,
     example="f32[6,4,5]; f32[6,4,4], hermitian=True, atol=0.1",
+    legal="x: T[..., N if hermitian else R, N]; R, N: size(0, 65); tol: 0.05..0.2;"
+    " atol, rtol: absent if tol else 0.05..0.2",
 )
 
 
@@ -195,4 +236,5 @@ op(
     x=_invertible_above,
     rcond=Scalar(0.01, 0.1),
     example="f32[2,3,5]; f64[4,4], 0.1, True",
+    legal="x: T[..., N if hermitian else R, N]; R, N: size(0, 65)",
 )

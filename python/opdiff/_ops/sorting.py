@@ -17,6 +17,7 @@ from opdiff._ops.selection import (
     row_length,
     settle_ties,
 )
+from opdiff._ops.statements import CHOOSES
 from opdiff._records.domains import Index, Size, Slot, Whole, single
 from opdiff._records.record import Function, op
 
@@ -95,8 +96,8 @@ def _mode(x: Tensor, axis: int, keepdim: bool, observed: Any) -> Any:
 
 
 _RANK = Size(lambda x, axis: Whole(1, max(row_length(x, _last_unless(axis)), 1)))
-op("argmax", partial(_arg, torch.argmax))
-op("argmin", partial(_arg, torch.argmin))
+op("argmax", partial(_arg, torch.argmax), legal=f"{CHOOSES}; dtype: I")
+op("argmin", partial(_arg, torch.argmin), legal=f"{CHOOSES}; dtype: I")
 op("argsort", _argsort)
 op(
     "sort",
@@ -104,9 +105,21 @@ op(
     compare=_sorted_view,
 )
 op("msort", torch.msort, compare=_sorted_view)
-op("topk", _topk, k=_RANK, example="f32[3,5], 2")
-op("kthvalue", _kthvalue, k=_RANK, example="f32[3,5], 2")
-op("mode", _mode, x=_FEW)
+op(
+    "topk",
+    _topk,
+    k=_RANK,
+    example="f32[3,5], 2",
+    legal="x: T[...]; axis: axis(x); k: 1..x[-1 if axis == None else axis]",
+)
+op(
+    "kthvalue",
+    _kthvalue,
+    k=_RANK,
+    example="f32[3,5], 2",
+    legal="x: T[...]; axis: axis(x); k: 1..x[-1 if axis == None else axis]",
+)
+op("mode", _mode, x=_FEW, legal=CHOOSES)
 
 
 def _groups(find: Function, x: Tensor, axis: int | None) -> tuple[Tensor, Tensor, Tensor]:
@@ -146,8 +159,20 @@ def _unique_consecutive(
     return _wanted(values, dtype, (return_inverse, inverse), (return_counts, counts))
 
 
-op("unique", _unique, x=_FEW, example="i64[20], True, True, True")
-op("unique_consecutive", _unique_consecutive, x=Whole(0, 2), example="i64[20], True, True")
+op(
+    "unique",
+    _unique,
+    x=_FEW,
+    example="i64[20], True, True, True",
+    legal="x: T[N, ...]; dtype: I; T: f32 | f64 | i32 | i64",
+)
+op(
+    "unique_consecutive",
+    _unique_consecutive,
+    x=Whole(0, 2),
+    example="i64[20], True, True",
+    legal="x: T[N, ...]; dtype: I; T: f32 | f64 | i32 | i64",
+)
 
 
 def _ascending(slot: Slot, sorter: Slot | None = None) -> Array:
@@ -194,6 +219,9 @@ op(
     values=_SOUGHT,
     sorter=Index("sorted_sequence", -1, distinct=True),
     example='f32[3,5], f32[3,4]; f32[6], f32[4], side="right", sorter=i64[6]',
+    legal="sorted_sequence: T[N] | T[..., N]; values: T[..., K];"
+    " side: 'right' if right else 'left' | 'right';"
+    " sorter: i64[N] if rank(sorted_sequence) == 1 else absent; N: size(1)",
 )
 op(
     "bucketize",
@@ -201,4 +229,5 @@ op(
     x=_SOUGHT,
     sorted_sequence=_ascending,
     example="f32[3,5], f32[6]",
+    legal="x: T[...]; sorted_sequence: T[size(1)]",
 )

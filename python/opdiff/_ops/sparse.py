@@ -22,11 +22,15 @@ from opdiff._ops.common import (
 from opdiff._ops.positions import axis_in
 from opdiff._ops.sparsity import as_coo, in_both_layouts, on_coo, on_csr, stored, with_zeros
 from opdiff._records.domains import Axis, Scalar, Size, Slot
-from opdiff._records.record import op
+from opdiff._records.record import legal, op
 
 _SPARSE = with_zeros()
 _BELOW_ONE = with_zeros(high=0.9)
 _POSITIVE = with_zeros(high=4, signed=False)
+
+
+_STORED = "x: T[shape(1, 4, 1)]"
+_ALIKE = "x, y: T[S]; S: shape(1, 4, 1); T: f32 | f64 | i32 | i64"
 
 
 def _in_both(name: str, reference: Callable[..., Tensor], operands: str, **fields: Any) -> None:
@@ -70,6 +74,7 @@ _in_both(
     lambda x, index_dtype, value_dtype: stored(x).to(as_dtype(value_dtype) or x.dtype),
     "x",
     example='f32[3,5], "int32", "float64"',
+    legal=f"{_STORED}; index_dtype: 'int32' | 'int64'; value_dtype: 'float32' | 'float64'",
 )
 
 
@@ -82,7 +87,7 @@ def _softmax(x: Tensor, axis: int) -> Tensor:
     return stored(x).masked_fill(left_out, -torch.inf).softmax(axis) * kept
 
 
-_in_both("F.softmax", _softmax, "x", x=with_zeros(high=4))
+_in_both("F.softmax", _softmax, "x", x=with_zeros(high=4), legal="x: T[shape(2, 3, 1)]; axis: -1")
 
 
 def _operands(x: Tensor, y: Any) -> tuple[Tensor, Any]:
@@ -106,10 +111,18 @@ def _divisor(slot: Slot) -> Array:
     return with_zeros(0.25, 4, dense_axes=slot.ndim)(slot)
 
 
-_in_both("add", _add, "x y", x=_augend, example="f32[3,5], f32[3,5]; f32[2,4,3], f32[3]")
-_in_both("subtract", lambda x, y: torch.sub(*_operands(x, y)), "x y", example="i32[3,5], i32[3,5]")
-_in_both("multiply", lambda x, y: torch.mul(*_operands(x, y)), "x y")
-_in_both("divide", lambda x, y: torch.div(*_operands(x, y)), "x y", y=_divisor)
+_in_both(
+    "add", _add, "x y", x=_augend, example="f32[3,5], f32[3,5]; f32[2,4,3], f32[3]", legal=_ALIKE
+)
+_in_both(
+    "subtract",
+    lambda x, y: torch.sub(*_operands(x, y)),
+    "x y",
+    example="i32[3,5], i32[3,5]",
+    legal=_ALIKE,
+)
+_in_both("multiply", lambda x, y: torch.mul(*_operands(x, y)), "x y", legal=_ALIKE)
+_in_both("divide", lambda x, y: torch.div(*_operands(x, y)), "x y", y=_divisor, legal=_ALIKE)
 
 _PATTERN = "only its pattern is used"
 
@@ -119,7 +132,13 @@ def _mask_as(x: Tensor, mask: Tensor) -> Tensor:
     return x.where(mask != 0, 0)
 
 
-_in_both("mask_as", _mask_as, "mask", no_gradient={"mask": _PATTERN})
+_in_both(
+    "mask_as",
+    _mask_as,
+    "mask",
+    no_gradient={"mask": _PATTERN},
+    legal="x, mask: T[S]; S: shape(1, 4, 1); T: f32 | f64 | i32 | i64 | Complex",
+)
 
 
 def _sum(x: Tensor, axis: Any, dtype: Any, keepdim: bool) -> Tensor:
@@ -154,12 +173,13 @@ def _slice(x: Tensor, axes: list[int], starts: list[int], ends: list[int]) -> Te
     return stored(x)[tuple(index)]
 
 
-_in_coo("sum", _sum, "f32[3,4,5], 1")
+_in_coo("sum", _sum, "f32[3,4,5], 1", legal=f"{_STORED}; axis: axis(x); T: f32 | f64 | i32 | i64")
 _in_coo(
     "reshape",
     _reshape,
     "f32[3,4,2], [0,-1]",
     shape=Size(lambda slot, x: [x.size] + [1] * (slot.size - 1)),
+    legal=f"{_STORED}; shape: F | put(F, axis(F), -1); F: factors(prod(x), 1..4)",
 )
 _in_both(
     "transpose",
@@ -167,6 +187,7 @@ _in_both(
     "x",
     perm=Axis(),
     example="f32[3,5], [1,0]",
+    legal=f"{_STORED}; perm: perm(x) % rank(x)",
 )
 _in_both(
     "slice",
@@ -176,6 +197,7 @@ _in_both(
     starts=Size(0, 1),
     ends=Size(2, 5),
     example="f32[4,5], [0,1], [1,-4], [3,4]",
+    legal=f"{_STORED}; axes: axes(x); starts: 0..x[axes] - 1; ends: starts + 1..x[axes] + 2",
 )
 
 
@@ -213,6 +235,7 @@ op(
     x=_SPARSE,
     invoke=_coalesce,
     no_gradient=no_backward("x"),
+    legal=_STORED,
 )
 op(
     "Tensor.is_coalesced",
@@ -220,6 +243,7 @@ op(
     x=_SPARSE,
     invoke=_before_and_after,
     signature=lambda x: ...,
+    legal=f"{_STORED}; prod(x) > 3",
 )
 
 
@@ -235,12 +259,23 @@ def _like(product: Tensor, other: Tensor) -> Tensor:
     return product
 
 
-_in_coo("matmul", lambda x, y: _product(stored(x), y), "f32[3,5], f32[5,4]")
-_in_coo("mv", lambda x, vec: stored(x).mv(vec), "f32[3,5], f32[5]")
+_in_coo(
+    "matmul",
+    lambda x, y: _product(stored(x), y),
+    "f32[3,5], f32[5,4]",
+    legal="x: T[B, M, K]; y: T[B, K, N]; B: shape(0, 1); nonempty",
+)
+_in_coo(
+    "mv",
+    lambda x, vec: stored(x).mv(vec),
+    "f32[3,5], f32[5]",
+    legal="x: T[M, N]; vec: T[N]; nonempty",
+)
 _in_coo(
     "addmm",
     lambda input, x, y, beta, alpha: beta * input + alpha * _like(_product(stored(x), y), input),
     "f32[3,4], f32[3,5], f32[5,4], 0.5, 2.0",
+    legal="input: T[M, N]; x: T[M, K]; y: T[K, N]; beta, alpha: -2.0..2.0; nonempty",
 )
 op(
     "sparse.masked_matmul",
@@ -249,6 +284,7 @@ op(
     invoke=on_csr("mask"),
     no_gradient={"mask": _PATTERN},
     example="f32[3,5], f32[5,4], f32[3,4]",
+    legal="x: T[M, K]; y: T[K, N]; mask: T[M, N]; nonempty",
 )
 
 
@@ -265,4 +301,14 @@ _in_coo(
     "f64[9,7], 3",
     x=_sparse_low_rank,
     compare=decompositions.low_rank_view,
+    legal="x: T[size(3, 33), size(3, 33)]; q!: 1..min(x) - 1",
 )
+
+legal(
+    "sparse.abs sparse.asinh sparse.atan sparse.expm1 sparse.isnan sparse.neg sparse.sin"
+    " sparse.sinh sparse.square sparse.tanh sparse.asin sparse.atanh sparse.log1p sparse.tan"
+    " sparse.sqrt sparse.deg2rad sparse.rad2deg sparse.F.relu sparse.F.relu6"
+    " sparse.F.leaky_relu",
+    _STORED,
+)
+legal("sparse.pow", f"{_STORED}; factor: 1.0..3.0")

@@ -12,7 +12,7 @@ from opdiff._base.arrays import Array
 from opdiff._ops.common import Tensor, covers, demand, differs_from_docs, only_finite, spread
 from opdiff._ops.sparsity import on_coo, on_csr, with_zeros
 from opdiff._records.domains import Size, Slot
-from opdiff._records.record import op
+from opdiff._records.record import legal, op
 
 _SITES = with_zeros(dense_axes=1)
 _ON_SITES = on_coo("x", dense_axes=1)
@@ -98,6 +98,14 @@ for _rank, _example in (
         )
 
 
+def _legal_convolution(rank: int, kernel: str = "1..3", steps: str = "") -> str:
+    steps = steps or f"stride, dilation: per(1..2, {rank}); padding: per(0..1, {rank})"
+    return (
+        f"x: T[1..2, many(size(1, 17), {rank}) + dilation * (K - 1), C]; weight: T[K, C, F];"
+        f" bias: T[F]; K: many({kernel}, {rank}); C, F: size(1, 33); T: f32 | f64; {steps}"
+    )
+
+
 def _max_pool3d(x: Tensor, kernel_size: Any, stride: Any, padding: Any, ceil_mode: bool) -> Tensor:
     """The greatest stored value, even if it is negative."""
     size = spread(kernel_size, 3)
@@ -119,6 +127,9 @@ op(
     stride=Size(1, 2),
     invoke=_ON_SITES,
     example="f32[1,4,4,5,3], 2",
+    legal="x: T[1..2, many(size(1, 17), 3) + kernel_size - 1, size(1, 33)];"
+    " kernel_size: per(1..3, 3); stride: per(1..2, 3); padding: 0..kernel_size / 2;"
+    " T: f32 | f64",
 )
 
 
@@ -157,4 +168,17 @@ op(
     invoke=on_csr("sparse_mask"),
     no_gradient=dict.fromkeys(_MASKS, "it is a mask"),
     example="f32[2,2,5,4], f32[2,2,5,4], f32[2,2,5,4], f32[4,5,5], f32[2,5], f32[5,5]",
+    legal="query, key, value: T[B, H, L, D]; sparse_mask: T[B * H, L, L];"
+    " key_padding_mask: T[B, L]; attn_mask: T[L, L]; B, H: 1..3; L, D: size(1, 65)",
+)
+
+legal("sparse.F.conv2d", _legal_convolution(2))
+legal("sparse.F.conv3d", _legal_convolution(3))
+legal(
+    "sparse.F.subm_conv2d sparse.F.subm_conv2d_igemm",
+    _legal_convolution(2, "1 | 3", "stride, dilation: 1; padding!: K / 2"),
+)
+legal(
+    "sparse.F.subm_conv3d sparse.F.subm_conv3d_igemm",
+    _legal_convolution(3, "1 | 3", "stride, dilation: 1; padding!: K / 2"),
 )

@@ -6,8 +6,9 @@ import torch
 
 from opdiff._ops.common import NONZERO, POSITIVE, PROBABILITY, WIDE, Tensor, demand, floating
 from opdiff._ops.promotion import promoted
+from opdiff._ops.statements import PAIR
 from opdiff._records.domains import Magnitude, Range
-from opdiff._records.record import Function, op
+from opdiff._records.record import Function, legal, op
 
 _MODERATE = Range(-4, 4)
 _INSIDE_UNIT = Range(-0.98, 0.98)
@@ -22,8 +23,14 @@ op("log10", torch.log10, x=POSITIVE)
 op("log1p", torch.log1p, x=Range(-0.9, 4))
 op("sqrt", torch.sqrt, x=POSITIVE)
 op("rsqrt", torch.rsqrt, x=POSITIVE)
-op("logaddexp", lambda x, y: torch.logaddexp(*promoted(floating(x), floating(y))), x=WIDE, y=WIDE)
-op("logit", lambda x, eps: torch.logit(x, eps or None), x=PROBABILITY)
+op(
+    "logaddexp",
+    lambda x, y: torch.logaddexp(*promoted(floating(x), floating(y))),
+    x=WIDE,
+    y=WIDE,
+    legal=PAIR,
+)
+op("logit", lambda x, eps: torch.logit(x, eps or None), x=PROBABILITY, legal="eps: 1e-6 | 0.1")
 
 
 def _atan2(x: Tensor, y: Tensor) -> Tensor:
@@ -38,7 +45,7 @@ op("tan", torch.tan, x=Range(-1.45, 1.45))
 op("asin", torch.asin, x=_INSIDE_UNIT)
 op("acos", torch.acos, x=_INSIDE_UNIT)
 op("atan", torch.atan, x=WIDE)
-op("atan2", _atan2, y=NONZERO)
+op("atan2", _atan2, y=NONZERO, legal=PAIR)
 op("sinh", torch.sinh, x=_MODERATE)
 op("cosh", torch.cosh, x=_MODERATE)
 op("tanh", torch.tanh, x=Range(-3, 3))
@@ -67,12 +74,13 @@ op("erf", torch.erf, x=Range(-3, 3))
 op("erfinv", torch.erfinv, x=_INSIDE_UNIT)
 op("lgamma gammaln", torch.lgamma, x=_OFF_POLES)
 op("digamma", lambda x: _polygamma(x, 0), x=_OFF_POLES)
-op("polygamma", _polygamma, x=Range(0.5, 8), example="f32[3,5], 2")
+op("polygamma", _polygamma, x=Range(0.5, 8), example="f32[3,5], 2", legal="x: T[...]; n: 0..4")
 op(
     "multigammaln",
     torch.mvlgamma,
     x=lambda p: Range(p / 2, p / 2 + 6),
     example="f32[3,5], 3",
+    legal="x: T[...]; p: 1..4",
 )
 # Either side of 8, where the usual series for the Bessel functions change.
 for _name in ("i0", "i0e", "i1", "i1e"):
@@ -100,3 +108,5 @@ for _name, _function in (("gammainc", torch.igamma), ("gammaincc", torch.igammac
         y=POSITIVE,
         no_gradient={"x": "neither framework differentiates by the shape parameter"},
     )
+
+legal("gammainc gammaincc", "x, y: T[...]")

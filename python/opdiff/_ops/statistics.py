@@ -21,6 +21,7 @@ from opdiff._ops.common import (
     same,
 )
 from opdiff._ops.selection import as_rows, pick, settle_ties
+from opdiff._ops.statements import CHOOSES
 from opdiff._records.domains import Index, Range, Scalar, Size, Slot
 from opdiff._records.record import Function, op
 
@@ -38,8 +39,13 @@ def _spread(
     return measure(x, axis, correction=correction, keepdim=keepdim)
 
 
-op("var", partial(_spread, torch.var))
-op("std", partial(_spread, torch.std))
+op(
+    "var",
+    partial(_spread, torch.var),
+    legal="x: T[...]; prod(x[axis]) > 2; unbiased: Flag;"
+    " correction: 0..2 if unbiased == None else absent",
+)
+op("std", partial(_spread, torch.std), legal="x: T[...]; prod(x[axis]) > 1")
 
 
 def _shared_by_ties(rows: Tensor, indices: Tensor) -> Tensor:
@@ -109,12 +115,35 @@ class _Levels(Scalar):
         return plain(value)
 
 
+_LEVELS = "x: T[N, ...]; q: 0.0..1.0 | many(0.0..1.0, 2..3); T: f32 | f64; nonempty"
 _MEDIANS = 'f32[3,4]; f32[3,4], 1, mode="min"'
 _Q = _Levels(0, 1)
-op("median", partial(_median, skips_nan=False), example=_MEDIANS)
-op("nanmedian", partial(_median, skips_nan=True), example=_MEDIANS)
-op("quantile", partial(_quantile, torch.quantile), q=_Q, example="f32[3,5], [0.3,0.6], 1")
-op("nanquantile", partial(_quantile, torch.nanquantile), q=_Q, example="f32[3,5], 0.3")
+op(
+    "median",
+    partial(_median, skips_nan=False),
+    example=_MEDIANS,
+    legal=f"{CHOOSES}; axis: axis(x); mode: 'avg' | 'min'; nonempty",
+)
+op(
+    "nanmedian",
+    partial(_median, skips_nan=True),
+    example=_MEDIANS,
+    legal=f"{CHOOSES}; axis: axis(x) | axes(x); mode: 'avg' | 'min'; nonempty",
+)
+op(
+    "quantile",
+    partial(_quantile, torch.quantile),
+    q=_Q,
+    example="f32[3,5], [0.3,0.6], 1",
+    legal=_LEVELS,
+)
+op(
+    "nanquantile",
+    partial(_quantile, torch.nanquantile),
+    q=_Q,
+    example="f32[3,5], 0.3",
+    legal=_LEVELS,
+)
 
 
 def _limits(values: Tensor, bins: int, low: float, high: float) -> tuple[float, float]:
@@ -195,8 +224,18 @@ op(
     no_gradient=no_backward("weight"),
     output_elements=lambda bins: bins,
     example="f32[40], 5",
+    legal="input: T[...]; bins: size(1, 257); min: -4.0..0.0 if T in Float else -50..0;"
+    " max!: absent if min == 0 else min + (1..8); weight: f32[...] if T == f32 else absent;"
+    " T: f32 | f64 | i32 | i64; nonempty",
 )
-op("histogram_bin_edges", _bin_edges, bins=Size(), output_elements=lambda bins: bins)
+op(
+    "histogram_bin_edges",
+    _bin_edges,
+    bins=Size(),
+    output_elements=lambda bins: bins,
+    legal="input: T[...]; bins: size(1, 257); min: -4.0..0.0;"
+    " max!: absent if min == 0 else min + (1..8); T: f32 | f64 | i32 | i64; nonempty",
+)
 op(
     "histogramdd",
     _histogramdd,
@@ -206,6 +245,9 @@ op(
     no_gradient=no_backward("x bins weights"),
     output_elements=_cells,
     example="f32[40,2], [3,4]",
+    legal="x: T[size(2), ..., D]; bins: per(1..6, D);"
+    " ranges: [-0.5, 1.5, -1.0, 1.0, 0.0, 2.0][:2 * D]; weights: T[x[:-1]]; D: 1..3;"
+    " ...: shape(0, 2); T: f32 | f64; nonempty",
 )
 op(
     "bincount",
@@ -214,4 +256,5 @@ op(
     minlength=Size(0, 40),
     no_gradient=no_backward("weights"),
     example="i64[30]",
+    legal="x: I[N]; weights: (f32 | f64 | I)[N]",
 )

@@ -204,6 +204,24 @@ def index_put(x: Tensor, indices: Any, value: Tensor, accumulate: bool, observed
     return setitem(x, tuple(indices), value, observed)
 
 
+_SLICE = "slice(None | -n - 1..n + 1, None | -n - 1..n + 1, None | 1..3 | -2..-1)"
+_BASIC = f"[{_SLICE} | slice(None, None, None) | -n..n - 1 for n in {{}}]"
+_SUBSCRIPTS = (
+    f"x: T[N, ...]; item: tuple({_BASIC.format('x[:1..rank(x)]')})",
+    f"x: T[...]; item: (*([] | [None]), Ellipsis, *{_BASIC.format('x[1:]')}, *([] | [None]))",
+    "x: T[N, ...]; item: I[shape(0, 2)] | many(-N..N - 1, 1..4); nonempty",
+    "x: T[N, M, ...]; item: (I[K] | slice(None, None, None), I[K] | I[size(), 1]); nonempty",
+    "x: T[N, ...]; item: Bool[x[:1..rank(x)]]",
+)
+_ASSIGNMENTS = (
+    f"{_SUBSCRIPTS[0]}; value: number(T) | T[]",
+    f"{_SUBSCRIPTS[1]}; value: number(T) | T[]",
+    "x: T[N, ...]; item: -N..N - 1; value: T[~...]",
+    "x: T[N, ...]; item: slice(None, None, K); value: T[~[(N + K - 1) / K, *...]]; K: 1..3",
+    "x: T[N, ...]; item: I[K]; value: T[~[K, *...]] | number(T); K: 1..N; nonempty",
+    f"{_SUBSCRIPTS[4]}; value: number(T) | T[]",
+)
+
 op(
     "Tensor.__getitem__",
     getitem,
@@ -211,6 +229,7 @@ op(
     item=Subscript(),
     output_elements=gathered_elements,
     example="f32[4,5], (slice(None,None,-2), None, 1); f32[4,5], i64[7]; f32[4,5], b[4]",
+    legal=" || ".join(f"{form}; T: Number | Bool" for form in _SUBSCRIPTS),
 )
 op(
     "Tensor.__setitem__",
@@ -218,12 +237,16 @@ op(
     signature=lambda x, item, value: ...,
     item=Subscript(),
     example="f32[4,5], (i64[7], i64[7]), f32[7]; f32[4,5], (Ellipsis, slice(1,None,2)), 1.5",
+    legal=" || ".join(f"{form}; T: Number | Bool" for form in _ASSIGNMENTS),
 )
 op(
     "index_put",
     index_put,
     indices=_Indices(),
     example="f32[4,5], (i64[9], i64[9]), f32[9], True; f32[4,5], (b[4,5],), f32[6]",
+    legal="x: T[S, ...]; indices: tuple(many(I[K], rank(S))); value: T[K, ...] | T[...] | T[];"
+    " K: size(1) if accumulate else 1..prod(S); S: shape(1, 3); ...: shape(0, 2); nonempty"
+    " || x: T[N, ...]; indices: (Bool[x[:1..rank(x)]],); value: T[]; nonempty",
 )
 
 
@@ -274,6 +297,10 @@ op(
     starts=Size(lambda slot, input, axes, starts: _bounds(slot, starts, input, axes, False)),
     ends=Size(lambda slot, input, axes, ends: _bounds(slot, ends, input, axes, True)),
     example="f32[4,5,6], [0,2], [1,-4], [3,100]; f32[4,5,6], [0,2], i32[2], [i32[1],-1]",
+    legal="input: T[N, ...]; axes: axes(input); starts, ends: -input[axes] - 2..input[axes] + 2;"
+    " T: Number | Bool"
+    " || input: T[N, ...]; axes: axes(input); starts: 0..input[axes] / 2 | I[len(axes)];"
+    " ends: (input[axes] + 1) / 2..input[axes] | I[len(axes)]; T: Number | Bool; nonempty",
 )
 _STRIDED: dict[str, Any] = {
     "axes": Axis(),
@@ -285,6 +312,10 @@ op(
     "strided_slice",
     lambda x, axes, starts, ends, strides: getitem(x, window(x, axes, starts, ends, strides)),
     example="f32[6,7], [0,1], [1,-1], [6,0], [2,-3]",
+    legal="x: T[N, ...]; axes: axes(x) % rank(x); starts: 0..x[axes] - 1;"
+    " ends: starts + 1..x[axes] + 2; strides: many(1..3, len(axes)); nonempty"
+    " || x: T[N, ...]; axes: axes(x) % rank(x); starts, ends: -x[axes]..x[axes] - 1;"
+    " strides: many(1..3 | -3..-1, len(axes)); nonempty",
     **_STRIDED,
 )
 op(
@@ -293,6 +324,9 @@ op(
         x, window(x, axes, starts, ends, strides), value
     ),
     example="f32[3,7], f32[3,2], [1], [2], [6], [2]",
+    legal="x: T[N, ...]; value: T[put(x, axes, (ends - starts + strides - 1) / strides)];"
+    " axes: axes(x) % rank(x); starts: 0..x[axes] - 1; ends: starts + 1..x[axes];"
+    " strides: many(1..3, len(axes)); nonempty",
     **_STRIDED,
 )
 op(
@@ -300,6 +334,7 @@ op(
     select_scatter,
     index=Index("x", "axis", negative=True),
     example="f32[3,4,5], f32[3,5], 1, 2",
+    legal="x: T[N, ...]; values: T[drop(x, axis)]; axis: axis(x); index: -x[axis]..x[axis] - 1",
 )
 op(
     "narrow",
@@ -308,6 +343,8 @@ op(
     start=Size(lambda input, dim, length: Whole(0, input.shape[dim] - length)),
     length=Size(),
     example="f32[3,7], 1, -4, 3",
+    legal="input: T[N, ...]; dim: axis(input); start: -input[dim]..input[dim] - 1;"
+    " length: 0..input[dim] - start % input[dim]; T: Number | Bool",
 )
 op(
     "crop",
@@ -315,4 +352,6 @@ op(
     shape=Size(_crop_shape),
     offsets=Size(0, 1),
     example="f32[4,5], [2,-1], [1,2]; f32[4,5], i32[2], i32[2]",
+    legal="x: T[N, ...]; offsets: 0..x - 1; shape!: [n | -1 for n in 1..x - (offsets or 0)];"
+    " T: f32 | f64 | i32 | i64; nonempty",
 )

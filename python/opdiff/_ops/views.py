@@ -63,6 +63,8 @@ op(
     output_elements=elements,
     sees_layout=True,
     example="f32[4,6], [3,4], [1,6]",
+    legal="x: T[sum((shape - 1) * stride) + 1 + (0..3)]; shape: shape(1, 4, 1);"
+    " stride: many(0..9, len(shape)); offset: absent",
 )
 op(
     "view",
@@ -70,6 +72,9 @@ op(
     shape_or_dtype=Size(),
     sees_layout=True,
     example='f32[4,6], [-1,8]; i32[4,6], "uint8"',
+    legal="x: T[...]; shape_or_dtype: F | put(F, axis(F), -1); F: factors(prod(x), 1..5);"
+    " T: Number | Bool; nonempty"
+    " || x: Int[..., 8 * N]; shape_or_dtype: Int; nonempty",
 )
 op(
     "view_as",
@@ -77,6 +82,7 @@ op(
     no_gradient={"other": "only its shape is used"},
     sees_layout=True,
     example="f32[4,6], f32[3,8]",
+    legal="x: T[...]; other: T[factors(prod(x), 1..5)]; nonempty",
 )
 op(
     "unfold",
@@ -85,6 +91,7 @@ op(
     step=Size(),
     output_elements=lambda x, size, step: x.size * size / step,
     example="f32[3,12], -1, 2, 5",
+    legal="x: T[N, ...]; axis: axis(x); size: 1..min(x[axis], 17); step: 1..5",
 )
 op(
     "Tensor.set_",
@@ -95,18 +102,21 @@ op(
     sees_layout=True,
     example="i32[4], i32[5,3], [2,3], [6,2]",
     formerly={1: {"no_gradient": dict.fromkeys(("x", "source"), "it was not recorded")}},
+    legal="x: T[*S]; source!: T[...]; shape: factors(prod(source), 1..3); stride, offset: absent;"
+    " nonempty",
 )
 op(
     "as_complex",
     lambda x: torch.view_as_complex(x.contiguous()),
     sees_layout=True,
     example="f32[3,5,2]",
+    legal="x: T[..., 2]; T: f32 | f64",
 )
 op("as_real", lambda x: torch.view_as_real(x), example="c64[3,5]")
-op("clone", torch.clone)
-op("Tensor.contiguous", lambda x: x.contiguous(), signature=lambda x: ...)
-op("Tensor.cpu", lambda x: x.cpu(), signature=lambda x: ...)
-op("Tensor.detach", lambda x: x.detach(), signature=lambda x: ...)
+op("clone", torch.clone, legal="T: Any")
+op("Tensor.contiguous", lambda x: x.contiguous(), signature=lambda x: ..., legal="T: Any")
+op("Tensor.cpu", lambda x: x.cpu(), signature=lambda x: ..., legal="T: Any")
+op("Tensor.detach", lambda x: x.detach(), signature=lambda x: ..., legal="T: Any")
 
 
 def castable(slot: Slot, dtype: Any) -> Any:
@@ -120,12 +130,15 @@ def castable(slot: Slot, dtype: Any) -> Any:
     return Range(-100 if target.is_signed else 0, 100)
 
 
+_TARGET = "Complex if T in Complex else Number | Bool; T: Number | Bool"
+
 op(
     "cast Tensor.astype",
     lambda x, dtype: x.to(dtype),
     signature=lambda x, dtype: ...,
     x=castable,
     example='f32[3,5], "float64"; f32[3,5], "int32"; f32[3,5], "bool"',
+    legal=f"x: T[...]; dtype: {_TARGET}",
 )
 op(
     "Tensor.type_as",
@@ -134,6 +147,7 @@ op(
     x=lambda slot, other: castable(slot, other.dtype),
     no_gradient={"other": "only its dtype is used"},
     example="f32[3,5], f64[2]",
+    legal=f"x: T[...]; other: Target[*S]; Target: {_TARGET}",
 )
 
 
@@ -159,4 +173,5 @@ op(
     ),
     no_gradient=dict.fromkeys(("targets", "other"), "only its dtype and device are used"),
     example='f32[3,5], "cpu"; f32[3,5], "cpu", "float64"; f32[3,5], dtype="int32";f32[3,5], f64[2]',
+    legal=f"x: T[...]; targets: [Target] | ['cpu'] | ['cpu', Target]; Target: {_TARGET}",
 )

@@ -64,6 +64,10 @@ op(
     no_gradient=no_backward("x"),
     example="f32[2,14,4,4], i32[2,2], [10,13,16,30], 2, 0.2, 8;"
     "f32[2,16,4,4], i32[2,2], [10,13,16,30], 2, 0.2, 8, False, None, 1.2, True, 0.3",
+    legal="x: T[N, A * (5 + class_num + iou_aware), H, H]; img_size: i32[N, 2];"
+    " anchors: many(4..40, 2 * A); class_num: 1..5; conf_thresh: 0.0..0.5;"
+    " downsample_ratio: 8 | 16 | 32; scale_x_y: 1.0..1.2; iou_aware_factor: 0.1..0.9;"
+    " N, A: 1..3; H: size(1, 33); T: f32 | f64",
 )
 
 
@@ -142,4 +146,9 @@ op(
     gt_score=lambda: Range(0.2, 1),
     no_gradient=dict.fromkeys(("gt_box", "gt_score"), "Paddle treats the truth as a constant"),
     example="f32[2,14,8,8], f32[2,3,4], i32[2,3], [10,13,16,30,33,23], [0,2], 2, 0.5, 8, f32[2,3]",
+    legal="x: T[N, len(anchor_mask) * (5 + class_num), H, H]; gt_box: T[N, B, 4];"
+    " gt_label: i32[N, B]; anchors: [10, 13, 16, 30, 33, 23];"
+    " anchor_mask: sorted(axes(3) % 3); class_num: 1..5; ignore_thresh: 0.3..0.8;"
+    " downsample_ratio: 8 | 16 | 32; gt_score: T[N, B]; scale_x_y: 1.0..1.2; N, B: 1..4;"
+    " H: size(2, 17); T: f32 | f64",
 )
