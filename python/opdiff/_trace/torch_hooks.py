@@ -149,7 +149,7 @@ def _caller(handler: FrameType) -> FrameType | None:
     return frame
 
 
-def _make_mode(torch: Any, recorder: Recorder) -> Any:
+def make_mode(torch: Any, recorder: Recorder) -> Any:
     dialect, names = Torch(torch), _Names(torch)
     is_compiling = torch.compiler.is_dynamo_compiling
     redispatch = getattr(torch.overrides, "redispatch_function", None)
@@ -240,7 +240,7 @@ def _follow_threads(mode: Any) -> None:
 
 
 def install(torch: Any, recorder: Recorder) -> None:
-    mode = _make_mode(torch, recorder)
+    mode = make_mode(torch, recorder)
     _keep_fast_paths(torch, mode)
     _follow_threads(mode)
     mode.__enter__()
