@@ -9,6 +9,8 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "generate/generator.h"
+#include "os/process.h"
+#include "os/python.h"
 
 namespace opdiff {
 namespace {
@@ -38,10 +40,12 @@ int generate_command(CommandLine& line) {
   int count = 20;
   uint64_t seed = 0;
   bool big = false;
+  bool opinfo = false;
   line.positionals("API", "Names or globs, such as 'paddle.linalg.*'", patterns, true);
   line.option("-n,--lines", "N", "Lines for each API (default: 20)", whole_into(count, 1));
   line.option("--seed", "N", "Changes every line (default: 0)", whole_into(seed));
   line.flag("--big", "Give each line a tensor of over 2^31 elements", big);
+  line.flag("--opinfo", "Write the samples of the installed PyTorch's own tests instead", opinfo);
   line.option("--plugin", "FILE", "A Python file to run first; may be repeated",
               [&](const std::string& path) {
                 if (!std::filesystem::is_regular_file(path))
@@ -49,6 +53,11 @@ int generate_command(CommandLine& line) {
                 plugins.push_back(std::filesystem::absolute(path).lexically_normal());
               });
   line.parse();
+  if (opinfo) {
+    if (big || !plugins.empty()) throw UserError("--opinfo takes neither --big nor --plugin");
+    patterns.insert(patterns.begin(), {std::to_string(count), std::to_string(seed)});
+    exec_command(python_command("_commands.opinfo", patterns));
+  }
 
   const std::vector<ApiDescription> apis = describe_apis(patterns, plugins);
   // A statement that does not parse stops the command before its first line.

@@ -15,14 +15,14 @@ from opdiff._records.record import full_name
 _ANSWER = 3
 
 
-def _in_full(pattern: str) -> str:
+def in_full(pattern: str) -> str:
     root = pattern.partition(".")[0]
     spells_root = pattern.startswith("*") or any(fnmatchcase(name, root) for name in FRAMEWORKS)
     return pattern if spells_root else full_name(pattern)
 
 
 def _answer(patterns: list[str], plugins: list[str]) -> dict[str, Any]:
-    patterns = list(map(_in_full, patterns))
+    patterns = list(map(in_full, patterns))
     roots = {pattern.partition(".")[0] for pattern in patterns}
     named = [name for name in FRAMEWORKS if name in roots]
     # Importing a framework is most of the time that this takes.

@@ -102,7 +102,7 @@ legal_calls(
         "normal": "takes(mean, std); mean: T[...] | -2.0..2.0; std: T[...]"
         " || takes(mean, std); mean: T[...]; std: 0.1..3.0"
         " || takes(mean, std, size); mean: -2.0..2.0; std: 0.1..3.0; size: shape(0, 5)",
-        "bernoulli poisson": f"takes(input); {_ONE}",
+        "bernoulli Tensor.bernoulli poisson": f"takes(input); {_ONE}",
         "multinomial": "input: T[shape(0, 1, 1), N]; N: size(1); num_samples: 1..N",
         "Tensor.uniform_": f"takes(input, a, b, /); {_ONE}; a: -3.0..0.0; b: 0.5..3.0",
         "Tensor.bernoulli_": f"takes(input, p); {_ONE}; {_RATE}; T: Real | Bool",

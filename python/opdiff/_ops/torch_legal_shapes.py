@@ -97,8 +97,8 @@ legal_calls(
         "Tensor.sum_to_size": "input: T[S]; S: shape(1, 5); size: ~S; T: Number",
         "broadcast_tensors": "tensors: many(T[~...], 1..3); T: Any",
         "Tensor.repeat": f"{_ONE}; repeats: many(0..3, max(rank(input), 1) + (0..1))",
-        "tile": f"{_ONE}; dims: many(0..3, 1..4)",
-        "repeat_interleave": forms(
+        "tile Tensor.tile": f"{_ONE}; dims: many(0..3, 1..4)",
+        "repeat_interleave Tensor.repeat_interleave": forms(
             "takes(input, repeats, dim=None); T: Any",
             "input: T[...]; dim: absent; repeats: 0..3 | I[prod(input)]",
             "input: T[shape(1, 5)]; dim!: axis(input); repeats: 0..3 | I[input[dim]] | I[1]",
@@ -155,7 +155,7 @@ legal_calls(
         "tril triu": f"input: T[..., M, N]; diagonal: -4..4; {USUAL}",
         "diag": "input: T[size(0, 130)] | T[M, N]; diagonal: -4..4; T: Any",
         "diagflat": "input: T[many(size(0, 5), 0..3)]; offset: -3..3; T: Any",
-        "diag_embed": "input: T[shape(0, 3), size(0, 33)]; offset: -3..3;"
+        "diag_embed Tensor.diag_embed": "input: T[shape(0, 3), size(0, 33)]; offset: -3..3;"
         " D: axes(rank(input) + 1, 2); dim1!: D[0]; dim2!: D[1]; T: Any",
         "diagonal diagonal_copy": f"input: T[S]; {_DIAGONAL}",
         "linalg.diagonal": f"A: T[S]; {_DIAGONAL}",
