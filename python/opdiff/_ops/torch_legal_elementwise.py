@@ -39,8 +39,8 @@ legal_calls(
         "abs absolute": f"{_ONE}; T: Real if InPlace else Number",
         "neg negative positive square": f"{_ONE}; T: Number",
         "ceil floor trunc fix": f"{_ONE}; T: Real",
-        "round special.round": f"{_ONE}; T: Real || {_ONE}; decimals: -2..3",
-        "frac": _ONE,
+        "round special.round": f"{_ONE}; T: Real || {_ONE}; decimals!: -2..3; T: Float",
+        "frac frexp": f"{_ONE}; T: Float",
         "sign signbit isneginf isposinf": f"{_ONE}; T: Real | Bool",
         "sgn angle conj conj_physical resolve_conj resolve_neg real isfinite isinf isnan isreal"
         " logical_not": f"{_ONE}; {USUAL}",
@@ -48,18 +48,20 @@ legal_calls(
         "bitwise_not": f"{_ONE}; T: Int | Bool",
         "logit special.logit": f"{_ONE}; eps: None | 1e-6 | 0.1..0.4; {_REAL_TO_FLOAT}",
         "polygamma special.polygamma": f"{_ONE}; n: 0..4; {_REAL_TO_FLOAT}",
-        "mvlgamma special.multigammaln": f"{_ONE}; p: 1..4",
+        "mvlgamma special.multigammaln": f"{_ONE}; p: 1..4; T: Float",
         "nan_to_num": f"{_ONE}; nan, posinf, neginf: None | -9.0..9.0; {USUAL}",
-        "frexp": _ONE,
         # Two operands.
         "add": f"{_OR_NUMBER}; alpha: number(T); {USUAL}",
         "sub subtract rsub": f"{_OR_NUMBER}; alpha: number(T); T: Number",
         "mul multiply eq ne not_equal": f"{_OR_NUMBER}; {USUAL}",
         "ge gt le lt greater greater_equal less less_equal": f"{_OR_NUMBER}; T: Real | Bool",
+        "Tensor.__eq__ Tensor.__ne__": f"takes(input, other); {_OR_NUMBER}; {USUAL}",
+        "Tensor.__ge__ Tensor.__gt__ Tensor.__le__ Tensor.__lt__": "takes(input, other);"
+        f" {_OR_NUMBER}; T: Real | Bool",
         "true_divide": f"{_OR_NUMBER}; {_TO_FLOAT}",
         "div divide": f"{_OR_NUMBER}; {_TO_FLOAT} || input: T[~...]; other: T[~...] | 1..9;"
-        ' rounding_mode: "floor" | "trunc"; T: Real',
-        "floor_divide fmod remainder": "input: T[~...]; other: T[~...] | 1..9; T: Real",
+        ' rounding_mode!: "floor" | "trunc"; T: Real',
+        "floor_divide fmod remainder ops.aten.fmod ops.aten.remainder": "input: T[~...]; other: T[~...] | 1..9; T: Real",
         "pow": "input: T[~...]; exponent: T[~...] | 0..4 | (0.5 | -1 | -2.5 if T in Inexact else 2);"
         " T: Number",
         "float_power": "input: T[~...]; exponent: T[~...] | -2..3 | 0.5;"
@@ -114,9 +116,10 @@ legal_calls(
         "softmax log_softmax special.softmax special.log_softmax": f"{_ONE}; dim: axis(input);"
         " dtype: None | Float",
         "F.softmax F.log_softmax F.softmin": f"{_ONE}; dim!: axis(input); dtype: None | Float",
-        "ops.aten._safe_softmax": f"{_ONE}; dim: axis(input)",
+        "ops.aten._safe_softmax": f"{_ONE}; dim: axis(input); T: Float",
         "ops.aten._softmax_backward_data": "grad_output, output: T[...]; dim: axis(output);"
         " input_dtype: T",
+        "ops.aten.logit_backward": "grad_output, input: T[...]; eps: 1e-6 | 0.1..0.4; T: Float",
         "ops.aten.native_dropout_backward": "grad_output: T[...]; mask: b[...]; scale: 1.0..4.0",
         # Conversions. A float outside an integer dtype's range has no defined result.
         " ".join(

@@ -96,12 +96,17 @@ legal_calls(
                 'R: 2; mode!: "bilinear" | "bicubic"',
             )
         ),
+        "F.upsample F.upsample_nearest F.upsample_bilinear": forms(
+            "input: T[size(1, 3), size(1, 9), size(1, 17), size(1, 17)]",
+            "size!: per(1..19, 2); scale_factor: absent",
+            "size: absent; scale_factor!: 2.0 | 3.0",
+        ),
         "F.grid_sample": "R: 2 | 3; N: size(0, 3); input: T[N, size(1, 9), many(size(1, 17), R)];"
         " grid: within(T[N, many(size(0, 9), R), R], -1.3, 1.3); align_corners!: Flag;"
         ' mode: "bilinear" | "nearest" | ("bicubic" if R == 2 else "bilinear");'
         ' padding_mode: "zeros" | "border" | "reflection"',
         **{
-            f"grid_sampler_{rank}d": f"N: size(0, 3); input: T[N, size(1, 9), many(1..17, {rank})];"
+            f"grid_sampler_{rank}d{' grid_sampler' * (rank == 2)}": f"N: size(0, 3); input: T[N, size(1, 9), many(1..17, {rank})];"
             f" grid: within(T[N, many(1..9, {rank}), {rank}], -1.3, 1.3); padding_mode: 0..2;"
             f" interpolation_mode: 0..{4 - rank}; align_corners: Flag"
             for rank in (2, 3)
@@ -125,7 +130,6 @@ legal_calls(
         "native_batch_norm": f"{_CHANNELS}; {_STATISTICS}; training: Flag",
         "_native_batch_norm_legit": "takes(input, weight, bias, running_mean, running_var, training,"
         f" momentum, eps); {_CHANNELS}; {_STATISTICS}; training: Flag",
-        "ops.aten._batch_norm_with_update": f"{_CHANNELS}; {_STATISTICS}",
         "F.instance_norm": forms(
             "input: T[size(1, 5), C, shape(1, 3, 2)]; C: size(1, 33); weight, bias: T[C]",
             "use_input_stats: absent",

@@ -109,6 +109,7 @@ legal_calls(
         "linalg.pinv linalg.matrix_rank": "takes(input, *, rtol=None, hermitian=False);"
         f" input: T[B, N if hermitian else M, N]; rtol: 1e-5..1e-3; hermitian: Flag; {_SMALL}",
         "linalg.householder_product": f"{_ANY}; M >= N; tau: T[B, 0..N]",
+        "orgqr": f"{_ANY}; M >= N; input2: T[B, 0..N]",
         "ormqr": f"{_ANY}; input2: T[B, min(M, N)]; input3: T[B, M, K] if left else T[B, K, M]",
         "svd_lowrank pca_lowrank": "A: T[shape(0, 1, 1), R, C]; R, C: size(2, 33);"
         " q!: 1..min(R, C) - 1; niter: 1..3; M: absent; T: f32 | f64",

@@ -111,6 +111,7 @@ legal_calls(
         "Tensor.cauchy_": f"{_ONE}; median: -2.0..2.0; sigma: 0.1..3.0",
         "Tensor.exponential_": f"{_ONE}; lambd: 0.2..4.0",
         "Tensor.geometric_": f"{_ONE}; p: 0.1..0.9; T: Float | i32 | i64",
+        "nn.init.xavier_normal_ nn.init.xavier_uniform_": "tensor: T[shape(2, 4, 1)]",
         "F.dropout F.alpha_dropout": f"{_ONE}; {_RATE}",
         "F.dropout1d": f"input: T[shape(2, 3)]; {_RATE}",
         "F.dropout2d F.feature_alpha_dropout": f"input: T[shape(4, 4)]; {_RATE}",

@@ -76,7 +76,7 @@ legal_calls(
         "unflatten": f"{_ALONG}; sizes: factors(input[dim], 1..3); T: Any",
         "squeeze squeeze_copy": forms(
             "input: T[many(1 | size(), 0..5)]; T: Any",
-            "dim: absent",
+            "takes(input)",
             "dim: axis(input) | axes(input)",
         ),
         "unsqueeze unsqueeze_copy": f"{_ONE}; dim: axis(rank(input) + 1)",
@@ -87,7 +87,7 @@ legal_calls(
             "source, destination: axis(input)",
             "source: axes(input); destination: axes(input, len(source))",
         ),
-        "view_as_complex": "input: T[..., 2]; T: f32 | f64",
+        "view_as_complex view_as_complex_copy": "input: T[..., 2]; T: f32 | f64",
         "as_strided as_strided_copy": _STRIDED,
         "as_strided_scatter": "input: T[A * B + (3..9)]; size: [A, B]; stride: [B, 1] | [1, A];"
         " src: T[A, B]; storage_offset: 0..3; nonempty; T: Any",
@@ -182,8 +182,8 @@ legal_calls(
         "scatter_reduce": f'{_SCATTER}; src: T[J]; reduce: "sum" | "prod" | "mean" | "amax" | "amin";'
         " T: Real",
         "take": f"input: T[shape(0, 5, 1)]; index: i64[...]; {USUAL}",
-        "put": f"input: T[shape(0, 5, 1)]; K: 0..prod(input); index: i64[K]; source: T[K]; {USUAL}",
-        "index_put": "A: shape(1, 3, 1); B: shape(0, 2); input: T[A, B]; K: 0..min(A);"
+        "put": f"input: T[shape(0, 5, 1)]; K: 0..min(prod(input), 300); index: i64[K]; source: T[K]; {USUAL}",
+        "index_put _index_put_impl_ ops.aten._index_put_impl _unsafe_index_put": "A: shape(1, 3, 1); B: shape(0, 2); input: T[A, B]; K: 0..min(A);"
         f" indices: tuple(many(I[K], len(A))); values: T[K, B] | T[B] | T[]; {USUAL}",
         "_unsafe_masked_index": "input: T[shape(1, 3, 1)]; mask: b[K];"
         " indices: many(i64[K], rank(input)); fill: 0..9; T: Real",
