@@ -107,6 +107,6 @@ op(
     step=Scalar(lambda: Whole(1, 3)),
     output_elements=_length,
     example='7; 5, -2, -0.5; 1, 9, 2, "int32"; f32[], f32[], f32[]',
-    legal="start!: -9..9; step: 1..3 | -2 | (0.25 if dtype in f32 | f64 else 1);"
+    legal="start!: -9..9; step: 1..3 | -2 | (0.25 if dtype in Float else 1);"
     " end!: start + step * N; dtype!: f32 | f64 | i32 | i64",
 )
