@@ -60,7 +60,7 @@ class Paddle(Framework):
             r"\(NotFound\)[^\n]*(?i:kernel)|(?i:The data type of) .* must be .*but received"
             r"|\(Unimplemented\)|Type promotion only support|(?i:not compiled with)"
             r"|eager\.ops\.legacy' has no attribute|Currently, arch only support|only support CUDA"
-            r"|NOT supported quant|not supported in CPU-only"
+            r"|NOT supported quant|not supported in CPU-only|does not have '\S+' op registered"
             r"|in Eager OpMetaInfoMap|Flag FLAGS_\w+ cannot get its value"
             r"|is not implemented on the CPU|Do not support \w+ for cpu kernel",
         ),
