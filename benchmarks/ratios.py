@@ -166,10 +166,8 @@ def slips() -> None:
 
 
 def opinfo() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        trace = Path(folder, "opinfo.txt")
-        measure(OPDIFF, "trace", "-o", trace, "--", sys.executable, HERE / "opinfo.py")
-        lines = trace.read_text().splitlines()
+    written = subprocess.check_output([OPDIFF, "generate", "--opinfo", "torch.*"], text=True)
+    lines = written.splitlines()
     exact, plain = run(lines), run(lines, "--reference", "torch")
     figures = f"{exact.seconds:.1f} s, with float64 {plain.seconds:.1f} s"
     report("OpInfo, exact / PyTorch's float64", exact.seconds / plain.seconds, "at most 3", figures)
