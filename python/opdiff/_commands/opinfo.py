@@ -4,6 +4,7 @@ An OpInfo entry may wrap its operator and reorder the arguments, so each sample 
 tracer, which sees the real call.
 """
 
+import logging
 import random
 import signal
 import sys
@@ -11,8 +12,12 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from inspect import isdatadescriptor
 from typing import Any
 
+import numpy
+
+from opdiff._base.namespaces import look_up
 from opdiff._base.refusal import SetUpError
 from opdiff._commands.describe import in_full
 from opdiff._frameworks.registry import REFERENCE, import_framework
@@ -31,8 +36,12 @@ class _Entries(Journal):
         self.entries.append(entry)
 
 
-def _api(line: str) -> str:
-    return line.partition("(")[0]
+def _spelled(name: str) -> str:
+    """An entry's name as an API's: a function's if there is one."""
+    homes = ("torch.", "torch.Tensor.", "torch.ops.aten.", "")
+    apis = (home + name for home in homes)
+    is_there = (api for api in apis if callable(found := look_up(api)) or isdatadescriptor(found))
+    return next(is_there, f"torch.{name}")
 
 
 class _Samples:
@@ -43,11 +52,14 @@ class _Samples:
 
     def of(self, info: Any) -> Iterator[tuple[Any, Any]]:
         """In every dtype that the CPU supports, needing a gradient wherever there is one."""
+        # Once, and not through `sample_inputs`: seeding for each sample would take most of the time.
+        self._torch.manual_seed(0)
+        random.seed(0)
+        numpy.random.seed(0)
         for dtype in sorted(info.supported_dtypes("cpu"), key=str):
-            self._torch.manual_seed(0)
-            random.seed(0)
             tracked = dtype in info.supported_backward_dtypes("cpu")
-            yield from ((info, sample) for sample in info.sample_inputs("cpu", dtype, tracked))
+            for sample in info.sample_inputs_func(info, "cpu", dtype, tracked):
+                yield info, sample
 
     def line(self, info: Any, sample: Any) -> str | None:
         """None if the sample raises, no line can say it, or it is made of several operators."""
@@ -58,7 +70,7 @@ class _Samples:
         except Exception:
             return None
         calls = [entry.split("\t", 1) for entry in self._journal.entries]
-        own = [call for call in calls if f".{info.name}" in _api(call[1])] or calls
+        own = [call for call in calls if f".{info.name}" in call[1].partition("(")[0]] or calls
         return own[0][1] if len(own) == 1 and not own[0][0] else None
 
 
@@ -73,48 +85,44 @@ def _op_db() -> Sequence[Any]:
     return op_db
 
 
-def _lines(patterns: Sequence[str], count: int, seed: str) -> dict[str, list[str]]:
-    """By API. Its lines do not depend on what other APIs are asked for."""
-    import_framework(REFERENCE)
-    samples = _Samples(sys.modules[REFERENCE])
+def _lines(patterns: Sequence[str], count: int, seed: str) -> list[str]:
+    """An operator's lines do not depend on what others are asked for."""
+    samples = _Samples(import_framework(REFERENCE))
     variants = defaultdict(list)
     for info in _op_db():
         variants[info.name].append(info)
-    found: dict[str, dict[str, None]] = defaultdict(dict)
-    for name, infos in variants.items():
-        firsts = [first for info in infos if (first := next(samples.of(info), None))]
-        apis = {f"{REFERENCE}.{name}", *(_api(samples.line(*first) or "") for first in firsts)} - {
-            ""
-        }
-        # Some samples of max_pool2d call max_pool2d_with_indices.
-        if not any(
-            fnmatchcase(api, p) or p.startswith(f"{api}_") for api in apis for p in patterns
-        ):
-            continue
-        pool = [sample for info in infos for sample in samples.of(info)]
+    names: dict[str, None] = {}
+    for pattern in patterns:
+        if not (matching := [n for n in sorted(variants) if fnmatchcase(_spelled(n), pattern)]):
+            raise SetUpError(f"no operator of PyTorch's OpInfo matches {pattern}")
+        names |= dict.fromkeys(matching)
+    lines: dict[str, None] = {}
+    unsaid: list[str] = []
+    for name in names:
+        pool = [sample for info in variants[name] for sample in samples.of(info)]
         random.Random(f"{seed} {name}").shuffle(pool)
-        for line in filter(None, (samples.line(*sample) for sample in pool)):
-            found[_api(line)][line] = None
-            if all(len(found[api]) >= count for api in {*apis, _api(line)} if api in found):
-                break
-    return {api: list(lines)[:count] for api, lines in found.items()}
+        own: dict[str, None] = {}
+        while pool and len(own) < count:
+            if line := samples.line(*pool.pop()):
+                own[line] = None
+        lines |= own
+        unsaid += [] if own else [_spelled(name)]
+    if unsaid:
+        print(f"opdiff: no line can say a sample of {', '.join(unsaid)}", file=sys.stderr)
+    return list(lines)
 
 
 def main(arguments: list[str]) -> int:
-    count, seed, *given = arguments
-    patterns = list(map(in_full, given))
+    count, seed, *patterns = arguments
     warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
     try:
-        found = _lines(patterns, int(count), seed)
-        matches = [sorted(api for api in found if fnmatchcase(api, p)) for p in patterns]
-        for pattern, apis in zip(patterns, matches, strict=True):
-            if not apis:
-                raise SetUpError(f"PyTorch's OpInfo has no sample of {pattern} that a line can say")
+        lines = _lines(list(map(in_full, patterns)), int(count), seed)
     except SetUpError as error:
         print(f"opdiff: {error}", file=sys.stderr)
         return 2
     # End quietly when a reader such as `head` has had enough.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    for api in dict.fromkeys(api for apis in matches for api in apis):
-        print(*found[api], sep="\n")
-    return 0
+    for line in lines:
+        print(line)
+    return 0 if lines else 1

@@ -131,7 +131,8 @@ op(
     " qkv_biases: many(T[3, H, D], L); linear_weights: many(T[E, E], L);"
     " linear_biases, ffn2_biases: many(T[E], L); ffn1_weights: many(T[E, F], L);"
     " ffn1_biases: many(T[F], L); ffn2_weights: many(T[F, E], L);"
-    ' attn_mask: T[B, 1, S, S]; activation: "gelu" | "relu"; T: f16 | bf16',
+    ' attn_mask: T[B, 1, S, S]; beam_offset, seq_lens, time_step: absent;'
+' activation: "gelu" | "relu"; T: f16 | bf16',
 )
 
 

@@ -56,15 +56,15 @@ def _filter_bank(
     dtype: Any,
 ) -> Tensor:
     """Triangles, each from its lower neighbour's peak to its upper neighbour's."""
-    corners = _mel_frequencies(n_mels + 2, f_min, sr / 2 if f_max is None else f_max, htk)[:, None]
-    low, peak, high = corners[:-2], corners[1:-1], corners[2:]
-    bins = _fft_frequencies(sr, n_fft)
+    corners = _mel_frequencies(n_mels + 2, f_min, sr / 2 if f_max is None else f_max, htk)
+    low, peak, high = corners.to(dtype).unfold(0, 3, 1).T[..., None]
+    bins = _fft_frequencies(sr, n_fft).to(dtype)
     weights = torch.minimum((bins - low) / (peak - low), (high - bins) / (high - peak)).clamp(min=0)
     if norm == "slaney":
         weights = weights * 2 / (high - low)
     elif norm is not None:
         weights = torch.nn.functional.normalize(weights, norm, -1)
-    return weights.to(dtype)
+    return weights
 
 
 def _decibels(spect: Tensor, ref_value: float, amin: float, top_db: float | None) -> Tensor:
@@ -78,10 +78,10 @@ def _decibels(spect: Tensor, ref_value: float, amin: float, top_db: float | None
 
 def _cosine_transform(n_mfcc: int, n_mels: int, norm: str | None, dtype: Any) -> Tensor:
     demand(norm in (None, "ortho"), f"there is no norm {norm!r}")
-    samples = torch.arange(n_mels, dtype=torch.float64)[:, None] + 0.5
-    orders = torch.arange(n_mfcc, dtype=torch.float64)
+    samples = torch.arange(n_mels, dtype=dtype)[:, None] + 0.5
+    orders = torch.arange(n_mfcc, dtype=dtype)
     scales = 2 if norm is None else ((1 + orders.sign()) / n_mels).sqrt()
-    return (torch.cos(math.pi * samples * orders / n_mels) * scales).to(dtype)
+    return torch.cos(math.pi * samples * orders / n_mels) * scales
 
 
 _AUDIO = "audio.functional"
