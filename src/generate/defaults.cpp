@@ -188,8 +188,9 @@ std::string setting_text(const ApiParameter& parameter) {
   if (parameter.usual_value == "True" || parameter.usual_value == "False") return "Flag";
   if (!parameter.types.empty() && parameter.types[0] == "bool") return "Flag";
   const bool wants_list = accepts(parameter, "[int") && !accepts(parameter, "int");
-  const bool only_tensors = accepts(parameter, "Tensor") && !accepts(parameter, "int") &&
-                            !accepts(parameter, "float") && !accepts(parameter, "number");
+  const bool only_tensors = (accepts(parameter, "Tensor") || parameter.role == "value") &&
+                            !accepts(parameter, "int") && !accepts(parameter, "float") &&
+                            !accepts(parameter, "number");
   if (wants_list || only_tensors) return {};
   if (!parameter.values.empty() && !is_axis(parameter)) return parameter.values;
   // ATen's own operators number their reductions.

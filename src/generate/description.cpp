@@ -60,6 +60,7 @@ ApiDescription description_from(const Json& json) {
   read_field(json, "index_dtypes", api.index_dtypes);
   read_field(json, "is_method", api.is_method);
   read_field(json, "is_operator", api.is_operator);
+  read_field(json, "is_reflected", api.is_reflected);
   read_field(json, "in_place", api.in_place);
   read_field(json, "broadcasts", api.broadcasts);
   return api;

@@ -37,7 +37,8 @@ struct ApiDescription {
   std::vector<std::string> documented;  // those that the documentation names for the first tensor
   std::vector<std::string> index_dtypes;
   bool is_method = false;
-  bool is_operator = false;  // one of Python's, such as __add__
+  bool is_operator = false;   // one of Python's, such as __add__
+  bool is_reflected = false;  // such as __radd__
   bool in_place = false;
   bool broadcasts = false;  // by its documentation or its schema
 };

@@ -25,6 +25,15 @@ Term tensor_of(DType dtype, const std::vector<Term>& parts) {
   return tensor;
 }
 
+// To a few digits. Binary ones survive a framework that keeps its settings in float32, whose loss
+// of precision would otherwise hide every other fault of a float64 call.
+double shortened(double number, bool binary) {
+  if (!binary) return std::strtod(fmt::format("{:.3g}", number).c_str(), nullptr);
+  int exponent = 0;
+  const double fraction = std::frexp(number, &exponent);
+  return std::ldexp(std::round(fraction * 16), exponent - 4);
+}
+
 Term items_at(const std::vector<Term>& items, const Term& index) {
   if (index.kind == Term::none) return Term::of(items);
   if (index.is_sequence()) {
@@ -139,10 +148,11 @@ Term Drawing::between(uint64_t site, const Term& low, const Term& high) {
     constexpr int64_t kSteps = 40;
     const int64_t step = chooser.between(site, 0, kSteps);
     if (step == 0 || step == kSteps) return Term::of(step == 0 ? a : b);
-    // Few digits read well. The fma rounds alike on every machine.
+    // The fma rounds alike on every machine.
     const double inside = std::fma((b - a) / kSteps, static_cast<double>(step), a);
-    const double rounded =
-        std::stod(fmt::format("{:.3g}", std::abs(inside) < (b - a) * 1e-9 ? 0 : inside));
+    const double rounded = std::abs(inside) < (b - a) * 1e-9
+                               ? 0
+                               : shortened(inside, chooser.pick(stirred(site, 1), {3, 1}) == 0);
     return Term::of(std::clamp(rounded, a, b));
   });
 }

@@ -122,11 +122,14 @@ class NameResolver {
     const DTypeSet inexact = kFloats | kComplexes;
     const auto set =
         name == "Promoted" ? inexact | (api_.in_place ? 0 : kInts | kBools) : dtype_class(name);
+    const std::map<std::string_view, bool> facts = {{"InPlace", api_.in_place},
+                                                    {"Operator", api_.is_operator},
+                                                    {"Reflected", api_.is_reflected}};
     if (set) {
       formula.kind = Formula::dtypes;
       formula.set = *set;
-    } else if (name == "InPlace" || name == "Operator") {
-      formula = {.value = Term::truth(name == "InPlace" ? api_.in_place : api_.is_operator)};
+    } else if (const auto fact = facts.find(name); fact != facts.end()) {
+      formula = {.value = Term::truth(fact->second)};
     } else if (name == "..." || (name[0] >= 'A' && name[0] <= 'Z')) {
       int64_t& known = free_.try_emplace(name, name == "..." ? 0 : -1).first->second;
       known = std::max(known, others);
@@ -174,8 +177,9 @@ std::optional<CompleteForm> completed(const ApiDescription& api, CallForm statem
     return std::ranges::find(origin, parameter.name, &ApiParameter::name);
   });
   if (!add_defaults(api, passed, statement)) return std::nullopt;
-  if (api.in_place && !passed.empty())
-    form.receiver = parameter_named(passed, "x") ? "x" : form.parameters[0].facts.name;
+  // where_(condition, x, y) updates x.
+  if (api.in_place && !passed.empty()) form.receiver = form.parameters[0].facts.name;
+  if (form.receiver == "condition") form.receiver = "x";
   form.statement = std::move(statement);
   NameResolver(api, form, key).resolve_all();
   return form;

@@ -220,6 +220,12 @@ class StatementParser {
 
   Formula item() { return take("*") ? made(Formula::spread, {sum()}) : formula(); }
 
+  Formula list_item() {
+    Formula value = item();
+    const Formula& inner = value.kind == Formula::broadcast ? value.parts[0] : value;
+    return inner.word == "..." ? made(Formula::spread, {value}) : value;
+  }
+
   Formula span_or_item() {
     Formula first = token_ == ":" ? constant({Term::none}) : item();
     if (!take(":")) return first;
@@ -256,14 +262,14 @@ class StatementParser {
   Formula bracketed() {
     Formula result = made(Formula::list, {});
     if (take("]")) return result;
-    result.parts.push_back(item());
+    result.parts.push_back(list_item());
     if (take("for")) {
       result.kind = Formula::comprehension;
       result.word = name();
       expect("in");
       result.parts.push_back(formula());
     } else if (take(",")) {
-      items(result, "]", &StatementParser::item);
+      items(result, "]", &StatementParser::list_item);
       return result;
     }
     expect("]");

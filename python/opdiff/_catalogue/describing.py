@@ -81,8 +81,9 @@ class Describer:
         source = self._sources.find(api)
         if source is None or not self._is_callable(api):
             return False
-        if namespace_of(api).endswith(".Tensor") and self._starts_with_list(api):
-            return False
+        if namespace_of(api).endswith(".Tensor") and api not in source.names:
+            # The attribute `shape` is no form of the function `shape`.
+            return callable(look_up(api)) and not self._starts_with_list(api)
         # An entry in a table of operators that only borrows is its function over again.
         borrows = names_for(api).entry_name(api) is not None and source.name != api
         return not borrows or pattern.startswith(f"{namespace_of(api)}.")
@@ -146,6 +147,7 @@ class Describer:
             "index_dtypes": ["int64"] if root == REFERENCE else ["int32", "int64"],
             "is_method": namespace_of(api).endswith(".Tensor"),
             "is_operator": function is not None,
+            "is_reflected": form == "r",
             "in_place": aliases.resolve(callee, record).in_place,
             "broadcasts": origin in self._pointwise or "broadcast" in docstring.lower(),
         }

@@ -235,9 +235,9 @@ class Plan:
             return given["out"]
         if not names or not (self.alias.in_place or "inplace" in given):
             return None
-        # `where_(condition, x, y)` updates x.
-        sources = self.binding.sources
-        first = sources.get("x", sources.get(next(iter(self.binding.required), ""), 0))
+        # `where_(condition, x, y)` updates x, and `addmm_(input, x, y)` does not.
+        sources, leading = self.binding.sources, next(iter(self.binding.required), "")
+        first = sources.get("x" if "x" in sources and leading != "input" else leading, 0)
         return first if isinstance(first, int) else None
 
     def _is_set(self, name: str) -> bool:

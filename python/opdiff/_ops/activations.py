@@ -135,7 +135,7 @@ op(
     "F.maxout",
     _maxout,
     example="f32[2,6,2,3], 3",
-    legal="x: T[put(S, axis, groups * C)]; groups: 1..4; axis: 1 | 3 | -1; S: shape(4, 4);"
+    legal="x: T[put(S, axis, groups * C)]; groups: 2..4; axis: 1 | 3 | -1; S: shape(4, 4);"
     " C: size(1)",
 )
 
@@ -149,7 +149,7 @@ op(
     "F.softmax",
     lambda x, axis, dtype=None: torch.softmax(x, axis, dtype),
     x=_AROUND_ZERO,
-    legal="dtype: f32 | f64",
+    legal="dtype: absent if InPlace else f32 | f64",
 )
 op(
     "F.log_softmax",

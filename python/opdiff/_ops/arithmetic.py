@@ -79,7 +79,10 @@ def _add_n(inputs: Any) -> Tensor:
 
 
 _MIXED = "x, y: Float[~..., N]; alpha: absent; not InPlace"
-_POWERS = "x: T[~...]; y: T[~...] | 0..3 | (-2.0..3.0 if T in Float else 2); T: Inexact | i32 | i64"
+_POWERS = (
+    "x: T[...]; y: -2.0..3.0 | -2..3 if T in Float else 0..3; T: Inexact | i32 | i64"
+    " || x, y: T[~...]; T: Inexact | i32 | i64; not InPlace"
+)
 
 op(
     "add",
@@ -262,7 +265,7 @@ op("copysign", _copysign, legal="x: T[...]; y: T[~...] | T[...] | number(T); T: 
 op("heaviside", _heaviside, x=Whole(-2, 2), legal=PAIR)
 op("hypot", lambda x, y: torch.hypot(floating(x), floating(y)), legal=PAIR)
 op("ldexp", _ldexp, y=WIDE, legal="x: T[~...]; y: i32[~...]")
-op("frexp", _frexp, x=Magnitude(0.01, 40))
+op("frexp", _frexp, x=Magnitude(0.01, 40), legal="T: f32 | f64")
 op("nextafter", torch.nextafter, no_gradient=no_backward("x y"), legal=PAIR)
 op("gcd", torch.gcd, example="i32[3,5], i32[5]", legal=PAIR)
 op("lcm", torch.lcm, x=_multiples, y=_multiples, example="i64[3,5], i64[5]", legal=PAIR)
@@ -308,11 +311,17 @@ op("ceil", partial(_to_whole, torch.ceil), x=WIDE)
 op("floor", partial(_to_whole, torch.floor), x=WIDE)
 op("trunc", torch.trunc, input=WIDE)
 op("round", _round, x=Range(-200, 200), legal="decimals: -2..3 if T in Inexact else 0")
-op("frac", lambda x: x.frac() if x.is_floating_point() else x * 0, x=WIDE, example="f32[9]; i32[9]")
+op(
+    "frac",
+    lambda x: x.frac() if x.is_floating_point() else x * 0,
+    x=WIDE,
+    example="f32[9]; i32[9]",
+    legal="T: f32 | f64 | i32 | i64",
+)
 op(
     "nan_to_num",
     lambda x, nan, posinf, neginf: torch.nan_to_num(x, nan, posinf, neginf),
-    legal="nan, posinf, neginf: -9.0..9.0",
+    legal="nan, posinf, neginf: -9.0..9.0; T: f32 | f64",
 )
 
 op("real", torch.real, example="c64[3,5]")
@@ -329,6 +338,7 @@ op(
     legal="abs, angle: T[~...]; T: f32 | f64",
 )
 
+legal("sgn", "T: Inexact - bf16")
 legal("Tensor.__mod__ Tensor.__rmod__", operands("Float | i32 | i64"))
 legal("Tensor.__floordiv__ Tensor.__rfloordiv__", operands("Real"))
 legal("Tensor.__pow__ Tensor.__rpow__", f"{_POWERS} || x: 2 | 0.5 | 3.0; y: Float[...]")

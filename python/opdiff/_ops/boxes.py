@@ -331,8 +331,8 @@ op(
     " 0.9, True, True",
     legal="scores: T[B, A, H, W]; bbox_deltas: T[B, 4 * A, H, W]; img_size: T[B, 2];"
     " anchors, variances: T[H, W, A, 4]; pre_nms_top_n, post_nms_top_n: 1..60;"
-    " nms_thresh: 0.3..0.9; min_size: 1.0..8.0; eta: 0.7..1.0; B, A: 1..3;"
-    " H, W: size(1, 17); T: f32",
+    " nms_thresh: 0.3..0.9; min_size: 1.0..8.0; eta: 0.7..1.0; return_rois_num!: True;"
+    " B, A: 1..3; H, W: size(1, 17); T: f32",
 )
 
 
@@ -375,6 +375,6 @@ op(
     no_gradient=no_backward("fpn_rois"),
     example="f32[20,4], 2, 5, 4, 224, rois_num=i32[2]",
     legal="fpn_rois: T[size(1, 1025), 4]; min_level: 1..3; max_level: min_level + (1..3);"
-    " refer_level: min_level..max_level; refer_scale: 56 | 224; rois_num: i32[1..3];"
+    " refer_level: min_level..max_level; refer_scale: 56 | 224; rois_num!: i32[1..3];"
     " T: f32 | f64",
 )

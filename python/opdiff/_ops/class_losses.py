@@ -315,7 +315,7 @@ op(
     input=PROBABILITY,
     label=Label("input", -1),
     example="f32[3,4,5], i64[3,4,1]",
-    legal="input: T[N, ..., C]; label: I[N, ..., 1]; nonempty",
+    legal="input: T[N, ..., C]; label: I[N, ..., 1]; T: f32 | f64; nonempty",
 )
 
 
@@ -392,7 +392,7 @@ op(
     example="f32[16,8], i64[16], f32[8,3], [[f32[8,4], f32[4,2]]], [2,4], f32[3]",
     legal="input: T[N, D]; label: i64[N]; head_weight: T[D, H + 1];"
     " tail_weights: [[T[D, P], T[P, C]]]; cutoffs: [H, H + C]; head_bias: T[H + 1];"
-    " nonempty",
+    " H, C: size(1, 257); nonempty",
 )
 
 

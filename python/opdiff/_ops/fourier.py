@@ -167,9 +167,9 @@ op(
     window=Range(0.25, 1),  # the result is divided by its overlapping squares
     length=Size(4, 8),
     example="c64[2,5,9], 8, 3, 6, f32[6]",
-    legal="x: T[[] | [1..3], n_fft / 2 + 1 if onesided else n_fft, size(2, 129)]; n_fft: 4..33;"
-    " hop_length: 1..n_fft / 2; win_length: absent; window: real(T)[n_fft];"
-    " length: 1..(x[-1] - 1) * (hop_length or n_fft / 4);"
+    legal="x: T[[] | [1..3], n_fft / 2 + 1 if onesided else n_fft, size(2, 129)];"
+    " n_fft: 2 * (2..16) | 4..33; hop_length: 1..n_fft / 2; win_length: absent;"
+    " window: real(T)[n_fft]; length: 1..(x[-1] - 1) * (hop_length or n_fft / 4);"
     " return_complex: False if onesided else Flag; T: Complex",
     **_FRAMING,
 )

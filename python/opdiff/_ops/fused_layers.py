@@ -387,7 +387,7 @@ op(
     example="f32[2,5,4,8]; f32[2,5,4,8], f32[2,5,2,8], None, f32[5,8], f32[5,8], i64[2,5], False",
     legal="q, k, v: T[L, B, H, D] if time_major else T[B, L, H, D]; sin: T[L, D] | T[1, L, 1, D];"
     " cos!: T[sin] if sin else absent; position_ids: i64[B, L] if sin else absent;"
-    " D: 2 * size(1, 65); k or not v; nonempty",
+    " D: 2 * size(1, 65); k or not v; sin or use_neox_rotary_style; nonempty",
 )
 op(
     f"{FUSED}.blha_get_max_len",

@@ -129,7 +129,7 @@ op(
     legal="x: T[put(S, axis, num_or_sections * N)]; num_or_sections: 1..5; axis: axis(S);"
     " S: shape(1, 5); T: Any"
     " || x: T[N, ...]; num_or_sections: P | put(P, axis(P), -1); axis: axis(x);"
-    " P: parts(x[axis], 1..4); T: Any",
+    " P: parts(x[axis], 1..4); num_or_sections == P or P > 0; T: Any",
 )
 op(
     "chunk",

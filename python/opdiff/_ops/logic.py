@@ -28,6 +28,7 @@ def _ordered(compare: Function, x: Tensor, y: Any) -> Tensor:
 
 
 _ORDERED = operands("Real | Bool")
+_BITWISE = f"{PAIR}; not Reflected || x: number(T); y: T[...]; Reflected"
 
 op("equal", operator.eq, x=_FEW, y=_FEW, legal=operands("Number | Bool"))
 op("not_equal", operator.ne, x=_FEW, y=_FEW, legal=operands("Number | Bool"))
@@ -110,9 +111,9 @@ def _bitwise(combine: Function, x: Any, y: Any) -> Tensor:
     return combine(x, y)
 
 
-op("bitwise_and", partial(_bitwise, operator.and_), example=_INTEGERS, legal=PAIR)
-op("bitwise_or", partial(_bitwise, operator.or_), example=_INTEGERS, legal=PAIR)
-op("bitwise_xor", partial(_bitwise, operator.xor), example=_INTEGERS, legal=PAIR)
+op("bitwise_and", partial(_bitwise, operator.and_), example=_INTEGERS, legal=_BITWISE)
+op("bitwise_or", partial(_bitwise, operator.or_), example=_INTEGERS, legal=_BITWISE)
+op("bitwise_xor", partial(_bitwise, operator.xor), example=_INTEGERS, legal=_BITWISE)
 op("bitwise_not bitwise_invert", torch.bitwise_not, example="i32[3,5]")
 
 

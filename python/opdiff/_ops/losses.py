@@ -242,7 +242,7 @@ op(
     variance=POSITIVE,
     # Empty, because Paddle 3.3 loses the gradient of any variance.
     example='f32[0,5], f32[0,5], f32[0,5], reduction="sum"',
-    legal="input, label: T[N, ..., C]; variance: T[N, ..., [C] | [1] | []]",
+    legal="input, label: T[N, ..., C]; variance: T[N, ..., [C] | [1] | []]; T: f32 | f64",
 )
 
 

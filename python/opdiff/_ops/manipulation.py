@@ -156,7 +156,8 @@ def transpose(x: Tensor, perm: Any, dim0: Any, dim1: Any) -> Tensor:
 
 
 op(
-    "transpose transpose_ swapaxes Tensor.transpose Tensor.transpose_ Tensor.swapaxes",
+    "transpose transpose_ swapaxes swapdims"
+    " Tensor.transpose Tensor.transpose_ Tensor.swapaxes Tensor.swapdims",
     lambda x, order, dim0, dim1, perm: transpose(x, order if perm is None else perm, dim0, dim1),
     signature=lambda x, order=None, dim1=None, name=None, *, dim0=None, perm=None: ...,
     order=Axis(),
@@ -296,7 +297,7 @@ op(
     lambda input: torch.broadcast_tensors(*unpromoted(input)),
     output_elements=broadcast_elements,
     example="[f32[3,1], f32[2,1,4], f32[4]]",
-    legal="input: many(T[~...], 1..4)",
+    legal="input: many(T[~...], 2..4)",
 )
 
 

@@ -170,8 +170,8 @@ op(
     weight=_SCALE,
     normalized_shape=Size(),
     example="f32[2,3,5], [3,5], f32[15], f32[15]",
-    legal="x: T[B, S]; normalized_shape: S; weight, bias: T[prod(S)]; B: shape(1, 2);"
-    " S: shape(1, 3, 1)",
+    legal="x: T[B, S]; normalized_shape: S; weight, bias: T[prod(S)]; epsilon: 1e-5 | 1e-3;"
+    " B: shape(1, 2); S: shape(1, 3, 1)",
 )
 op(
     "F.local_response_norm",

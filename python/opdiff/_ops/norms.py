@@ -178,7 +178,7 @@ op(
     example="f32[3,8]; f64[8,3], False, True, i64[8], f64[8]",
     formerly={1: {"no_gradient": {"fweights": "it was not recorded"}}},
     legal="x: T[V, N] if rowvar else T[N, V]; fweights: i64[N]; aweights: T[N]; V: size(1, 129);"
-    " N: size(2); T: f32 | f64"
+    " N: size(5); T: f32 | f64"
     " || x: T[size(2)]; T: f32 | f64",
 )
 op(
@@ -186,5 +186,5 @@ op(
     lambda x, rowvar: torch.corrcoef(_variables_in_rows(x, rowvar)),
     output_elements=_covariance_elements,
     example="f32[3,8]",
-    legal="x: T[V, N] if rowvar else T[N, V]; V: size(1, 129); N: size(2); T: f32 | f64",
+    legal="x: T[V, N] if rowvar else T[N, V]; V: size(1, 129); N: size(5); T: f32 | f64",
 )

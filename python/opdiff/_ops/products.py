@@ -273,6 +273,5 @@ op(
 legal("addmm", "input: T[M, N] if InPlace else T[M | 1, N | 1] | T[N]; x: T[M, K]; y: T[K, N]")
 legal(
     "baddbmm",
-    "input: T[B, M, N] if InPlace else T[B | 1, M | 1, N | 1] | T[M, N]; x: T[B, M, K];"
-    " y: T[B, K, N]",
+    "input: T[B, M, N] if InPlace else T[B | 1, M | 1, N | 1]; x: T[B, M, K]; y: T[B, K, N]",
 )

@@ -462,7 +462,7 @@ _drawn(
     "1e-20",
     probs=PROBABILITY,
     formerly={1: {"random": _waiting_draws}},
-    legal="x: T[...]; probs: 0.05..0.95",
+    legal="x: T[...]; probs: 0.05..0.95; T: f32 | f64",
 )
 _drawn(
     "bernoulli",

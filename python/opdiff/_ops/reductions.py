@@ -105,7 +105,7 @@ for _name, _extreme in (("max", torch.amax), ("min", torch.amin)):
 op("all", partial(_logical, torch.all), x=partial(_rarely, False))
 op("any", partial(_logical, torch.any), x=partial(_rarely, True))
 op("count_nonzero", lambda x, axis, keepdim: _sum(x != 0, axis, keepdim), x=Whole(-1, 1))
-op("logsumexp", _logsumexp, x=Range(-4, 4))
+op("logsumexp", _logsumexp, x=Range(-4, 4), legal="x: T[shape(0, 4)]")
 op(
     "reduce_as",
     lambda x, target: x.sum_to_size(target.shape).to(_sum_dtype(x, None)),
@@ -154,16 +154,17 @@ def _integral(rule: Function, y: Tensor, x: Tensor, dx: Any, axis: int) -> Tenso
 
 
 _SAMPLES = (
-    "y: T[N, ...]; axis: axis(y); x: T[y] | T[y[axis]]; dx: absent if x else 0.5..2.0; y[axis] > 1"
+    "y: T[N, ...]; axis: axis(y); x: T[y] | T[y[axis]]; dx: absent if x else 0.5..2.0;"
+    " y[axis] > 1; T: Float - bf16"
 )
 
-op("cumsum", _cumsum, legal=f"{WIDER}; T: Inexact if InPlace else Number")
+op("cumsum", _cumsum, legal=f"{WIDER}; T: Number; not InPlace || T: Inexact; InPlace")
 op(
     "cumprod",
     lambda x, dim, dtype=None: torch.cumprod(*_along(x, dim, dtype), dtype=dtype or x.dtype),
     x=lambda x, dim: _factors(row_length(x, dim), x),
     dim=Axis(),
-    legal="T: Inexact | i32 | i64; dim!: axis(x)",
+    legal="x: T[...]; dim!: axis(x); x[dim] <= 1025; T: Inexact | i32 | i64",
 )
 op(
     "logcumsumexp",

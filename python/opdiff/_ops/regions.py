@@ -179,7 +179,7 @@ op(
     "vision.ops.psroi_pool",
     _psroi_pool,
     example=_EXAMPLE,
-    legal=f"x: T[B, C * prod([1, 1] * output_size), H, W]; {_REGIONS}",
+    legal=f"x: T[B, (C + 1) * prod([1, 1] * output_size), H, W]; {_REGIONS}",
     **_POOLING,
 )
 
@@ -256,8 +256,9 @@ op(
     "f32[2,4,6,5], f32[2,24,3,3], f32[6,2,3,2], f32[6], [2,1], [1,0], [1,2], 2, 2, f32[2,12,3,3]",
     legal="x: T[N, C * groups * deformable_groups, S]; offset: T[N, 2 * Taps, Out];"
     " weight: T[F * groups, C * deformable_groups, K]; bias: T[F * groups];"
-    " mask: T[N, Taps, Out]; stride, dilation: per(1..2, 2); padding: per(0..2, 2);"
-    " groups, deformable_groups: 1..2; N, C, F: 1..3; K: many(1..3, 2);"
-    " Taps: deformable_groups * prod(K); S: many(size(1, 33), 2) + dilation * (K - 1);"
+    " F % deformable_groups == 0; mask: T[N, Taps, Out]; stride, dilation: per(1..2, 2);"
+    " padding: per(0..2, 2); groups, deformable_groups: 1..2; N, C, F: 1..3;"
+    " K: many(1..3, 2); Taps: deformable_groups * prod(K);"
+    " S: many(size(1, 33), 2) + dilation * (K - 1);"
     " Out: (S + 2 * padding - dilation * (K - 1) - 1) / stride + 1; T: f32 | f64",
 )

@@ -250,7 +250,7 @@ def temporal_shift(x: Tensor, seg_num: int, shift_ratio: float, data_format: str
     return channels_first(apply, x, data_format)
 
 
-_MODES = {1: "'linear'", 2: "'bilinear' | 'bicubic'", 3: "'trilinear'"}
+_MODES = {1: "'linear'", 2: "'nearest' | 'bilinear' | 'bicubic'", 3: "'nearest' | 'trilinear'"}
 _PARAMETERS = (
     "takes(x, size=None, scale_factor=None, mode='nearest', align_corners=False, align_mode=0,"
     " data_format=None)"
@@ -267,7 +267,8 @@ def _resizing(rank: int) -> str:
     return (
         f"{layout}; S: shape({rank}, {rank}, 1); size: many(1..12, {rank}); C: size(1); T: Float;"
         f" scale_factor!: absent if size else per(2 | 3 | 0.5 | 1.5 | 1.3, {rank});"
-        f" size or S * scale_factor >= 1; mode: 'nearest' | 'area' | {_MODES[rank]};"
+        f" size or (S * scale_factor >= 1 and mode != 'area');"
+        f" mode{'!' * (rank == 1)}: 'area' | {_MODES[rank]};"
         " align_corners: Flag if mode not in ['nearest', 'area'] else absent; align_mode: 0..1"
     )
 

@@ -154,5 +154,5 @@ op(
     _gather_tree,
     parents=Index("ids", 2),
     example="i64[5,2,3], i64[5,2,3]",
-    legal="ids, parents: I[size(1, 257), B, W]; nonempty",
+    legal="ids, parents: I[L, B, W]; L: size(1, 257); nonempty",
 )

@@ -58,7 +58,7 @@ op(
     _cosine_embedding_loss,
     label=Signs(),
     example="f32[8,3], f32[8,3], i64[8], 0.1",
-    legal="input1, input2: T[N, D]; label: (I | T)[N]; margin: -1.0..1.0; nonempty",
+    legal="input1, input2: T[N, D]; label: (I | T)[N]; margin: -1.0..1.0; T: f32 | f64; nonempty",
 )
 
 

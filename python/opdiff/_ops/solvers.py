@@ -143,7 +143,7 @@ op(
     lu=matrices.triangular,
     pivots=matrices.Pivots("lu"),
     example="f32[4,2], f32[4,4], i32[4]",
-    legal="b: T[..., N, K]; lu: T[..., N, N]; pivots: i32[..., N]; N: size(1, 65)",
+    legal="b: T[..., N, K]; lu: T[..., N, N]; pivots: i32[..., N]; N: size(1, 65); nonempty",
 )
 
 
@@ -163,7 +163,8 @@ op(
     rcond=Scalar(1e-6, 1e-3),
     no_gradient=no_backward("x y"),
     example='f32[6,3], f32[6,2], None, "gelsd"; f32[2,3,5], f32[2,3,2]',
-    legal=f"x: {MATRIX}; y: T[..., R, K]; driver: 'gels' | 'gelsy' | 'gelsd' | 'gelss'; nonempty",
+    legal=f"x: {MATRIX}; y: T[..., R, K]; driver: 'gels' | 'gelsy' | 'gelsd' | 'gelss';"
+    " T: f32 | f64; nonempty",
 )
 
 

@@ -74,7 +74,7 @@ _in_both(
     lambda x, index_dtype, value_dtype: stored(x).to(as_dtype(value_dtype) or x.dtype),
     "x",
     example='f32[3,5], "int32", "float64"',
-    legal=f"{_STORED}; index_dtype: 'int32' | 'int64'; value_dtype: 'float32' | 'float64'",
+    legal=f"{_STORED}; index_dtype: 'int32' | 'int64'; value_dtype!: 'float32' | 'float64'",
 )
 
 
@@ -179,7 +179,8 @@ _in_coo(
     _reshape,
     "f32[3,4,2], [0,-1]",
     shape=Size(lambda slot, x: [x.size] + [1] * (slot.size - 1)),
-    legal=f"{_STORED}; shape: F | put(F, axis(F), -1); F: factors(prod(x), 1..4)",
+    legal=f"{_STORED}; shape: F | put(F, axis(F), -1); F: factors(prod(x), 1..4);"
+    " T: f32 | f64 | i32 | i64",
 )
 _in_both(
     "transpose",
