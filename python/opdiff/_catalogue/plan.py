@@ -235,8 +235,11 @@ class Plan:
             return given["out"]
         if not names or not (self.alias.in_place or "inplace" in given):
             return None
-        # `where_(condition, x, y)` updates x, and `addmm_(input, x, y)` does not.
-        sources, leading = self.binding.sources, next(iter(self.binding.required), "")
+        # `where_(condition, x, y)` updates x, `addmm_(input, x, y)` does not, and nothing updates
+        # its indices.
+        sources, domain = self.binding.sources, self.record.domain
+        data = (n for n in self.binding.required if getattr(domain(n), "role", "") != "index")
+        leading = next(data, "")
         first = sources.get("x" if "x" in sources and leading != "input" else leading, 0)
         return first if isinstance(first, int) else None
 
