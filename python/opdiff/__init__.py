@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from opdiff._records.domains import Axis, Constant, Index, Magnitude, Range, Scalar, Size, Whole
-    from opdiff._records.record import op
+    from opdiff._records.record import legal, op
     from opdiff._records.results import UNSPECIFIED, demand, differs_from_docs, require
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "Whole",
     "demand",
     "differs_from_docs",
+    "legal",
     "op",
     "require",
 ]
