@@ -84,7 +84,7 @@ class ExampleWriter {
     if (const auto* tensor = value.as<TensorRef>())
       return tensor_text(call_.tensors[tensor->index], parameter);
     if (const auto* whole = value.as<int64_t>())
-      return is_axis(parameter) ? std::to_string(*whole) : extent_text(*whole);
+      return is_axis(parameter) || is_plain() ? std::to_string(*whole) : extent_text(*whole);
     if (const auto* sequence = value.as<Sequence>()) {
       std::string items;
       for (const Value& item : sequence->items) items += text(item, parameter) + ",";
@@ -108,7 +108,7 @@ class ExampleWriter {
     }
   }
 
-  bool is_plain() const { return is_plain_ && !scales_; }
+  bool is_plain() const { return api_.is_elementwise || (is_plain_ && !scales_); }
 
  private:
   std::string extent_text(int64_t extent) const {

@@ -62,6 +62,7 @@ ApiDescription description_from(const Json& json) {
   read_field(json, "is_operator", api.is_operator);
   read_field(json, "is_reflected", api.is_reflected);
   read_field(json, "in_place", api.in_place);
+  read_field(json, "is_elementwise", api.is_elementwise);
   read_field(json, "broadcasts", api.broadcasts);
   return api;
 }

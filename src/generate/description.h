@@ -40,7 +40,8 @@ struct ApiDescription {
   bool is_operator = false;   // one of Python's, such as __add__
   bool is_reflected = false;  // such as __radd__
   bool in_place = false;
-  bool broadcasts = false;  // by its documentation or its schema
+  bool is_elementwise = false;  // by what its reference does with the example
+  bool broadcasts = false;      // by its documentation or its schema
 };
 
 ApiDescription description_from(const Json& json);

@@ -157,7 +157,7 @@ class StatementParser {
 
   Formula formula() {
     if (++depth_ > kDeepestNesting) fail("it is nested too deeply");
-    Formula result = choice();
+    Formula result = choice_of(&StatementParser::either);
     if (take("if")) {
       Formula condition = either();
       expect("else");
@@ -167,9 +167,9 @@ class StatementParser {
     return result;
   }
 
-  Formula choice() {
-    Formula result = made(Formula::choice, {either()});
-    while (take("|")) result.parts.push_back(either());
+  Formula choice_of(Formula (StatementParser::*option)()) {
+    Formula result = made(Formula::choice, {(this->*option)()});
+    while (take("|")) result.parts.push_back((this->*option)());
     return result.parts.size() == 1 ? result.parts[0] : result;
   }
 
@@ -196,10 +196,11 @@ class StatementParser {
     const std::string_view sign = token_;
     if (take("not")) {
       expect("in");
-      return made(Formula::negation, {made(Formula::binary, {left, range()}, "in")});
+      return made(Formula::negation,
+                  {made(Formula::binary, {left, choice_of(&StatementParser::range)}, "in")});
     }
-    if (take("<") || take("<=") || take(">") || take(">=") || take("==") || take("!=") ||
-        take("in"))
+    if (take("in")) return made(Formula::binary, {left, choice_of(&StatementParser::range)}, sign);
+    if (take("<") || take("<=") || take(">") || take(">=") || take("==") || take("!="))
       return made(Formula::binary, {left, range()}, sign);
     return left;
   }

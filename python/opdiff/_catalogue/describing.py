@@ -11,7 +11,7 @@ from opdiff._base.refusal import Refusal, SetUpError
 from opdiff._catalogue import parameters
 from opdiff._catalogue.aliases import Aliases
 from opdiff._catalogue.catalogue import Catalogue
-from opdiff._catalogue.examples import example_lines
+from opdiff._catalogue.examples import example_lines, is_elementwise
 from opdiff._catalogue.parameters import Facts
 from opdiff._catalogue.python_operators import function_behind
 from opdiff._frameworks.paddle.c_ops import CUSTOM_OPERATOR
@@ -132,7 +132,11 @@ class Describer:
         docstring = getattr(self._catalogue.snapshot.original(origin), "__doc__", None) or ""
         docstring = docstring.partition("Examples:")[0] if callee == api else ""
         documented = parameters.documented_dtypes(docstring) if root != REFERENCE else []
-        has_example = record is not None and record.example is not None
+        examples, elementwise = [], False
+        if record is not None and record.example is not None:
+            examples = example_lines(record, aliases)
+            asks = record.from_plugin and not source.legal
+            elementwise = asks and all(is_elementwise(record, aliases, line) for line in examples)
         return {
             "api": api,
             "record": origin,
@@ -141,7 +145,7 @@ class Describer:
             "statement": source.legal or "",
             "signatures": signatures,
             "origins": origins,
-            "examples": example_lines(record, aliases) if record and has_example else [],
+            "examples": examples,
             "dtypes": _dtypes_of(root),
             "documented": ["Promoted"] if origin in self._pointwise else documented,
             "index_dtypes": ["int64"] if root == REFERENCE else ["int32", "int64"],
@@ -149,5 +153,6 @@ class Describer:
             "is_operator": function is not None,
             "is_reflected": form == "r",
             "in_place": aliases.resolve(callee, record).in_place,
+            "is_elementwise": elementwise,
             "broadcasts": origin in self._pointwise or "broadcast" in docstring.lower(),
         }

@@ -12,7 +12,7 @@ from opdiff._catalogue.examples import example_lines
 from opdiff._frameworks.paddle.c_ops import CUSTOM_OPERATOR
 from opdiff._frameworks.registry import DEFAULT, REFERENCE, names_for
 from opdiff._records.domains import Domain
-from opdiff._records.record import RECORDS, Function, Record, full_name
+from opdiff._records.record import RECORDS, STATEMENTS, Function, Record, full_name
 
 
 def index() -> list[str]:
@@ -72,6 +72,9 @@ def _facts(catalogue: Catalogue, record: Record) -> Iterator[tuple[str, list[str
     parameters = dict.fromkeys([*(signature.parameters if signature else ()), *record.domains])
     domains = {name: record.domain(name) for name in parameters}
     yield "domains", [f"{name}: {_domain_text(d)}" for name, d in domains.items() if d]
+    stated = STATEMENTS.get(record.name)
+    forms = stated.legal.split("||") if stated and stated.legal else []
+    yield "legal", [form.strip("; ") for form in forms]
     yield "no gradient", [f"{name}: {why}" for name, why in record.no_gradient.items()]
     yield "updates", list(record.mutates)
     if record.reference is not None:
