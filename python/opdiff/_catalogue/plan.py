@@ -235,10 +235,12 @@ class Plan:
             return given["out"]
         if not names or not (self.alias.in_place or "inplace" in given):
             return None
-        # `where_(condition, x, y)` updates x, and nothing updates its indices.
+        # `where_(condition, x, y)` updates x, `addmm_(input, x, y)` does not, and nothing updates
+        # its indices.
         sources, domain = self.binding.sources, self.record.domain
         data = (n for n in self.binding.required if getattr(domain(n), "role", "") != "index")
-        first = sources.get("x", sources.get(next(data, ""), 0))
+        leading = next(data, "")
+        first = sources.get("x" if "x" in sources and leading != "input" else leading, 0)
         return first if isinstance(first, int) else None
 
     def _is_set(self, name: str) -> bool:
