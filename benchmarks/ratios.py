@@ -4,12 +4,10 @@ import json
 import math
 import subprocess
 import sys
-import tempfile
 import time
 import timeit
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from harness import (
@@ -17,7 +15,6 @@ from harness import (
     HERE,
     OPDIFF,
     corpus_lines,
-    measure,
     report,
     run,
     run_named,

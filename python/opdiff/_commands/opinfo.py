@@ -52,7 +52,7 @@ class _Samples:
 
     def of(self, info: Any) -> Iterator[tuple[Any, Any]]:
         """In every dtype that the CPU supports, needing a gradient wherever there is one."""
-        # Once, and not through `sample_inputs`: seeding for each sample would take most of the time.
+        # `sample_inputs` would seed for each sample, which takes most of its time.
         self._torch.manual_seed(0)
         random.seed(0)
         numpy.random.seed(0)

@@ -134,7 +134,7 @@ def _dispatch_to_some(
     expert_end_index: int,
     reverse_token_drop: bool,
 ) -> list[Tensor]:
-    """The choices are made, and only a range of the experts is here. Rows keep the tokens' order."""
+    """The choices are made, and only some experts are here. Rows keep the tokens' order."""
     demand(expert_id.shape == combine_weights.shape == (len(x), k), "each token needs k choices")
     covers(not (use_pad and reverse_token_drop), "dropping from the front of padded queues")
     experts = expert_id.long()
@@ -206,7 +206,7 @@ def _balancing_loss(
     moe_k: int,
     clip_min: float,
 ) -> list[Tensor]:
-    """Each expert's share of the tokens times its mean probability, as in the Switch Transformer."""
+    """Each expert's share of the tokens times its mean probability: Switch Transformer's loss."""
     probabilities = wide(gate_prob)
     masks = [
         wide(mask).detach() for mask in (dispatch_tokens_mask, tokens_mask) if mask is not None

@@ -98,11 +98,7 @@ op(
 )
 op(
     "incubate.graph_sample_neighbors",
-    lambda row, colptr, input_nodes, sample_size, eids, return_eids, perm_buffer, flag_perm_buffer: (
-        geometric.sample_neighbors(
-            row, colptr, input_nodes, sample_size, eids, return_eids, perm_buffer
-        )
-    ),
+    lambda flag_perm_buffer, **arguments: geometric.sample_neighbors(**arguments),
     random=geometric.sampled_neighbours,
     example="i64[30], i64[7], i64[4], i64[30], sample_size=30, return_eids=True",
     legal="nonempty; T: i32 | i64; row: T[E]; colptr: T[V + 1]; input_nodes: T[K];"

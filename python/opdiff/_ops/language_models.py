@@ -131,8 +131,8 @@ op(
     " qkv_biases: many(T[3, H, D], L); linear_weights: many(T[E, E], L);"
     " linear_biases, ffn2_biases: many(T[E], L); ffn1_weights: many(T[E, F], L);"
     " ffn1_biases: many(T[F], L); ffn2_weights: many(T[F, E], L);"
-    ' attn_mask: T[B, 1, S, S]; beam_offset, seq_lens, time_step: absent;'
-' activation: "gelu" | "relu"; T: f16 | bf16',
+    " attn_mask: T[B, 1, S, S]; beam_offset, seq_lens, time_step: absent;"
+    ' activation: "gelu" | "relu"; T: f16 | bf16',
 )
 
 
@@ -201,7 +201,7 @@ op(
 
 
 def _top_p(x: Tensor, ps: Tensor, mode: str) -> list[Tensor]:
-    """The likeliest tokens that reach `ps` together. Truncation cuts the last one's share to fit."""
+    """From the likeliest tokens that reach `ps`. Truncation cuts the last one's share to fit."""
     demand(mode in ("truncated", "non-truncated"), f"there is no mode {mode!r}")
     covers((x >= 0).all() and x.isfinite().all(), "the scores are no probabilities")
     scores, tokens = x.detach().double().sort(descending=True, stable=True)

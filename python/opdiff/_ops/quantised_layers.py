@@ -34,7 +34,7 @@ op(
 def _int8_linear(
     x: Tensor, weight: Tensor, bias: Tensor, weight_scale: Tensor, threshold: float
 ) -> Tensor:
-    """LLM.int8(): each row is quantised, apart from the features in which some row is an outlier."""
+    """LLM.int8(): rows are quantised, apart from the features in which one has an outlier."""
     only_finite(x=x)
     values = wide(x).detach()
     large = values.abs() > threshold

@@ -61,8 +61,10 @@ legal_calls(
         "true_divide": f"{_OR_NUMBER}; {_TO_FLOAT}",
         "div divide": f"{_OR_NUMBER}; {_TO_FLOAT} || input: T[~...]; other: T[~...] | 1..9;"
         ' rounding_mode!: "floor" | "trunc"; T: Real',
-        "floor_divide fmod remainder ops.aten.fmod ops.aten.remainder": "input: T[~...]; other: T[~...] | 1..9; T: Real",
-        "pow": "input: T[~...]; exponent: T[~...] | 0..4 | (0.5 | -1 | -2.5 if T in Inexact else 2);"
+        "floor_divide fmod remainder ops.aten.fmod ops.aten.remainder": "input: T[~...];"
+        " other: T[~...] | 1..9; T: Real",
+        "pow": "input: T[~...];"
+        " exponent: T[~...] | 0..4 | (0.5 | -1 | -2.5 if T in Inexact else 2);"
         " T: Number",
         "float_power": "input: T[~...]; exponent: T[~...] | -2..3 | 0.5;"
         " T: f64 | c128 if InPlace else Number",

@@ -106,7 +106,8 @@ legal_calls(
         ' mode: "bilinear" | "nearest" | ("bicubic" if R == 2 else "bilinear");'
         ' padding_mode: "zeros" | "border" | "reflection"',
         **{
-            f"grid_sampler_{rank}d{' grid_sampler' * (rank == 2)}": f"N: size(0, 3); input: T[N, size(1, 9), many(1..17, {rank})];"
+            f"grid_sampler_{rank}d{' grid_sampler' * (rank == 2)}": "N: size(0, 3);"
+            f" input: T[N, size(1, 9), many(1..17, {rank})];"
             f" grid: within(T[N, many(1..9, {rank}), {rank}], -1.3, 1.3); padding_mode: 0..2;"
             f" interpolation_mode: 0..{4 - rank}; align_corners: Flag"
             for rank in (2, 3)
@@ -128,7 +129,8 @@ legal_calls(
         # Normalisation.
         "F.batch_norm": f"{_CHANNELS}; {_STATISTICS}",
         "native_batch_norm": f"{_CHANNELS}; {_STATISTICS}; training: Flag",
-        "_native_batch_norm_legit": "takes(input, weight, bias, running_mean, running_var, training,"
+        "_native_batch_norm_legit": "takes(input, weight, bias, running_mean, running_var,"
+        " training,"
         f" momentum, eps); {_CHANNELS}; {_STATISTICS}; training: Flag",
         "F.instance_norm": forms(
             "input: T[size(1, 5), C, shape(1, 3, 2)]; C: size(1, 33); weight, bias: T[C]",

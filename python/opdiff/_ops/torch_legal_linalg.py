@@ -22,7 +22,8 @@ def _transforms(kinds: str, dtypes: str, least: int = 1) -> dict[str, str]:
     statements = {
         "": f"input: T[shape(1, 4, {least})]; dim: axis(input); n: size(1); {shared}",
         "2": f"input: T[shape(2, 4, {least})]; dim: axes(input, 2); s: many(1..17, 2); {shared}",
-        "n": f"input: T[shape(1, 4, {least})]; dim!: axes(input); s: many(1..17, len(dim)); {shared}"
+        "n": f"input: T[shape(1, 4, {least})]; dim!: axes(input); s: many(1..17, len(dim));"
+        f" {shared}"
         f" || input: T[shape(1, 4, {least})]; dim: absent; {shared}",
     }
     return {
@@ -52,7 +53,8 @@ legal_calls(
         "addr": f"S: [M, N]; input: T[~S]; vec1: T[M]; vec2: T[N]; {_SCALED}",
         "addbmm": f"S: [M, N]; input: T[~S]; batch1: T[B, M, K]; batch2: T[B, K, N]; {_SCALED}",
         "baddbmm": f"S: [B, M, N]; input: T[~S]; batch1: T[B, M, K]; batch2: T[B, K, N]; {_SCALED}",
-        "linalg.multi_dot": "tensors: [T[M, K] | T[K], T[K, L], *many(T[L, L], 0..2), T[L, N] | T[L]];"
+        "linalg.multi_dot": "tensors: [T[M, K] | T[K], T[K, L], *many(T[L, L], 0..2), T[L, N]"
+        " | T[L]];"
         " L: size(0, 33); T: Number",
         "linalg.vecdot": "S: shape(1, 5); x: T[S]; y: T[S]; dim: axis(S); T: Inexact",
         "cross linalg.cross": "S: shape(1, 5); dim!: axis(S); input, other: T[put(S, dim, 3)];"
@@ -61,13 +63,15 @@ legal_calls(
         " T: Number || a: T[M, K, L]; b: T[L, N, K]; dims!: [[1, 2], [2, 0]]; T: Number",
         "einsum": forms(
             "T: Number",
-            'equation: "ij,jk->ik" | "ij,jk" | "ij,jk->ki" | "ij,jk->j"; operands: [T[M, K], T[K, N]]',
+            'equation: "ij,jk->ik" | "ij,jk" | "ij,jk->ki" | "ij,jk->j";'
+            " operands: [T[M, K], T[K, N]]",
             'equation: "...ij,...kj->...ik"; S: shape(0, 2); operands: [T[~S, M, K], T[~S, N, K]]',
             'equation: "ii" | "ii->i" | "ij->ji" | "ij->"; operands: [T[N, N]]',
             'equation: "bi,oij,bj->bo"; operands: [T[B, M], T[K, M, N], T[B, N]]',
         ),
         "trace": "input: T[M, N]; T: Number",
-        "cdist": "S: shape(0, 2); x1: T[~S, M, K]; x2: T[~S, N, K]; M, N: size(0, 70); T: f32 | f64;"
+        "cdist": "S: shape(0, 2); x1: T[~S, M, K]; x2: T[~S, N, K]; M, N: size(0, 70);"
+        " T: f32 | f64;"
         ' p: 0.0 | 1.0 | 2.0 | 3.0 | 0.5 | inf; compute_mode: "use_mm_for_euclid_dist"'
         ' | "donot_use_mm_for_euclid_dist"',
         "F.pdist": "input: T[size(0, 70), K]; p: 0.0 | 1.0 | 2.0 | 3.0 | 0.5 | inf; T: f32 | f64",
@@ -117,7 +121,8 @@ legal_calls(
         **_transforms("fft ifft", "f32 | f64 | Complex | Int"),
         **_transforms("rfft ihfft", "f32 | f64 | Int"),
         **_transforms("irfft hfft", "f32 | f64 | Complex", 2),
-        "fft.fftshift fft.ifftshift": "input: T[shape(1, 5)]; dim: axis(input) | axes(input); T: Any",
+        "fft.fftshift fft.ifftshift": "input: T[shape(1, 5)]; dim: axis(input) | axes(input);"
+        " T: Any",
         "fft.fftfreq fft.rfftfreq": "n: size(1); d: 0.1..4.0; dtype: f32 | f64",
         "stft": "n_fft: size(4, 65); input: T[shape(0, 1, 1), n_fft + N]; hop_length: 1..n_fft;"
         ' win_length!: 1..n_fft; window!: T[win_length]; pad_mode: "reflect" | "constant";'

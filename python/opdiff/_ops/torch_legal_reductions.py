@@ -88,7 +88,8 @@ legal_calls(
             f"{_ONE}; weight: T[...]; nonempty; T: f32 | f64",
             "takes(input, bins, *, range=None, weight=None, density=False); bins: size(1, 130);"
             " range: [-1.0..0.0, 0.5..2.0]; density: Flag",
-            "takes(input, bins, *, weight=None, density=False); bins: T[size(2, 130)]; density: Flag",
+            "takes(input, bins, *, weight=None, density=False); bins: T[size(2, 130)];"
+            " density: Flag",
         ),
         "histogramdd": "D: 1..3; input: T[N, D]; bins: many(1..6, D) | many(T[2..6], D);"
         " weight: T[N]; nonempty; T: f32 | f64",
@@ -97,7 +98,8 @@ legal_calls(
         "rand_like randn_like": f"takes(input); {_ONE}; T: Inexact",
         "randint": "takes(low, high, size, *, dtype=None); low: 0..9; high: low + (1..100);"
         " size: shape(0, 5); dtype: Real",
-        "randint_like": f"takes(input, low, high); {_ONE}; low: 0..9; high: low + (1..100); T: Real",
+        "randint_like": f"takes(input, low, high); {_ONE}; low: 0..9; high: low + (1..100);"
+        " T: Real",
         "randperm": "takes(n, *, dtype=None); n: N; dtype: i32 | i64 | f32 | f64",
         "normal": "takes(mean, std); mean: T[...] | -2.0..2.0; std: T[...]"
         " || takes(mean, std); mean: T[...]; std: 0.1..3.0"
@@ -117,6 +119,7 @@ legal_calls(
         "F.dropout2d F.feature_alpha_dropout": f"input: T[shape(4, 4)]; {_RATE}",
         "F.dropout3d": f"input: T[shape(4, 5)]; {_RATE}",
         "F.rrelu": f"{_ONE}; lower: 0.0..0.12; upper: 0.3..0.9",
-        "F.gumbel_softmax": "logits: T[shape(1, 4, 1)]; tau: 0.5..2.0; dim: axis(logits); eps: absent",
+        "F.gumbel_softmax": "logits: T[shape(1, 4, 1)]; tau: 0.5..2.0; dim: axis(logits);"
+        " eps: absent",
     }
 )

@@ -17,8 +17,10 @@ _LINES = f"{_SAME_BUT_ALONG}; index: I[K]; source: T[put(S, dim, K)]"
 # An index may be smaller than the input and the source along every axis.
 _SCATTER = f"{_SAME_BUT_ALONG}; J: 1..S; index: i64[J]"
 _SUBSCRIPTS = (
-    "None | Ellipsis | -N..N - 1 | slice(-N..N, None, 1..3) | slice(None, -N..N, None) | I[*S] | b[N]"
-    " | (Ellipsis, -M..M - 1) | (None, slice(None, None, 2), Ellipsis, I[K]) | (I[K], Ellipsis, I[K])"
+    "None | Ellipsis | -N..N - 1 | slice(-N..N, None, 1..3) | slice(None, -N..N, None) | I[*S]"
+    " | b[N]"
+    " | (Ellipsis, -M..M - 1) | (None, slice(None, None, 2), Ellipsis, I[K])"
+    " | (I[K], Ellipsis, I[K])"
 )
 
 
@@ -47,18 +49,21 @@ legal_calls(
         "Tensor.new_zeros Tensor.new_ones Tensor.new_empty": f"{_ONE}; {_SIZE}; {_DTYPE}",
         "Tensor.new_full": f"{_ONE}; {_SIZE}; fill_value: 0..9 | 0.0..9.0; {_DTYPE}",
         "empty_strided": f"size: many(0..6, 0..4); stride: many(0..9, len(size)); {_DTYPE}",
-        "Tensor.new_empty_strided": f"{_ONE}; size: many(0..6, 0..4); stride: many(0..9, len(size))",
+        "Tensor.new_empty_strided": f"{_ONE}; size: many(0..6, 0..4);"
+        " stride: many(0..9, len(size))",
         "empty_permuted": "size: shape(1, 5); physical_layout: perm(size) % len(size)",
         "scalar_tensor": f"s: 0..9 | 0.0..9.0; {_DTYPE}",
         "arange": "takes(end, *, dtype=None); end: N; dtype: Real - i8 - u8"
-        " || takes(start, end, step, *, dtype=None); start: -9..9; step: -3..-1 | 1..3 | 0.25 | -0.5;"
+        " || takes(start, end, step, *, dtype=None); start: -9..9;"
+        " step: -3..-1 | 1..3 | 0.25 | -0.5;"
         " end: start + step * N; dtype: f32 | f64",
         "linspace": "start, end: -9..9 | -9.0..9.0; steps: N; dtype: Inexact",
         "logspace": "start, end: -2..2 | -2.0..2.0; steps: N; base: 2.0 | 0.5..9.0; dtype: Inexact",
         "eye": forms(_DTYPE, "n: size(0, 130)", "n: size(0, 130); m: size(0, 130)"),
         "tril_indices triu_indices": "row, col: size(0, 70); offset: -4..4; dtype: i32 | i64",
         "bartlett_window blackman_window hamming_window hann_window kaiser_window": "takes("
-        "window_length, periodic=True, *, dtype=None); window_length: N; periodic: Flag; dtype: Float",
+        "window_length, periodic=True, *, dtype=None); window_length: N; periodic: Flag;"
+        " dtype: Float",
         # Other shapes for the same elements.
         "reshape": f"{_ONE}; shape: factors(prod(input), 1..4) | [-1]",
         "Tensor.view view_copy": f"takes(input, size); {_ONE}; size: factors(prod(input), 1..4)",
@@ -143,7 +148,8 @@ legal_calls(
         " T: Any",
         "narrow narrow_copy": f"{_ALONG}; start: 0..input[dim]; length: 0..input[dim] - start;"
         " T: Any",
-        "ops.aten.slice": f"{_ALONG}; start, end: -input[dim] - 1..input[dim] + 1; step: 1..3; T: Any",
+        "ops.aten.slice": f"{_ALONG}; start, end: -input[dim] - 1..input[dim] + 1; step: 1..3;"
+        " T: Any",
         "slice_scatter": f"{_ALONG}; start!: 0..input[dim]; end!: start..input[dim]; step: 1..3;"
         " src: T[put(input, dim, (end - start + step - 1) / step)]; T: Any",
         "flip": f"input: T[shape(1, 5)]; dims: axes(input); {USUAL}",
@@ -179,11 +185,14 @@ legal_calls(
         f" indices: i64[put(S, dim, K)]; {USUAL}",
         "scatter": forms(f"{_SCATTER}; {USUAL}", "src: T[J + (0..1)]", "value: number(T)"),
         "scatter_add": f"{_SCATTER}; src: T[J]; {USUAL}",
-        "scatter_reduce": f'{_SCATTER}; src: T[J]; reduce: "sum" | "prod" | "mean" | "amax" | "amin";'
+        "scatter_reduce": f"{_SCATTER}; src: T[J];"
+        ' reduce: "sum" | "prod" | "mean" | "amax" | "amin";'
         " T: Real",
         "take": f"input: T[shape(0, 5, 1)]; index: i64[...]; {USUAL}",
-        "put": f"input: T[shape(0, 5, 1)]; K: 0..min(prod(input), 300); index: i64[K]; source: T[K]; {USUAL}",
-        "index_put _index_put_impl_ ops.aten._index_put_impl _unsafe_index_put": "A: shape(1, 3, 1); B: shape(0, 2); input: T[A, B]; K: 0..min(A);"
+        "put": "input: T[shape(0, 5, 1)]; K: 0..min(prod(input), 300); index: i64[K];"
+        f" source: T[K]; {USUAL}",
+        "index_put _index_put_impl_ ops.aten._index_put_impl _unsafe_index_put": "K: 0..min(A);"
+        " A: shape(1, 3, 1); B: shape(0, 2); input: T[A, B];"
         f" indices: tuple(many(I[K], len(A))); values: T[K, B] | T[B] | T[]; {USUAL}",
         "_unsafe_masked_index": "input: T[shape(1, 3, 1)]; mask: b[K];"
         " indices: many(i64[K], rank(input)); fill: 0..9; T: Real",
@@ -194,7 +203,8 @@ legal_calls(
         "nonzero argwhere": f"input: within(T[...], 0, 1); {USUAL}",
         "nonzero_static": f"input: within(T[...], 0, 1); size: K; fill_value: -1..9; {USUAL}",
         "F.one_hot": "input: i64[shape(0, 4, 1)]; num_classes: size(1, 70)",
-        "Tensor.__getitem__": "takes(x, item); x: T[N, shape(0, 2), M]; S: shape(0, 2); N, M: size(1);"
+        "Tensor.__getitem__": "takes(x, item); x: T[N, shape(0, 2), M]; S: shape(0, 2);"
+        " N, M: size(1);"
         f" item: {_SUBSCRIPTS}; {USUAL}",
         "Tensor.__setitem__": "takes(x, item, value); x: T[N, shape(0, 2), M]; S: shape(0, 2);"
         f" N, M: size(1); item: {_SUBSCRIPTS}; value: T[] | number(T); {USUAL}",
