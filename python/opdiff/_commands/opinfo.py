@@ -38,8 +38,8 @@ class _Entries(Journal):
 
 def _spelled(name: str) -> str:
     """An entry's name as an API's: a function's if there is one."""
-    homes = ("torch.", "torch.Tensor.", "torch.ops.aten.", "")
-    apis = (home + name for home in homes)
+    name = name.removeprefix("torch.")
+    apis = (home + name for home in ("torch.", "torch.Tensor.", "torch.ops.aten."))
     is_there = (api for api in apis if callable(found := look_up(api)) or isdatadescriptor(found))
     return next(is_there, f"torch.{name}")
 

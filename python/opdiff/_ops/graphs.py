@@ -199,6 +199,11 @@ def _sampled_hops(
     return {}
 
 
+_FROM_DISTINCT_NODES: dict[str, Any] = {
+    **geometric.GRAPH,
+    "input_nodes": Index(lambda colptr: np.size(colptr) - 1, distinct=True),
+    "sorted_eids": Index("row", distinct=True),
+}
 op(
     "incubate.graph_khop_sampler",
     _hops,
@@ -207,9 +212,5 @@ op(
     legal="nonempty; T: i32 | i64; row: T[E]; colptr: T[V + 1]; input_nodes: T[K];"
     " V, K: size(1, 70); K <= V; E >= 4 * V; sample_sizes: many(1..4, 1..2);"
     " return_eids: Flag; sorted_eids!: T[E] if return_eids else None",
-    **geometric.GRAPH
-    | {
-        "input_nodes": Index(lambda colptr: np.size(colptr) - 1, distinct=True),
-        "sorted_eids": Index("row", distinct=True),
-    },
+    **_FROM_DISTINCT_NODES,
 )

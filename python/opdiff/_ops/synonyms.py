@@ -30,7 +30,7 @@ op(
 op("view_as_real", torch.view_as_real, example="c64[3,5]", legal="input: T[...]; T: Complex")
 op(
     "broadcast_shapes",
-    lambda shapes: functools.reduce(manipulation.broadcast_shape, shapes, []),
+    lambda shapes: functools.reduce(manipulation.broadcast_shape, shapes, list[int]()),
     example="[2,1,3], [4,1], [3]",
     legal="S: shape(1, 5); shapes: many(~S, 1..4)",
 )
