@@ -54,7 +54,14 @@ ApiDescription description_from(const Json& json) {
   read_field(json, "statement", api.statement);
   api.signatures = signatures_from(json.at("signatures"));
   api.origins = json.contains("origins") ? signatures_from(json["origins"]) : api.signatures;
-  read_field(json, "examples", api.examples);
+  for (const Json& fields : json.at("examples")) {
+    ApiExample& example = api.examples.emplace_back();
+    read_field(fields, "line", example.line);
+    read_field(fields, "was_probed", example.was_probed);
+    read_field(fields, "is_elementwise", example.is_elementwise);
+    read_field(fields, "fixed_extents", example.fixed_extents);
+    read_field(fields, "fixed_flags", example.fixed_flags);
+  }
   read_field(json, "dtypes", api.dtypes);
   read_field(json, "documented", api.documented);
   read_field(json, "index_dtypes", api.index_dtypes);
@@ -62,7 +69,6 @@ ApiDescription description_from(const Json& json) {
   read_field(json, "is_operator", api.is_operator);
   read_field(json, "is_reflected", api.is_reflected);
   read_field(json, "in_place", api.in_place);
-  read_field(json, "is_elementwise", api.is_elementwise);
   read_field(json, "broadcasts", api.broadcasts);
   return api;
 }

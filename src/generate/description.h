@@ -24,6 +24,15 @@ struct ApiParameter {
 
 using ApiSignature = std::vector<ApiParameter>;
 
+struct ApiExample {
+  std::string line;
+  // What a plugin's reference makes of other calls like it, if it was asked.
+  bool was_probed = false;
+  bool is_elementwise = false;
+  std::vector<int64_t> fixed_extents;    // it refuses another in their place
+  std::vector<std::string> fixed_flags;  // it refuses their opposite
+};
+
 struct ApiDescription {
   std::string api;     // such as paddle.Tensor.add_ or custom.soft_clip
   std::string record;  // the function whose record or statement it borrows, or else `api`
@@ -32,7 +41,7 @@ struct ApiDescription {
   std::string statement;
   std::vector<ApiSignature> signatures;
   std::vector<ApiSignature> origins;    // those of `record`, whose names the statement uses
-  std::vector<std::string> examples;    // lines that call `record`
+  std::vector<ApiExample> examples;     // of `record`
   std::vector<std::string> dtypes;      // the framework's
   std::vector<std::string> documented;  // those that the documentation names for the first tensor
   std::vector<std::string> index_dtypes;
@@ -40,8 +49,7 @@ struct ApiDescription {
   bool is_operator = false;   // one of Python's, such as __add__
   bool is_reflected = false;  // such as __radd__
   bool in_place = false;
-  bool is_elementwise = false;  // by what its reference does with the example
-  bool broadcasts = false;      // by its documentation or its schema
+  bool broadcasts = false;  // by its documentation or its schema
 };
 
 ApiDescription description_from(const Json& json);

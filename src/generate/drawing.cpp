@@ -90,7 +90,7 @@ const Drawing::Variable& Drawing::variable(const std::string& name) {
     in_receiver_ = outer;
   }
   if (value.kind == Term::absent && is_parameter) {
-    variable.given = !parameter->may_omit;
+    variable.given = parameter->facts.optional && !parameter->may_omit;
     value = evaluate(parameter->usual);
   }
   variable.value = std::move(value);

@@ -7,6 +7,7 @@
 
 #include "generate/chooser.h"
 #include "generate/defaults.h"
+#include "generate/examples.h"
 #include "generate/functions.h"
 
 namespace opdiff {
@@ -211,7 +212,7 @@ std::vector<CompleteForm> complete_forms(const ApiDescription& api) {
     }
     // The examples, or else the overloads, give the required arguments.
     const size_t before = forms.size();
-    for (const std::string& example : api.examples) {
+    for (const ApiExample& example : api.examples) {
       for (const ApiSignature& origin : api.origins) {
         CallForm form = stated;
         if (!add_example(api, example, origin, form)) continue;

@@ -22,8 +22,8 @@ const std::vector<FocusKind>& focus_kinds() {
       {3, 1 << 11, {0}},
       {4, 1 << 12, {11, 13, 19, 23, 29, 37, 53, 67, 97, 101, 131, 251}},
       {9, 1 << 12, {7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65}},
-      {4, 1 << 14, {127, 128, 129, 255, 256, 257, 511, 512, 513, 1023, 1024, 1025}},
-      {2, 1 << 16, {2047, 2048, 2049, 4095, 4096, 4097, 8193, 10007, 16385, 32769, 65537}},
+      {4, 1 << 13, {127, 128, 129, 255, 256, 257, 511, 512, 513, 1023, 1024, 1025}},
+      {2, 1 << 14, {2047, 2048, 2049, 4095, 4096, 4097, 8193, 10007, 16385, 32769, 65537}},
   };
   return kinds;
 }
@@ -63,7 +63,8 @@ int64_t Sizer::side_extent(int64_t least, int64_t most) {
     const int64_t wide = widths[chooser_.below(std::ssize(widths))];
     if (wide <= std::min(room_, most)) extent = wide;
   }
-  if (extent > room_) extent = 1 + chooser_.below(std::max<int64_t>(room_, 2));
+  if (extent > room_) extent = 1 + chooser_.below(std::max<int64_t>(room_, 1 + (doublings_ > 0)));
+  doublings_ -= extent > 1 && extent > room_;
   if (extent < least) extent += least - (extent > 0);
   if (extent > most) extent = most - chooser_.below(most - std::max<int64_t>(least, most > 0) + 1);
   room_ /= std::max<int64_t>(extent, 1);

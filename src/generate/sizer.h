@@ -31,6 +31,7 @@ class Sizer {
   int64_t focus_ = 0;
   uint64_t focus_site_ = 0;  // 0 once the focus is placed
   int64_t room_ = 1;         // for the product of the extents that are still to come
+  int doublings_ = 2;        // how often an extent may be 2 though the room is used up
 };
 
 }  // namespace opdiff

@@ -213,7 +213,8 @@ TEST(Generate, AnAliasInheritsTheStatementUnderItsOwnNames) {
 
 TEST(Generate, GeneralisesAnExample) {
   ApiDescription api = described("x, w, parts, scale=1.0, fast=False");
-  api.examples = {R"(paddle.f(Tensor([3, 8],"float32"), Tensor([8],"float32"), 4, 0.5))"};
+  api.examples = {{.line = R"(paddle.f(Tensor([3, 8],"float32"), Tensor([8],"float32"), 4, 0.5))",
+                   .was_probed = true}};
   std::set<int64_t> widths;
   std::set<std::string> settings;
   for (const Case& call : generated_cases(api)) {
@@ -224,6 +225,19 @@ TEST(Generate, GeneralisesAnExample) {
   }
   EXPECT_GT(widths.size(), 20);
   EXPECT_EQ(settings.size(), 6);
+}
+
+TEST(Generate, KeepsWhatAnExampleMayDependOn) {
+  ApiDescription api = described("x, y, width, axis=0, transposed=False");
+  api.examples = {{R"(paddle.f(Tensor([3, 8],"float32"), Tensor([8, 5],"float32"), 8))"}};
+  std::set<int64_t> heights;
+  for (const Case& call : generated_cases(api, 50)) {
+    heights.insert(call.tensors[0].shape[0]);
+    ASSERT_EQ(call.tensors[0].shape[1], 8);
+    ASSERT_EQ(whole_at(call, 2), 8);
+    ASSERT_EQ(call.arguments.size(), 3);
+  }
+  EXPECT_GT(heights.size(), 5);
 }
 
 TEST(Generate, MakesBigTensorsOnRequest) {

@@ -15,7 +15,13 @@ paddle.soft_clip = lambda x, limit: limit * paddle.tanh(x / limit)
 paddle.running = lambda x: paddle.cumsum(x, 1)
 paddle.pick = lambda table, rows: paddle.index_select(table, rows)
 paddle.halves = lambda x, axis=0: paddle.chunk(x, 2, axis)
+paddle.turn = lambda x, y, flip=False, twice=False: (1 + twice) * paddle.matmul(x, y, flip)
 
+op(
+    "turn",
+    lambda x, y, flip, twice: (1 + twice) * (x.T if flip else x) @ y * torch.ones(3),
+    example="f32[4,5], f32[5,3]",
+)
 op("soft_clip", lambda x, limit: limit * torch.tanh(x / limit), example="f32[4,5], 2.0")
 op("running", lambda x: x.cumsum(1), example="f32[4,5]")
 op("pick", lambda table, rows: table[rows], rows=Index("table"), example="f32[4,5], i64[3]")
@@ -28,7 +34,7 @@ op("custom.twice", lambda x: [2 * x], example="f32[4,5]")
 op("bmm", torch.bmm)
 legal("torch.tanh", "input: f64[2, N]")
 """
-OWN = ["paddle.soft_clip", "paddle.running", "paddle.pick", "paddle.halves"]
+OWN = ["paddle.soft_clip", "paddle.running", "paddle.pick", "paddle.halves", "paddle.turn"]
 FAMILIES = [
     "add",
     "Tensor.add_",
@@ -126,6 +132,9 @@ def test_a_plugins_operators_get_the_same(sample):
     assert ranks(sample["paddle.soft_clip"]) == {0, 1, 2, 3, 4, 5}
     assert ranks(sample["paddle.running"]) == ranks(sample["paddle.pick"]) == {2}
     assert all(len(set(sample[api])) == 40 for api in OWN)
+    turn = sample["paddle.turn"]
+    assert {shapes(line)[1][1] for line in turn} == {"3"}
+    assert set(re.findall(r"\w+=True", "".join(turn))) == {"twice=True"}
     custom = sample["paddle._C_ops._run_custom_op"]
     assert all('("twice", Tensor(' in line for line in custom) and len(ranks(custom)) == 6
 

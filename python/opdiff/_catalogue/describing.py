@@ -11,8 +11,9 @@ from opdiff._base.refusal import Refusal, SetUpError
 from opdiff._catalogue import parameters
 from opdiff._catalogue.aliases import Aliases
 from opdiff._catalogue.catalogue import Catalogue
-from opdiff._catalogue.examples import example_lines, is_elementwise
+from opdiff._catalogue.examples import example_lines
 from opdiff._catalogue.parameters import Facts
+from opdiff._catalogue.probing import probe
 from opdiff._catalogue.python_operators import function_behind
 from opdiff._frameworks.paddle.c_ops import CUSTOM_OPERATOR
 from opdiff._frameworks.registry import REFERENCE, names_for, operators_of, support
@@ -115,6 +116,12 @@ class Describer:
             found = [[{"name": "input", "optional": False}]]
         return [parameters.with_domains(each, record) for each in found]
 
+    def _examples(self, record: Record, is_stated: bool) -> list[dict[str, Any]]:
+        aliases = self._catalogue.aliases
+        asks = record.from_plugin and not is_stated
+        lines = example_lines(record, aliases) if record.example is not None else []
+        return [{"line": line, **(probe(record, aliases, line) if asks else {})} for line in lines]
+
     def describe(self, api: str) -> dict[str, Any]:
         """`ApiDescription` in src/generate/description.h."""
         aliases, callee = self._catalogue.aliases, _callee(api)
@@ -132,11 +139,6 @@ class Describer:
         docstring = getattr(self._catalogue.snapshot.original(origin), "__doc__", None) or ""
         docstring = docstring.partition("Examples:")[0] if callee == api else ""
         documented = parameters.documented_dtypes(docstring) if root != REFERENCE else []
-        examples, elementwise = [], False
-        if record is not None and record.example is not None:
-            examples = example_lines(record, aliases)
-            asks = record.from_plugin and not source.legal
-            elementwise = asks and all(is_elementwise(record, aliases, line) for line in examples)
         return {
             "api": api,
             "record": origin,
@@ -145,7 +147,7 @@ class Describer:
             "statement": source.legal or "",
             "signatures": signatures,
             "origins": origins,
-            "examples": examples,
+            "examples": self._examples(record, bool(source.legal)) if record else [],
             "dtypes": _dtypes_of(root),
             "documented": ["Promoted"] if origin in self._pointwise else documented,
             "index_dtypes": ["int64"] if root == REFERENCE else ["int32", "int64"],
@@ -153,6 +155,5 @@ class Describer:
             "is_operator": function is not None,
             "is_reflected": form == "r",
             "in_place": aliases.resolve(callee, record).in_place,
-            "is_elementwise": elementwise,
             "broadcasts": origin in self._pointwise or "broadcast" in docstring.lower(),
         }

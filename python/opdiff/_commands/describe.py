@@ -17,8 +17,8 @@ _ANSWER = 3
 
 def in_full(pattern: str) -> str:
     root = pattern.partition(".")[0]
-    spells_root = pattern.startswith("*") or any(fnmatchcase(name, root) for name in FRAMEWORKS)
-    return pattern if spells_root else full_name(pattern)
+    is_open = root not in FRAMEWORKS and any(fnmatchcase(name, root) for name in FRAMEWORKS)
+    return pattern if is_open or pattern.startswith("*") else full_name(pattern)
 
 
 def _answer(patterns: list[str], plugins: list[str]) -> dict[str, Any]:

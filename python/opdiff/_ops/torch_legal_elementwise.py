@@ -53,7 +53,7 @@ legal_calls(
         # Two operands.
         "add": f"{_OR_NUMBER}; alpha: number(T); {USUAL}",
         "sub subtract rsub": f"{_OR_NUMBER}; alpha: number(T); T: Number",
-        "mul multiply eq ne not_equal": f"{_OR_NUMBER}; {USUAL}",
+        "mul multiply eq Tensor.__eq__ ne not_equal": f"{_OR_NUMBER}; {USUAL}",
         "ge gt le lt greater greater_equal less less_equal": f"{_OR_NUMBER}; T: Real | Bool",
         "Tensor.__eq__ Tensor.__ne__": f"takes(input, other); {_OR_NUMBER}; {USUAL}",
         "Tensor.__ge__ Tensor.__gt__ Tensor.__le__ Tensor.__lt__": "takes(input, other);"
