@@ -4,12 +4,10 @@ import json
 import math
 import subprocess
 import sys
-import tempfile
 import time
 import timeit
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from harness import (
@@ -17,7 +15,6 @@ from harness import (
     HERE,
     OPDIFF,
     corpus_lines,
-    measure,
     report,
     run,
     run_named,
@@ -166,10 +163,8 @@ def slips() -> None:
 
 
 def opinfo() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        trace = Path(folder, "opinfo.txt")
-        measure(OPDIFF, "trace", "-o", trace, "--", sys.executable, HERE / "opinfo.py")
-        lines = trace.read_text().splitlines()
+    written = subprocess.check_output([OPDIFF, "generate", "--opinfo", "torch.*"], text=True)
+    lines = written.splitlines()
     exact, plain = run(lines), run(lines, "--reference", "torch")
     figures = f"{exact.seconds:.1f} s, with float64 {plain.seconds:.1f} s"
     report("OpInfo, exact / PyTorch's float64", exact.seconds / plain.seconds, "at most 3", figures)
