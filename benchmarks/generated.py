@@ -58,8 +58,10 @@ def report_legality(name: str, rows: list[Row], lists: bool) -> None:
     report(f"{name}: legal of those with a kernel, %", share, "", f"{with_kernel:,} lines")
     served = {row.api for row in rows if not is_illegal(row) and row.verdict != "unsupported"}
     report(f"{name}: APIs with a legal line that ran", len(served), "", "")
-    for row in sorted(illegal, key=lambda row: row.api) if lists else ():
-        print(f"  {row.case}  # {row.message.splitlines()[0] if row.message else ''}")
+    # An `error` may also be an illegal line, which the reference is too lenient to refuse.
+    doubtful = [*illegal, *(row for row in rows if row.verdict == "error")]
+    for row in sorted(doubtful, key=lambda row: row.api) if lists else ():
+        print(f"  {row.case}  # {row.verdict}: {' '.join(row.message.split())}")
 
 
 def report_variety(name: str, lines: list[str]) -> None:
@@ -88,7 +90,7 @@ def main() -> None:
     parser.add_argument("patterns", nargs="*", default=["paddle.*", "torch.*"])
     parser.add_argument("-n", default="20")
     parser.add_argument("--seed", default="0")
-    parser.add_argument("--list", action="store_true", help="print the illegal lines")
+    parser.add_argument("--list", action="store_true", help="print the lines that were refused")
     options = parser.parse_args()
     for pattern in options.patterns:
         began = cpu_seconds()
