@@ -4,10 +4,10 @@ from runner import opdiff, run
 
 
 def test_the_samples_become_legal_lines(tmp_path):
-    names = ["torch.where", "torch.Tensor.mT", "torch.linalg.cholesk*", "torch.masked.softmin"]
+    names = ["torch.where", "torch.Tensor.mT", "torch.linalg.cholesk*", "torch.masked.amax"]
     done = opdiff("generate", "--opinfo", *names, "-n", 6, "--seed", 3)
     assert done.returncode == 0, done.stderr
-    assert done.stderr == "opdiff: no line can say a sample of torch.masked.softmin\n"
+    assert done.stderr == "opdiff: no line can say a sample of torch.masked.amax\n"
     lines = done.stdout.splitlines()
     apis = [*names[:2], "torch.linalg.cholesky", "torch.linalg.cholesky_ex"]
     assert [line.partition("(")[0] for line in lines] == [api for api in apis for _ in range(6)]

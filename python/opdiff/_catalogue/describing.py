@@ -27,7 +27,7 @@ def _callee(api: str) -> str:
 
 
 @cache
-def _dtypes_of(root: str) -> list[str]:
+def dtypes_of(root: str) -> list[str]:
     names = filter(_DTYPE.fullmatch, dir(look_up(root)))
     return [name for name in names if name not in support(root).dtype_names]
 
@@ -148,7 +148,7 @@ class Describer:
             "signatures": signatures,
             "origins": origins,
             "examples": self._examples(record, bool(source.legal)) if record else [],
-            "dtypes": _dtypes_of(root),
+            "dtypes": dtypes_of(root),
             "documented": ["Promoted"] if origin in self._pointwise else documented,
             "index_dtypes": ["int64"] if root == REFERENCE else ["int32", "int64"],
             "is_method": namespace_of(api).endswith(".Tensor"),

@@ -46,17 +46,21 @@ def _spelled(name: str) -> str:
 
 class _Samples:
     def __init__(self, torch: Any) -> None:
+        # Only now is PyTorch known to be there.
+        from opdiff._catalogue.describing import dtypes_of
+
+        self._dtypes = [getattr(torch, name) for name in dtypes_of(REFERENCE)]
         self._journal = _Entries()
         self._tracer = make_mode(torch, Recorder(self._journal))
         self._torch = torch
 
     def of(self, info: Any) -> Iterator[tuple[Any, Any]]:
-        """In every dtype that the CPU supports, needing a gradient wherever there is one."""
+        """In every dtype that lines and the CPU have, needing a gradient wherever there is one."""
         # `sample_inputs` would seed for each sample, which takes most of its time.
         self._torch.manual_seed(0)
         random.seed(0)
         numpy.random.seed(0)
-        for dtype in sorted(info.supported_dtypes("cpu"), key=str):
+        for dtype in filter(info.supported_dtypes("cpu").__contains__, self._dtypes):
             tracked = dtype in info.supported_backward_dtypes("cpu")
             for sample in info.sample_inputs_func(info, "cpu", dtype, tracked):
                 yield info, sample
@@ -64,9 +68,11 @@ class _Samples:
     def line(self, info: Any, sample: Any) -> str | None:
         """None if the sample raises, no line can say it, or it is made of several operators."""
         self._journal.entries.clear()
+        # Without one, a line runs on the device under test.
+        keywords = {name: value for name, value in sample.kwargs.items() if name != "device"}
         try:
             with self._tracer:
-                info(sample.input, *sample.args, **sample.kwargs)
+                info(sample.input, *sample.args, **keywords)
         except Exception:
             return None
         calls = [entry.split("\t", 1) for entry in self._journal.entries]

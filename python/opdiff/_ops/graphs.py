@@ -1,6 +1,7 @@
 """Subgraphs: sampling by weight or over several hops, and numbering the sampled nodes anew."""
 
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from opdiff._ops.editions import since_edition_3 as op
 from opdiff._ops.geometric import edges_into
 from opdiff._ops.positions import Positions
 from opdiff._records.domains import Constant, Index, Slot, slots_in
-from opdiff._records.results import require
+from opdiff._records.results import Violation, require
 
 
 def _numbered(x: Tensor, neighbours: Tensor) -> tuple[Tensor, Tensor]:
@@ -152,9 +153,11 @@ def _hops(
     covers(len(sample_sizes) <= 2, "whether a third hop samples a node again is not documented")
     demand(sorted_eids is not None or not return_eids, "return_eids needs sorted_eids")
     if observed:
-        # The draws decide the shapes. `_sampled_hops` holds the subject's to the graph.
-        sources, targets, *rest = (tensor.flatten().to(row.dtype) for tensor in observed)
-        return [sources[:, None], targets[:, None], *rest]
+        # The draws decide the shapes, so a legal sample is adopted.
+        with suppress(Violation):
+            _sampled_hops(observed, row, colptr, input_nodes, sample_sizes, sorted_eids)
+            sources, targets, *rest = (tensor.flatten().to(row.dtype) for tensor in observed)
+            return [sources[:, None], targets[:, None], *rest]
     row, starts = row.flatten(), input_nodes.flatten()
     edges, seen = [torch.arange(0)], starts[:0]
     frontier = starts
