@@ -46,6 +46,8 @@ class Row:
     seconds: float
     reference: str | None
     case: str
+    kind: str | None
+    reason: str | None
 
 
 @dataclass
@@ -65,10 +67,10 @@ def run(lines: Iterable[str], *flags: object, workers: int = 1, program: Path = 
         cost = measure(program, "run", cases, "-j", workers, "--out", folder, *flags)
         with closing(sqlite3.connect(Path(folder, "results.sqlite"))) as store:
             meta = dict(store.execute("SELECT key, value FROM meta"))
-            # The first release names no reference.
-            reference = "reference" if program == OPDIFF else "NULL"
+            # The first release names neither.
+            reference, reason = ("reference", "reason") if program == OPDIFF else ("NULL", "NULL")
             columns = f"api, verdict, coalesce(message, ''), seconds, {reference}, case_text"
-            query = f"SELECT {columns} FROM results"
+            query = f"SELECT {columns}, kind, {reason} FROM results"
             rows = [Row(*fields) for fields in store.execute(query)]
     return Run(
         float(meta["seconds"]),
