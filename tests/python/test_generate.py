@@ -40,6 +40,7 @@ FAMILIES = [
     "Tensor.add_",
     "Tensor.__rsub__",
     "addmm_",
+    "pow_",
     "where_",
     "matmul",
     "F.conv2d",
@@ -109,6 +110,7 @@ def test_the_lines_are_legal(sample, plugin, tmp_path):
     rows = run(tmp_path, lines, "--plugin", plugin, "--forward-only", "--timeout", 30).rows
     refused = [r for r in rows if r["verdict"] == "invalid" or r["kind"] == "accepted"]
     assert [(row["case"], row["message"]) for row in refused] == []
+    assert not [r["case"] for r in rows if r["api"] == "paddle.pow_" and r["verdict"] == "error"]
     assert {row["api"] for row in rows if row["verdict"] == "pass"} == {r["api"] for r in rows}
 
 
@@ -142,6 +144,10 @@ def test_a_plugins_operators_get_the_same(sample):
 def test_a_statement_is_inherited_and_outlives_its_record(sample):
     assert {shapes(line)[0][0] for line in sample["torch.Tensor.tanh_"]} == {"2"}
     assert all(x[2] == y[1] for x, y in map(shapes, sample["paddle.bmm"]))
+
+
+def test_ops_shows_the_statement():
+    assert "legal        x: T[B, M, K]; y: T[B, K, N]" in opdiff("ops", "Tensor.bmm").stdout
 
 
 def test_big_tensors_come_on_request():

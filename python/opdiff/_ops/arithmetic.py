@@ -132,8 +132,8 @@ def _pow(x: Tensor, y: Any) -> Tensor:
     return torch.pow(x, y) if torch.is_tensor(y) else torch.pow(x, y).to(x.dtype)
 
 
-op("pow", _pow, x=_base, y=exponents, example="f32[3,5], f32[5]; f32[3,5], 3")
-_python_operator("pow", lambda x, y: torch.pow(x, y), x=_base, y=exponents, legal=_POWERS)
+op("pow", _pow, x=_base, y=exponents, example="f32[3,5], f32[5]; f32[3,5], 3", legal=_POWERS)
+_python_operator("pow", lambda x, y: torch.pow(x, y), x=_base, y=exponents)
 
 
 def _affine(x: Tensor, scale: Any, bias: Any, bias_after_scale: bool = True) -> Tensor:
