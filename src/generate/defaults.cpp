@@ -33,8 +33,8 @@ std::string axis_text(const ApiParameter& parameter) {
 
 std::string required_text(const ApiDescription& api, const ApiParameter& parameter, bool is_first) {
   const bool takes_number = accepts(parameter, "number") || accepts(parameter, "float");
-  const std::string number = parameter.values.empty() ? "number(T)" : parameter.values;
-  const std::string tensor = (parameter.role == "index" ? "I" : "T") + any_tensor(api);
+  std::string number = parameter.values.empty() ? "number(T)" : parameter.values;
+  std::string tensor = (parameter.role == "index" ? "I" : "T") + any_tensor(api);
   if (accepts(parameter, "Tensor") && takes_number && !is_first)
     return fmt::format("{0} | {0} | {1}", tensor, number);
   if (accepts(parameter, "Tensor")) return tensor;
