@@ -1,0 +1,1 @@
+"""`opdiff.check`: a Python callable as the subject, in its caller's process."""
