@@ -1,3 +1,5 @@
+#include "checks/layout.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -13,7 +15,7 @@ namespace opdiff {
 namespace {
 
 // One backend on views against the same backend on contiguous tensors.
-Outcome compare_layouts(const Context& context, Backend& backend, Side side, Layout layout,
+Outcome compare_layouts(const Context& context, Backend& backend, Side side, Layout of_gradients,
                         const std::vector<Layout>& of_inputs, UnspecifiedOutputs& unspecified) {
   const auto launch = [&] {
     Launch made = standard_launch(context);
@@ -41,7 +43,7 @@ Outcome compare_layouts(const Context& context, Backend& backend, Side side, Lay
 
   Gradients gradients = trial.output_gradients();
   for (auto& gradient : gradients) {
-    if (gradient) gradient = guarded.emplace_back(*gradient, layout).view();
+    if (gradient) gradient = guarded.emplace_back(*gradient, of_gradients).view();
   }
   trial.backward(gradients);
   if (!trial.ok()) return comparison.counted(refused(trial));
@@ -61,38 +63,39 @@ Outcome compare_layouts(const Context& context, Backend& backend, Side side, Lay
   return comparison.outcome();
 }
 
-Outcome try_layout(const Context& plain, Layout layout, UnspecifiedOutputs& unspecified) {
+}  // namespace
+
+Outcome try_layouts(const Context& plain, std::vector<Layout> of_inputs, Layout of_gradients,
+                    UnspecifiedOutputs& unspecified) {
   Context context = plain;
-  std::vector<Layout> of_inputs(context.inputs.size(), layout);
-  if (layout == Layout::broadcast) {
-    for (size_t i = 0; i < context.inputs.size(); ++i) {
-      Input& input = context.inputs[i];
-      // Repeated values would break an index's or a matrix's structure, and make writes collide.
-      if (input.values || !context.parameter(i).free || context.parameter(i).may_change) {
-        of_inputs[i] = Layout::contiguous;
-      } else {
-        input.values = repeat_first_slice(input.make());
-        input.spec.strides.clear();
-      }
+  for (size_t i = 0; i < context.inputs.size(); ++i) {
+    if (of_inputs[i] != Layout::broadcast) continue;
+    Input& input = context.inputs[i];
+    // Repeated values would break an index's or a matrix's structure, and make writes collide.
+    if (input.values || !context.parameter(i).free || context.parameter(i).may_change) {
+      of_inputs[i] = Layout::contiguous;
+    } else {
+      input.values = repeat_first_slice(input.make());
+      input.spec.strides.clear();
     }
+  }
+  if (of_gradients == Layout::broadcast) {
     context.edit_gradient = [](size_t, Tensor& gradient) {
       gradient = convert(repeat_first_slice(gradient), gradient.dtype);
     };
   }
   Operation& operation = context.operation;
-  Outcome outcome =
-      compare_layouts(context, operation.subject(), Side::subject, layout, of_inputs, unspecified);
+  Outcome outcome = compare_layouts(context, operation.subject(), Side::subject, of_gradients,
+                                    of_inputs, unspecified);
   if (!is_finding(outcome) || outcome.kind == Kind::input_changed) return outcome;
   // Where the reference cares about the layout too, so may the subject.
-  const Outcome theirs = compare_layouts(context, operation.reference(), Side::reference, layout,
-                                         of_inputs, unspecified);
+  const Outcome theirs = compare_layouts(context, operation.reference(), Side::reference,
+                                         of_gradients, of_inputs, unspecified);
   const bool independent = !context.oracle.is_subjects_function();
   const bool cares =
       theirs.verdict == Verdict::error || (independent && theirs.verdict == Verdict::mismatch);
   return cares ? skipped("the reference depends on the layout too") : outcome;
 }
-
-}  // namespace
 
 Outcome check_layout(const Context& context) {
   if (context.inputs.empty()) return skipped("the call takes no tensor");
@@ -117,7 +120,8 @@ Outcome check_layout(const Context& context) {
     // Repeated values are ties, which two kernels may break differently.
     if (layout == Layout::broadcast && context.operation.traits().follows) continue;
     if (layout == Layout::channels_last && !has_channels) continue;
-    Outcome outcome = try_layout(context, layout, unspecified);
+    Outcome outcome =
+        try_layouts(context, std::vector(context.inputs.size(), layout), layout, unspecified);
     if (outcome.verdict == Verdict::skipped || outcome.verdict == Verdict::unsupported) continue;
     if (!add_variant(total, std::move(outcome), fmt::format("{} tensors", name_of(layout)))) {
       add_text_detail(total.details, "layout", name_of(layout));
