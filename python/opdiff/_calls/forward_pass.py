@@ -6,7 +6,6 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-import torch
 
 from opdiff._base.arrays import to_capsule
 from opdiff._base.refusal import describe
@@ -80,6 +79,8 @@ class Run:
         self, kind: Kind, view: Callable[[Any], Mapping[str, Any] | None], host: Framework
     ) -> None:
         """Adds what `view` makes of the result. Derived tensors replace the result's values."""
+        import torch  # `opdiff.check` runs Paddle without it
+
         self._host, copies = host, []
 
         def copy(leaf: Any) -> Any:

@@ -4,8 +4,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
-
 from opdiff._records.results import require
 
 
@@ -23,6 +21,8 @@ def check_updated(a: Any, b: Any) -> None:
 
 def pull_back(derived: Sequence[Any], copies: Sequence[Any], given: Sequence[Any]) -> list[Any]:
     """From gradients of the derived tensors to dense gradients of the result."""
+    import torch  # `opdiff.check` runs Paddle without it
+
     live = {i: copy for i, copy in enumerate(copies) if getattr(copy, "requires_grad", False)}
     pulled = iter(torch.autograd.grad(derived, [*live.values()], given, True, allow_unused=True))
     found = [next(pulled) if i in live else None for i in range(len(copies))]

@@ -20,7 +20,6 @@ from opdiff._frameworks.framework import (
 )
 from opdiff._frameworks.paddle import refusals, switches
 from opdiff._frameworks.paddle.transforms import TRANSFORMS
-from opdiff._frameworks.torch.adapter import from_capsule
 from opdiff._native import Call
 
 _NAN_CHECK = "FLAGS_check_nan_inf"
@@ -126,6 +125,9 @@ class Paddle(Framework):
         return paddle.to_tensor(dense, place=paddle.CPUPlace())
 
     def to_torch(self, tensor: Any) -> Any:
+        # `opdiff.check` runs Paddle without PyTorch.
+        from opdiff._frameworks.torch.capsules import from_capsule
+
         if tensor.is_dense() and tensor._is_initialized() and not tensor.is_contiguous():
             # PyTorch cannot take negative strides, and contiguous() may work in place.
             tensor = tensor.detach().contiguous()

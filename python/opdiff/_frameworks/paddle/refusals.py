@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from opdiff._base.dtypes import as_dtype
 from opdiff._base.namespaces import look_up
 from opdiff._base.refusal import Reason
 from opdiff._frameworks.framework import FailedCall
@@ -49,6 +48,8 @@ def reconsider(reason: int, message: str, failed: FailedCall) -> tuple[int, str]
 
 
 def _unknown_dtype(failed: FailedCall) -> str | None:
+    from opdiff._base.dtypes import as_dtype  # `opdiff.check` runs Paddle without PyTorch
+
     values = failed.call.values([None] * len(failed.call.tensors), lambda *_: None)
     name = failed.argument("dtype", values)
     try:
