@@ -66,7 +66,7 @@ def _inexact_tensors(*values: Any) -> list[Any]:
 
 
 @contextmanager
-def _watching(mode: object) -> Iterator[None]:
+def watching(mode: object) -> Iterator[None]:
     """The public class would import torch.compile."""
     torch._C._push_on_torch_dispatch_stack(mode)
     try:
@@ -150,7 +150,7 @@ class _Rounding:
         elif self._way != "steps" and operator not in self._splitting and _formula(operator):
             self._splitting.add(operator)
             try:
-                with _watching(self):
+                with watching(self):
                     result = _formula(operator)(*args, **kwargs)
             finally:
                 self._splitting.remove(operator)
@@ -165,10 +165,15 @@ class _Rounding:
         return result
 
 
+def mode_for(backend: str) -> object:
+    _, way, *dtype = backend.split(":")
+    return _Rounding(way, *dtype) if dtype else _NoArithmetic(way == "choices")
+
+
 class _WatchedRun:
     def __init__(self, run: Run, mode: object) -> None:
         self._run = run
-        self.backward = _watching(mode)(run.backward)
+        self.backward = watching(mode)(run.backward)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._run, name)
@@ -178,11 +183,10 @@ class StepwiseRunner(ReferenceRunner):
     def __init__(self, name: str, framework: Framework, body: Body, procedure: Procedure) -> None:
         # Under that name it keeps out of autocast.
         super().__init__("reference", framework, body, procedure)
-        _, way, *dtype = name.split(":")
-        self._mode = _Rounding(way, *dtype) if dtype else _NoArithmetic(way == "choices")
+        self._mode = mode_for(name)
 
     def run(self, call: Call, inputs: list[Any], observed: Run | None) -> Any:
         if isinstance(self._mode, _Rounding):
             self._mode.round(_inexact_tensors(inputs))
-        with _watching(self._mode):
+        with watching(self._mode):
             return _WatchedRun(super().run(call, inputs, observed), self._mode)
