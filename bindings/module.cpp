@@ -11,6 +11,7 @@
 #include "devices/diverted_log.h"
 #include "dlpack.h"
 #include "exact.h"
+#include "kernel_check.h"
 #include "oracles/oracles.h"
 #include "os/crash_stack.h"
 #include "python_calls.h"
@@ -117,6 +118,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::set_leak_warnings(false);
   define_call(module);
   define_exact(module);
+  define_kernel_check(module);
   module.def("follow_supervisor", &follow_supervisor);
   module.def("keep_inherited", &keep_inherited);
   module.def("serve", &serve);

@@ -10,7 +10,7 @@ set(layers
   "recording remote/wire"
   oracles
   checks
-  "store sources"
+  "store sources kernel"
   worker
   remote/http
   remote/client

@@ -83,6 +83,17 @@ def draw(
 def sampled_positions(size: int, count: int) -> list[int]: ...
 def derive_key(parent: int, purpose: str, position: int) -> int: ...
 
+class HostTensor:
+    """It can be pickled."""
+
+    def operand(self) -> Any:
+        """For `Framework.wrap`."""
+
+def row_id(printed_case: str, check: str) -> int: ...
+def check_kernel(kernel: object, request: object, watcher: object) -> dict[str, Any]:
+    """Takes the `Kernel`, the `Request` and the `Watcher` of python/opdiff/_check, or None for the
+    last. Gives the fields of a `Summary`, and under "failure" those of a `Failure`, or None."""
+
 class ExactOperator:
     """A definition of the exact reference. python/opdiff/_exact is the way in."""
 
