@@ -78,12 +78,12 @@ nb::object failure_fields(const KernelFailure& failure) {
   const FailedTensors& tensors = attempt.tensors;
   return dict_of(
       "variant"_a = failure.id, "shared"_a = failure.shared, "name"_a = attempt.name,
-      "call"_a = print_case(attempt.call), "failed"_a = attempt.fate == Fate::failed,
-      "verdict"_a = name_of(attempt.outcome.verdict), "kind"_a = name_if(attempt.outcome.kind),
-      "stage"_a = name_if(attempt.outcome.stage), "message"_a = valid_utf8(attempt.outcome.message),
-      "inputs"_a = tensors.inputs, "needs_gradient"_a = tensors.needs_gradient,
-      "output_gradients"_a = tensors.output_gradients, "actual"_a = tensors.actual,
-      "expected"_a = tensors.expected, "worst"_a = tensors.worst);
+      "check"_a = attempt.check, "call"_a = print_case(attempt.call),
+      "failed"_a = attempt.fate == Fate::failed, "verdict"_a = name_of(attempt.outcome.verdict),
+      "kind"_a = name_if(attempt.outcome.kind), "stage"_a = name_if(attempt.outcome.stage),
+      "message"_a = valid_utf8(attempt.outcome.message), "inputs"_a = tensors.inputs,
+      "needs_gradient"_a = tensors.needs_gradient, "output_gradients"_a = tensors.output_gradients,
+      "actual"_a = tensors.actual, "expected"_a = tensors.expected, "worst"_a = tensors.worst);
 }
 
 nb::object run_kernel_check(const nb::object& kernel, const nb::object& request,
@@ -94,7 +94,7 @@ nb::object run_kernel_check(const nb::object& kernel, const nb::object& request,
     example.values.push_back(convert(values, values.dtype));
   }
   example.has_domain = field<std::vector<bool>>(kernel, "has_domain");
-  example.has_own_backward = nb::cast<bool>(kernel.attr("has_own_backward")());
+  example.has_own_backward = nb::cast<bool>(kernel.attr("rehearse")());
   example.axis_names = field<decltype(example.axis_names)>(request, "axis_names");
   example.sizes = field<decltype(example.sizes)>(request, "sizes");
   PythonCatalogue catalogue(kernel);

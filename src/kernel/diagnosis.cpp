@@ -30,6 +30,13 @@ class FailureSearch {
   Diagnosis run() && {
     const KernelVariant& variant = smallest_.variant;
     if (variant.probe == Probe::example) {
+      // Then the result depends on earlier calls, and other extents would only mislead.
+      if (tester_.options().checks.contains("stable")) {
+        Attempt repeated = tester_.attempt({Probe::stable, variant.extents});
+        if (repeated.fate == Fate::failed)
+          return {std::move(smallest_),
+                  "repeated calls fail too: " + std::string(first_line(repeated.outcome.message))};
+      }
       Attempt fresh = tester_.attempt({Probe::shapes, variant.extents});
       if (!is_same_failure(fresh))
         return {std::move(smallest_),

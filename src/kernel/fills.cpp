@@ -58,6 +58,45 @@ bool confine(Input& input, const Input& typical) {
   return within;
 }
 
+// Beside those of the `scaled` family: the tails of logits, an epsilon of 1e-12, and products.
+void magnitude_fills(const FillRequest& request, const FillVisitor& visit) {
+  const auto scale = [&](std::span<const FreeInput> which, double factor) {
+    EdgeFill fill{
+        fmt::format("{} scaled by {:g}", which.size() > 1 ? "the inputs" : which[0].name, factor),
+        request.inputs};
+    bool changed = false;
+    for (const FreeInput& one : which) {
+      Input& input = fill.inputs[one.index];
+      if (!has_autograd(input.spec.dtype) || (factor > 1 && is_bounded(input)) ||
+          factor < 1e3 * info(input.spec.dtype).smallest_normal)
+        continue;
+      rewrite(input, [&](int64_t, Number value) { return value * factor; });
+      changed = true;
+    }
+    if (changed) visit(std::move(fill));
+  };
+  if (request.element_wise) return;
+  for (const FreeInput& one : request.first_few()) {
+    if (size_of(request.inputs[one.index].spec.dtype) == 2) scale({&one, 1}, 400);
+    scale({&one, 1}, 1e-6);
+  }
+  if (request.free.size() > 1) scale(request.free, 10);
+}
+
+// One unreal value among them would excuse the gradient of a broadcast operand.
+EdgeFill with_real_values(EdgeFill fill) {
+  fill.name = "edge values of real scales";
+  for (Input& input : fill.inputs) {
+    if (!input.values || !is_inexact(input.spec.dtype)) continue;
+    rewrite(input, [&](int64_t, Number value) {
+      return is_unreal(magnitude(value), input.spec.dtype)
+                 ? input.recipe.high / 3 + input.recipe.low * 2 / 3
+                 : value;
+    });
+  }
+  return fill;
+}
+
 template <class Excused>
 Tensor agreeing_where(const Tensor& actual, const Tensor& expected, Excused excused) {
   Tensor patched = convert(actual, actual.dtype);
@@ -87,10 +126,13 @@ std::vector<EdgeFill> kernel_fills(const Context& context, const FillRequest& pr
     return fills.size() < most;
   };
   if (crossed) {
-    for (const ValueChoice choice : {ValueChoice{false, false, true}, ValueChoice{}}) {
-      most = fills.size() + kMostCrossedFills;
-      element_wise_fills(request, choice, keep);
-    }
+    most = kMostCrossedFills;
+    element_wise_fills(request, {false, false, true},
+                       [&](EdgeFill fill) { return keep(with_real_values(std::move(fill))); });
+    most += fills.size();
+    element_wise_fills(request, {}, keep);
+  } else if (family == "magnitudes") {
+    magnitude_fills(request, keep);
   } else if (const auto found = std::ranges::find(all_fill_families(), family, &FillFamily::name);
              found != all_fill_families().end()) {
     found->make(context, request, keep);
@@ -125,8 +167,28 @@ std::function<bool(int64_t)> KernelRules::ignoring_nans(const TensorPair& pair) 
   };
 }
 
+// At a kink any subgradient will do, but NaN is none: a row of padding would ruin a training.
+std::optional<Disagreement> KernelRules::find_nan_gradient(const TensorPair& pair) const {
+  if (pair.which.stage != Stage::backward) return std::nullopt;
+  const auto is_nan = [](const Element& e) {
+    return std::isnan(e.actual.real()) && is_finite(e.expected);
+  };
+  const Errors errors = scan(pair.actual, pair.expected, nullptr, is_nan);
+  const auto is_odd = [](double x, DType dtype) { return std::isnan(x) || is_unreal(x, dtype); };
+  const auto is_moderate = [](const Tensor& tensor) {
+    return std::ranges::all_of(to_numbers(tensor), [&](double x) {
+      return std::fabs(x) < info(tensor.dtype).highest / 16;
+    });
+  };
+  if (errors.bad == 0 || fill_holds(fill_, is_odd) || !is_moderate(pair.expected) ||
+      !std::ranges::all_of(pair.baseline.outputs(), is_moderate, &Output::values)) {
+    return std::nullopt;
+  }
+  return Disagreement{errors};
+}
+
 std::optional<Disagreement> KernelRules::judge(const TensorPair& pair, std::string& remark) const {
-  if (!usual_.judge(pair, remark)) return std::nullopt;
+  if (!usual_.judge(pair, remark)) return find_nan_gradient(pair);
   const auto judge_patched = [&](const Tensor& actual) {
     return usual_.judge({pair.which, actual, pair.expected, pair.subject, pair.baseline,
                          pair.queries, pair.reruns, pair.is_exact, pair.judged},

@@ -6,8 +6,8 @@
 
 namespace opdiff {
 
-// One family's fills of the context's inputs, less those that leave a declared domain. `probed` is
-// the request of any call of the same kernel.
+// One family's fills of the context's inputs, or those of "magnitudes", less those that leave a
+// declared domain. `probed` is the request of any call of the same kernel.
 std::vector<EdgeFill> kernel_fills(const Context& context, const FillRequest& probed,
                                    const ExampleDraws& draws, std::string_view family);
 
@@ -35,6 +35,7 @@ class KernelRules : public ComparisonRules {
   const std::string& excused() const { return excused_; }
 
  private:
+  std::optional<Disagreement> find_nan_gradient(const TensorPair& pair) const;
   std::function<bool(int64_t)> ignoring_nans(const TensorPair& pair) const;
 
   const Context& context_;

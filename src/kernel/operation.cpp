@@ -93,6 +93,7 @@ class KernelOperation::Adapted : public Backend {
 
  private:
   std::unique_ptr<Execution> as_reference(const Case& call, Launch launch) {
+    launch.observed = nullptr;
     const std::vector<size_t> owners = tensor_arguments(call);
     std::vector<std::pair<size_t, Tensor>> before;
     for (size_t i = 0; i < launch.inputs.size(); ++i) {

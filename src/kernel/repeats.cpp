@@ -65,6 +65,18 @@ Outcome check_interleaved(const Context& context) {
   if (!add_variant(total, comparison.outcome(), "another call between forward and backward"))
     return total;
 
+  // As with `retain_graph`. To refuse that is no wrong answer.
+  Trial again(context, context.operation.backend("subject:twice"), Side::subject,
+              standard_launch(context));
+  again.backward();
+  if (again.ok() && again.differentiated()) {
+    Comparison repeated(context, again, alone, {context.standard, &subject});
+    if (!repeated.gradients_agree()) {
+      add_variant(total, repeated.outcome(), "a second backward through one graph");
+      return total;
+    }
+  }
+
   second.backward();
   for (size_t i = 0; i < first.gradients().size(); ++i) {
     if (!first.gradients()[i]) continue;

@@ -10,6 +10,7 @@ namespace opdiff {
 namespace {
 
 constexpr size_t kMostSharedTraits = 3;
+constexpr size_t kStrayPasses = 2;
 constexpr int64_t kLargestBlock = 4096;
 
 struct ExtentTrait {
@@ -82,10 +83,14 @@ std::string shared_by_failures(const std::vector<std::string>& names,
     const ExtentTrait& best = *std::ranges::min_element(traits, {}, passes_with);
     // One that most passing variants have too explains nothing.
     if (passes_with(best) * 3 > std::ssize(passing) * 2) break;
+    // Nor does one that sets apart only a stray pass or two.
+    if (!chosen.empty() && passing.size() <= kStrayPasses) break;
     std::erase_if(passing, std::not_fn(best.holds));
     chosen.push_back(best.phrase);
   }
-  return passing.size() * 4 > total ? "" : fmt::format("{}", fmt::join(chosen, " and "));
+  return passing.size() > std::max(total / 4, kStrayPasses)
+             ? ""
+             : fmt::format("{}", fmt::join(chosen, " and "));
 }
 
 }  // namespace opdiff

@@ -104,6 +104,20 @@ void KernelTester::try_float64() {
   operation_.subject_runs_widened = takes_float64_ && !has_reference();
 }
 
+// A kernel need not be finer than its reference, which may say `x.float()` of float64.
+void KernelTester::find_narrow_steps() {
+  if (!has_reference() ||
+      std::ranges::count(example_.call.tensors, DType::float64, &TensorSpec::dtype) == 0)
+    return;
+  const Context context = context_for(example_.call, false);
+  const Trial plain(context, operation_.reference(), Side::reference, standard_launch(context));
+  const Trial wide(context, operation_.reference(), Side::reference, widened_launch(context));
+  if (!plain.ok() || !wide.ok()) return;
+  Comparison comparison(context, plain, wide, {.baseline_widened = true});
+  if (!comparison.outputs_agree() && comparison.outcome().kind == Kind::precision)
+    steps_in_ = DType::float32;
+}
+
 // The usual range if it is legal, or else the example's, or else its very values.
 void KernelTester::choose_values() {
   const Context own = context_for(example_.call, true);
@@ -138,6 +152,7 @@ void KernelTester::study_example() {
   try {
     choose_values();
     choose_gradients();
+    find_narrow_steps();
     if (!referenced_ && (has_gradients() || !has_reference())) try_float64();
   } catch (const Concluded& concluded) {
     // The example's own attempt will show it again.
@@ -169,6 +184,15 @@ void KernelTester::study_extents() {
   };
   const std::vector<std::string> stuck =
       dimensions_.learn(draws_.pinned_extents(), legal, has_reference());
+  for (const size_t d : dimensions_.free()) {
+    const std::vector<Dimension>& members = dimensions_[d].family.members;
+    const auto twice = std::ranges::adjacent_find(members, {}, &Dimension::tensor);
+    if (twice == members.end() || !example_.axis_names[twice->tensor][twice->axis].empty())
+      continue;
+    notes_.push_back(fmt::format(
+        "the axes of extent {} in one tensor stay equal; name them in dims if they need not",
+        dimensions_[d].family.extent));
+  }
   if (!stuck.empty()) {
     notes_.push_back(fmt::format("no other legal value was found for {}", fmt::join(stuck, ", ")));
   }

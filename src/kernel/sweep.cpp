@@ -22,10 +22,10 @@ constexpr auto kMixedSizes = std::to_array<int64_t>({1, 2, 3, 8, 17, 32, 33, 48,
 // For the innermost dimension and those before it. No two are equal.
 constexpr auto kOddSizes = std::to_array<int64_t>({37, 5, 3, 7, 2});
 // Up to here, the other dimensions keep their usual extents.
-constexpr int64_t kLongestBesideUsual = 33;
+constexpr int64_t kLongestBesideUsual = 32;
 
 constexpr auto kFirstFamilies =
-    std::to_array<std::string_view>({"repeats", "signs", "scaled", "special"});
+    std::to_array<std::string_view>({"repeats", "signs", "scaled", "magnitudes", "special"});
 constexpr auto kFurtherFamilies =
     std::to_array<std::string_view>({"masked", "offset", "ties", "zeros", "neighbours", "sums"});
 // What a kernel may get wrong from one block to the next.
@@ -124,13 +124,15 @@ Extents KernelSweep::moved(const std::function<Shape(size_t, int64_t)>& candidat
   return extents;
 }
 
-void KernelSweep::try_sizes(std::span<const int64_t> sizes) {
+void KernelSweep::try_sizes(std::span<const int64_t> sizes, size_t most_dimensions) {
   if (!wants(Probe::shapes)) return;
   const KernelDimensions& dimensions = tester_.dimensions();
   const KernelOptions& options = tester_.options();
   const double most_seconds = options.budget * kShareOfVariant;
+  std::vector<size_t> free = dimensions.free();
+  free.resize(std::min(free.size(), most_dimensions));
   for (const int64_t size : sizes) {
-    for (const size_t d : dimensions.free()) {
+    for (const size_t d : free) {
       const Extents extents = dimensions.with(size > kLongestBesideUsual ? small_ : home_, d, size);
       const bool is_chosen = !dimensions[d].choices.empty();
       if (!is_chosen &&
@@ -139,7 +141,7 @@ void KernelSweep::try_sizes(std::span<const int64_t> sizes) {
         continue;
       CostForecast& forecast = forecasts_.try_emplace(d, most_seconds).first->second;
       if (!is_chosen && size > kLongestBesideUsual && !forecast.affords(extents[d])) {
-        ++tally_.left_out;
+        tally_.left_out += tried_.try_emplace({Probe::shapes, extents}, Fate::left_out, 0).second;
         continue;
       }
       if (!passes(extents) || size <= kLongestBesideUsual) continue;
@@ -220,6 +222,10 @@ void KernelSweep::try_essentials() {
   const bool is_quick = elements(home_) <= kMostAtHome;
   // State that one call leaves for the next would confuse all else.
   if (is_quick) run({Probe::stable, home_});
+  // And other extents repeat indices too, without saying so.
+  const std::vector<TensorSpec>& tensors = tester_.example().call.tensors;
+  if (is_quick && !std::ranges::all_of(tensors, is_inexact, &TensorSpec::dtype))
+    try_fills(home_, std::span(kFirstFamilies).first(1));
   if (wants(Probe::shapes) && !is_over()) {
     tester_.study_extents();
     find_home();
@@ -233,14 +239,19 @@ void KernelSweep::try_essentials() {
       return sizes;
     });
   }
-  const size_t count = tester_.example().call.tensors.size();
+  const size_t count = tensors.size();
   run({Probe::gradient, odd_});
   try_layout(odd_, Layout::contiguous, count + 1);
-  try_sizes(kFirstSizes);
+  try_sizes(std::span(kFirstSizes).first(1));
+  // In a kernel with a program for each row, long rows are cheap and many rows are not.
+  try_sizes(kFirstSizes, 1);
   for (size_t which = 0; which <= count; ++which) try_layout(odd_, Layout::strided, which);
   try_layout(odd_, Layout::transposed, count + 1);
-  try_fills(odd_, kFirstFamilies);
   run({Probe::frozen, odd_});
+  try_fills(odd_, std::span(kFirstFamilies).first(kFirstFamilies.size() - 1));
+  try_sizes(std::span(kFirstSizes).first(3));
+  try_fills(odd_, kFirstFamilies);
+  try_sizes(kFirstSizes);
   run({Probe::stable, odd_});
 }
 
@@ -303,7 +314,8 @@ void KernelSweep::try_large() {
   Attempt attempt{.outcome = skipped("no extent is free")};
   for (auto d = free.rbegin(); d != free.rend() && attempt.fate != Fate::passed; ++d) {
     Extents extents = dimensions.of_example();
-    for (int64_t size = extents[*d]; largest(extents) <= wanted && size <= 2 * wanted;) {
+    for (int64_t size = extents[*d];
+         largest(extents) <= wanted + wanted / 64 && size <= 2 * wanted;) {
       extents = dimensions.with(extents, *d, size += size / 64 + 1);
     }
     if (largest(extents) <= wanted) continue;

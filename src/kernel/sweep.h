@@ -28,7 +28,7 @@ class KernelSweep {
 
   void find_home();
   Extents moved(const std::function<Shape(size_t turn, int64_t extent)>& candidates);
-  void try_sizes(std::span<const int64_t> sizes);
+  void try_sizes(std::span<const int64_t> sizes, size_t most_dimensions = SIZE_MAX);
   void try_mixtures();
   void try_layout(const Extents& extents, Layout layout, size_t which);
   void try_each_layout(const Extents& extents);

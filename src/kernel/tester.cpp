@@ -12,9 +12,11 @@
 #include "base/text.h"
 #include "case/printer.h"
 #include "checks/checks.h"
+#include "checks/differential.h"
 #include "checks/fill_request.h"
 #include "checks/layout.h"
 #include "exec/footprint.h"
+#include "kernel/cancellation.h"
 #include "kernel/fills.h"
 #include "kernel/repeats.h"
 #include "oracles/oracles.h"
@@ -26,6 +28,7 @@ namespace {
 
 // A whole number of vectors, so that a kernel may still take its fast path.
 constexpr int64_t kRowPadding = 16;
+constexpr double kFewDrawn = 32;
 
 struct ProbeRow {
   std::string_view check;
@@ -166,9 +169,28 @@ void KernelTester::announce(const Attempt& attempt) const {
     options_.on_variant(id_of(attempt.variant), attempt.name, print_case(attempt.call));
 }
 
-Outcome KernelTester::run_accuracy(Context context) const {
+Outcome KernelTester::run_accuracy(Context context, bool is_drawn) const {
   if (!referenced_) context.wanted.assign(context.inputs.size(), false);
-  return check_accuracy(context);
+  const auto against_reference = [&](Backend& subject) {
+    return differential(
+        context,
+        {.subject = subject, .baseline = context.operation.reference(), .steps_in = steps_in_});
+  };
+  Outcome outcome = against_reference(context.operation.subject());
+  if ((outcome.kind != Kind::value && outcome.kind != Kind::precision) ||
+      context.standard.rule != Standard::adaptive)
+    return outcome;
+
+  // The rms of a few results says nothing of their terms, which are of order 1.
+  const EdgeRules by_element(context, /*element_wise=*/false, {});
+  context.seeks_patterns = false;
+  if (context.rules == nullptr && is_drawn && input_elements(context.call) <= kFewDrawn) {
+    context.rules = &by_element;
+    outcome = against_reference(context.operation.subject());
+  }
+  if (outcome.verdict != Verdict::mismatch || outcome.stage != Stage::backward) return outcome;
+  CancellingSubject cancelling(context);
+  return against_reference(cancelling);
 }
 
 Outcome KernelTester::run_fill(const Context& context, Attempt& attempt) {
@@ -197,7 +219,7 @@ Outcome KernelTester::run_fill(const Context& context, Attempt& attempt) {
       });
     };
   }
-  Outcome outcome = run_accuracy(filled);
+  Outcome outcome = run_accuracy(filled, true);
   if (!rules.excused().empty()) {
     attempt.excuse =
         fmt::format("wrong at an extreme scale, with {}: {}", fill.name, rules.excused());
@@ -253,7 +275,7 @@ Outcome KernelTester::run(Context& context, Attempt& attempt) {
     operation_.subject_runs_widened = true;
     return check_gradient(context);
   }
-  if (attempt.check == "accuracy") return run_accuracy(context);
+  if (attempt.check == "accuracy") return run_accuracy(context, probe != Probe::example);
 
   // What it raises after this is no way of declining the extents.
   Trial plain(context, operation_.subject(), Side::subject, standard_launch(context));

@@ -71,12 +71,13 @@ class KernelTester : Host {
   static bool gives(const Trial& trial, bool infinity);
   void choose_gradients();
   void try_float64();
+  void find_narrow_steps();
   void choose_values();
   Case call_for(const KernelVariant& variant) const;
   const std::vector<EdgeFill>& fills_for(const Context& context, const KernelVariant& variant);
   void announce(const Attempt& attempt) const;
   Outcome run(Context& context, Attempt& attempt);
-  Outcome run_accuracy(Context context) const;
+  Outcome run_accuracy(Context context, bool is_drawn) const;
   Outcome run_fill(const Context& context, Attempt& attempt);
   Outcome run_layout(const Context& context, Attempt& attempt) const;
   Outcome run_stable(const Context& context, Attempt& attempt) const;
@@ -90,7 +91,8 @@ class KernelTester : Host {
   KernelDimensions dimensions_;
   double room_;
 
-  bool referenced_ = false;  // the reference gives gradients
+  bool referenced_ = false;        // the reference gives gradients
+  std::optional<DType> steps_in_;  // the reference rounds to it, though the example is finer
   bool takes_float64_ = false;
   bool knows_extents_ = false;
   bool random_ = false;

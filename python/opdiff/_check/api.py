@@ -10,7 +10,7 @@ from opdiff import _native
 from opdiff._check.caller import borrowed
 from opdiff._check.failure import Failure, as_mismatch
 from opdiff._check.isolation import Death, Watcher, run_isolated
-from opdiff._check.kernel import Kernel, name_of
+from opdiff._check.kernel import Kernel, source_of
 from opdiff._check.request import Dims, Request, Sizes, chosen, name_axes
 from opdiff._check.results import Row, Summary
 from opdiff._check.session import DEFAULTS, LISTENERS
@@ -130,7 +130,7 @@ def check(
         return summary
 
     given = {
-        "reference": reference and name_of(reference),
+        "reference": reference is not None and source_of(reference, "reference"),
         "dims": dims and repr(dims),
         "domains": domains and "domains",
         "mutates": mutated and repr(mutated),
@@ -140,7 +140,7 @@ def check(
         "atol": atol is not None and repr(atol),
         "rtol": rtol is not None and repr(rtol),
     }
-    words = [kernel.name, "args, kwargs" if kwargs else "args"]
+    words = [source_of(subject, "subject"), "args, kwargs" if kwargs else "args"]
     words += [f"{option}={text}" for option, text in given.items() if text]
     with borrowed(kernel.framework):
         error = as_mismatch(kernel, Failure(**failure), summary, f"opdiff.check({', '.join(words)}")

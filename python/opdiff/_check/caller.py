@@ -5,7 +5,7 @@ import random
 import sys
 import warnings
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
@@ -20,6 +20,9 @@ _ADAPTERS = {"torch": "opdiff._check.in_torch", "paddle": "opdiff._check.in_padd
 class CallersFramework(Framework):
     has_steps = False
     """Whether `stepwise` works."""
+    has_guards = True
+    """Whether `guarding` is to do anything."""
+    saved_tensors_hooks: Callable[..., AbstractContextManager[None]]
 
     @abstractmethod
     def __init__(self, tensors: Sequence[Any]) -> None:

@@ -20,6 +20,7 @@ class Failure:
     name: str = "the example"
     variant: str = ""
     failed: bool = True
+    check: str = "accuracy"
     shared: str = ""
     kind: str | None = None
     stage: str | None = None
@@ -33,10 +34,14 @@ class Failure:
 
 
 _VERBS = {"mismatch": "is wrong", "crash": "crashes", "timeout": "hangs"}
-# By kind and stage.
+# By check, kind and stage.
 _HINTS = {
-    ("input_changed", "forward"): "if that is meant, name the argument in mutates=",
-    ("structure", "backward"): "if it is to have no gradient, pass backward=False or detach it",
+    ("accuracy", "input_changed", "forward"): "if that is meant, name the argument in mutates=",
+    (
+        "accuracy",
+        "structure",
+        "backward",
+    ): "if it is to have no gradient, pass backward=False or detach it",
 }
 
 
@@ -53,7 +58,7 @@ def as_mismatch(kernel: Kernel, failure: Failure, summary: Summary, call: str) -
     facts = {
         "call": failure.call,
         "the failing variants share": failure.shared,
-        "hint": _HINTS.get((failure.kind or "", failure.stage or "")),
+        "hint": _HINTS.get((failure.check, failure.kind or "", failure.stage or "")),
         "rerun": rerun,
     }
     # Here the command's flags are keywords.

@@ -15,6 +15,7 @@ _NAN_CHECK = "FLAGS_check_nan_inf"
 
 
 class Adapter(Paddle, CallersFramework):
+    saved_tensors_hooks = paddle.autograd.saved_tensors_hooks
     signs = (
         *Paddle.signs,
         # Paddle will not drop a gradient that a PyLayer gives for a frozen input.

@@ -1,7 +1,8 @@
 """PyTorch in a caller's process."""
 
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from opdiff._frameworks.torch.adapter import Torch, from_capsule
 
 class Adapter(Torch, CallersFramework):
     has_steps = True
+    saved_tensors_hooks = torch.autograd.graph.saved_tensors_hooks
     signs = (*Torch.signs, (Reason.UNSUPPORTED, r"^NotImplementedError"))
 
     def __init__(self, tensors: Sequence[Any]) -> None:
@@ -98,7 +100,10 @@ class Adapter(Torch, CallersFramework):
         usual = torch.get_default_dtype()
         torch.set_default_dtype(torch.float64)
         try:
-            with stepwise.watching(Widening(dtypes)):
+            # A compiled reference would hide its steps.
+            compiles = "torch._dynamo" in sys.modules
+            eager = torch.compiler.set_stance("force_eager") if compiles else nullcontext()
+            with eager, stepwise.watching(Widening(dtypes)):
                 yield
         finally:
             torch.set_default_dtype(usual)
@@ -107,7 +112,7 @@ class Adapter(Torch, CallersFramework):
         return stepwise.watching(stepwise.mode_for(name))
 
     def guarding(self, complaints: list[str]) -> AbstractContextManager[None]:
-        return self._guards.around_pass(complaints)
+        return self._guards.around_pass(complaints) if self.has_guards else nullcontext()
 
     def poison(self, byte: int) -> None:
         self._guards.poison = byte ^ 0xFF

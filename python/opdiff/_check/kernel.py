@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from opdiff._base.arrays import to_capsule
-from opdiff._base.refusal import explain_before_call
+from opdiff._base.refusal import Refusal, explain_before_call
 from opdiff._base.signatures import signature_of
 from opdiff._calls.binding import bind
 from opdiff._catalogue.inputs import SlotArguments
 from opdiff._check.arguments import Example, leaves_of, word_for
 from opdiff._check.caller import framework_of
-from opdiff._check.passes import KernelRunner
+from opdiff._check.passes import KernelRun, KernelRunner
 from opdiff._native import Call
 from opdiff._records.domains import Computed, Domain, Range, Recipe
 from opdiff._records.record import Record
@@ -38,6 +38,14 @@ def name_of(function: Any) -> str:
     function = getattr(function, "func", None) or getattr(function, "_init_fn", function)
     name = getattr(function, "__name__", type(function).__name__)
     return "kernel" if name == "<lambda>" else name
+
+
+def source_of(function: Any, otherwise: str) -> str:
+    """As its caller may have spelled it."""
+    name = getattr(function, "__name__", "")
+    if name == "apply":
+        return f"{name_of(function)}.apply"
+    return name if name.isidentifier() else otherwise
 
 
 def _as_domain(name: str, given: Any) -> Domain:
@@ -131,32 +139,37 @@ class Kernel:
     def example_values(self) -> list[object]:
         return [self.framework.export(x.detach()) for x in self.example.tensors]
 
-    def has_own_backward(self) -> bool:
-        framework, tensors = self.framework, self.example.tensors
-        call = Call(self.line)
+    def rehearse(self) -> bool:
+        """Whether the subject has a backward of its own. Also drops guards that it cannot bear."""
+        framework, call = self.framework, Call(self.line)
+
+        def attempt(wanted: list[bool]) -> KernelRun | None:
+            copies = [framework.export(framework.clone(x.detach())) for x in self.example.tensors]
+            try:
+                return self.runner("subject").forward(call, copies, wanted, 1, False, None)
+            except Exception as error:
+                # A guard has seen a stray write, and must stay.
+                if isinstance(error, Refusal):
+                    raise
+                return None
+
         floats = [spec.dtype.startswith(("float", "bfloat", "complex")) for spec in call.tensors]
-        if not any(
-            is_float and spec.stop_gradient
-            for is_float, spec in zip(floats, call.tensors, strict=True)
-        ):
-            return False
-        copies = [framework.export(framework.clone(x.detach())) for x in tensors]
-        try:
-            run = self.runner("subject").forward(call, copies, floats, 1, False, None)
-        except Exception:
-            # It may refuse a tensor that needs a gradient. Any other fault will show again.
-            return False
-        return any(
-            framework.has_own_backward(y)
-            for y in run.leaves
-            if isinstance(y, framework.tensor_type)
-        )
+        for guards in (True, False):
+            framework.has_guards = guards
+            try:
+                run = attempt(floats) or attempt([False] * len(floats))
+            except Refusal:
+                return False
+            if run:
+                tensors = [y for y in run.leaves if isinstance(y, framework.tensor_type)]
+                return any(map(framework.has_own_backward, tensors))
+        return False
 
     def bind(self, call: Call, edition: int | None) -> "Kernel":
         return self
 
     def runner(self, name: str) -> KernelRunner:
-        function = self._functions[name != "subject"]
+        function = self._functions[not name.startswith("subject")]
         runner = KernelRunner(name, self.framework, function, self.example, self._mutated)
         return self.runners.setdefault(name, runner)
 

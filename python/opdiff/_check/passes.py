@@ -31,6 +31,7 @@ class KernelRun(Run):
     ) -> None:
         super().__init__(runner.framework, inputs, result, pullback)
         self._watch = watch
+        self._twice = runner.backend == "subject:twice"
         self._given: Sequence[Any] = ()
         self._gradients: Sequence[Any] = ()
 
@@ -42,6 +43,8 @@ class KernelRun(Run):
         ]
         differentiate = self.prepare_backward(list(self._given))
         with self._watch():
+            if self._twice:
+                differentiate(True)
             self._gradients = differentiate(False)
         return [None if found is None else framework.export(found) for found in self._gradients]
 
@@ -60,6 +63,8 @@ def _padded(items: Sequence[Any], count: int) -> list[Any]:
 
 
 class KernelRunner:
+    """The backends are subject, subject:twice, reference, saved:... and stepwise:..."""
+
     last_error: BaseException | None = None
 
     def __init__(
@@ -70,9 +75,9 @@ class KernelRunner:
         example: Example,
         mutated: dict[int, str],
     ) -> None:
-        self.name = "subject" if backend == "subject" else "reference"
+        self.name = "subject" if backend.startswith("subject") else "reference"
         self.framework = framework
-        self._backend = backend
+        self.backend = backend
         self._function = function
         self._example = example
         self._mutated = mutated
@@ -86,12 +91,29 @@ class KernelRunner:
                 stack.enter_context(framework.guarding(complaints))
             elif widened:
                 stack.enter_context(framework.widened({spec.dtype for spec in call.tensors}))
-            if self._backend.startswith("stepwise"):
-                stack.enter_context(framework.stepwise(self._backend))
+            if self.backend.startswith("stepwise"):
+                stack.enter_context(framework.stepwise(self.backend))
+            if self.backend.startswith("saved"):
+                stack.enter_context(self._shaking_saved_tensors())
             yield
             framework.synchronise()
         if complaints:
             raise Refusal(Reason.ILLEGAL, complaints[0])
+
+    def _shaking_saved_tensors(self) -> AbstractContextManager[None]:
+        """For "saved:KEY:SIZE": see src/kernel/cancellation.h."""
+        _, key, size = self.backend.split(":")
+        draws = np.random.default_rng(int(key))
+
+        def shake(tensor: Any) -> Any:
+            if not str(tensor.dtype).endswith("float64"):
+                return tensor
+            shape = tuple(tensor.shape)
+            steps = draws.uniform(0.5, 1.5, shape) * draws.choice([-1, 1], shape)
+            factors = self.framework.beside(tensor, to_capsule(1 + float(size) * steps))
+            return tensor.detach() * factors
+
+        return self.framework.saved_tensors_hooks(shake, lambda tensor: tensor)
 
     def forward(
         self,

@@ -55,6 +55,10 @@ class Guards:
         self._steps = 0
         self._guarded: list[tuple[Any, str]] = []
 
+    # For `torch.compile`, which is to compile as usual.
+    is_infra_mode = staticmethod(lambda: False)
+    ignore_compile_internals = staticmethod(lambda: True)
+
     @contextmanager
     def around_pass(self, complaints: list[str]) -> Iterator[None]:
         if not self._is_useful:
