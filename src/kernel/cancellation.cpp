@@ -44,7 +44,7 @@ class CancellingSubject::Corrected : public Execution {
   const std::vector<Allowance>& allowances_;
 };
 
-CancellingSubject::CancellingSubject(const Context& context)
+CancellingSubject::CancellingSubject(const Context& context, double exponent)
     : subject_(context.operation.subject()) {
   name = subject_.name;
   Context quiet = context;
@@ -55,7 +55,9 @@ CancellingSubject::CancellingSubject(const Context& context)
   WideReruns centre(quiet, operation.reference(), subject);
   double epsilon = 0;
   for (const TensorSpec& tensor : context.call.tensors) {
-    if (has_autograd(tensor.dtype)) epsilon = std::max(epsilon, info(tensor.dtype).epsilon);
+    if (!has_autograd(tensor.dtype)) continue;
+    const double own = info(tensor.dtype).epsilon;
+    epsilon = std::max({epsilon, own, exponent * std::min(own, info(DType::float32).epsilon)});
   }
   for (size_t input = 0; input < context.inputs.size(); ++input) {
     if (const auto exact = centre.exact({Stage::backward, input})) {

@@ -11,7 +11,9 @@ namespace opdiff {
 // does to it, it gives the reference's in float64. It serves only the context's inputs.
 class CancellingSubject : public Backend {
  public:
-  explicit CancellingSubject(const Context& context);
+  // `exponent` is how large the arguments of `exp` may be: their rounding is a relative error after
+  // it.
+  CancellingSubject(const Context& context, double exponent);
 
   std::unique_ptr<Execution> forward(const Case& call, const Launch& launch) override;
 

@@ -35,6 +35,6 @@ class CostForecast {
 };
 
 // One variant may take this share of the budget.
-inline constexpr double kShareOfVariant = 1.0 / 30;
+inline constexpr double kShareOfVariant = 1.0 / 50;
 
 }  // namespace opdiff

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "case/printer.h"
 #include "checks/comparison.h"
+#include "compare/screen.h"
 #include "kernel/tester.h"
 #include "tensor/access.h"
 
@@ -22,6 +23,15 @@ Trial differentiated(const Context& context, Side side, std::vector<bool> wanted
               std::move(launch));
   trial.backward();
   return trial;
+}
+
+bool has_same_outputs(const Trial& trial, const Trial& other) {
+  return trial.ok() &&
+         std::ranges::equal(trial.outputs(), other.outputs(), [](const Output& a, const Output& b) {
+           return a.kind != Output::tensor ||
+                  (a.values.shape == b.values.shape && a.values.dtype == b.values.dtype &&
+                   same_bits(a.values, b.values));
+         });
 }
 
 bool has_graph(const Trial& trial) { return trial.ok() && trial.differentiated(); }
@@ -129,14 +139,21 @@ void KernelTester::choose_values() {
   for (size_t i = 0; i < own.inputs.size(); ++i) {
     ExampleDraws::Source& source = draws_.source(i);
     if (source.way != ExampleDraws::uniform || !is_inexact(own.inputs[i].spec.dtype)) continue;
+    Context tried = own;
+    tried.inputs[i].values.reset();
     const auto is_legal = [&](const Recipe& recipe) {
-      Context tried = own;
-      tried.inputs[i].values.reset();
       tried.inputs[i].recipe = recipe;
       const Trial trial = ask_judge(tried);
       return trial.ok() && (gives_nan_ || !gives(trial, false)) &&
              (gives_infinity || !gives(trial, true));
     };
+    // A buffer of zeros that the reference never reads may be one that the subject adds to.
+    if (own.parameter(i).may_change && source.range.low == source.range.high &&
+        has_same_outputs(ask_judge(tried), plain)) {
+      source.way = ExampleDraws::confined;
+      source.recipe = source.range;
+      continue;
+    }
     // A few draws may all have the example's sign.
     if (is_legal(source.recipe) && (source.range.low < 0 || is_legal({-1, -0.01}))) continue;
     source.recipe = source.range;

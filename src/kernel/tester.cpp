@@ -29,6 +29,7 @@ namespace {
 // A whole number of vectors, so that a kernel may still take its fast path.
 constexpr int64_t kRowPadding = 16;
 constexpr double kFewDrawn = 32;
+constexpr double kLargestExponent = 1000;
 
 struct ProbeRow {
   std::string_view check;
@@ -169,7 +170,7 @@ void KernelTester::announce(const Attempt& attempt) const {
     options_.on_variant(id_of(attempt.variant), attempt.name, print_case(attempt.call));
 }
 
-Outcome KernelTester::run_accuracy(Context context, bool is_drawn) const {
+Outcome KernelTester::run_accuracy(Context context, bool is_drawn, double exponent) const {
   if (!referenced_) context.wanted.assign(context.inputs.size(), false);
   const auto against_reference = [&](Backend& subject) {
     return differential(
@@ -189,7 +190,7 @@ Outcome KernelTester::run_accuracy(Context context, bool is_drawn) const {
     outcome = against_reference(context.operation.subject());
   }
   if (outcome.verdict != Verdict::mismatch || outcome.stage != Stage::backward) return outcome;
-  CancellingSubject cancelling(context);
+  CancellingSubject cancelling(context, exponent);
   return against_reference(cancelling);
 }
 
@@ -219,7 +220,13 @@ Outcome KernelTester::run_fill(const Context& context, Attempt& attempt) {
       });
     };
   }
-  Outcome outcome = run_accuracy(filled, true);
+  // An ill-conditioned fill has an allowance for its scale already.
+  double exponent = 1;
+  for (const Input& input : fill.inputs) {
+    if (fill.traits.ill_conditioned || !input.values || !is_inexact(input.spec.dtype)) continue;
+    exponent = std::max(exponent, std::min(magnitudes(*input.values).largest, kLargestExponent));
+  }
+  Outcome outcome = run_accuracy(filled, true, exponent);
   if (!rules.excused().empty()) {
     attempt.excuse =
         fmt::format("wrong at an extreme scale, with {}: {}", fill.name, rules.excused());
@@ -294,6 +301,10 @@ Fate KernelTester::fate_of(const Attempt& attempt) const {
   switch (outcome.verdict) {
     case Verdict::pass:
       return Fate::passed;
+    case Verdict::mismatch:
+      // Two runs of the subject cannot say whether it should be finer than float32.
+      return outcome.kind == Kind::precision && attempt.check != "accuracy" ? Fate::idle
+                                                                            : Fate::failed;
     case Verdict::error:
       return attempt.check == "frozen" || attempt.check == "stable" ? Fate::failed : declined;
     case Verdict::unsupported:

@@ -77,7 +77,7 @@ class KernelTester : Host {
   const std::vector<EdgeFill>& fills_for(const Context& context, const KernelVariant& variant);
   void announce(const Attempt& attempt) const;
   Outcome run(Context& context, Attempt& attempt);
-  Outcome run_accuracy(Context context, bool is_drawn) const;
+  Outcome run_accuracy(Context context, bool is_drawn, double exponent = 1) const;
   Outcome run_fill(const Context& context, Attempt& attempt);
   Outcome run_layout(const Context& context, Attempt& attempt) const;
   Outcome run_stable(const Context& context, Attempt& attempt) const;
