@@ -17,6 +17,7 @@
 #include "python_calls.h"
 #include "python_catalogue.h"
 #include "python_rows.h"
+#include "sessions.h"
 #include "tensor/access.h"
 #include "worker/worker.h"
 
@@ -116,6 +117,7 @@ nb::object draw(std::string_view dtype_name, int64_t count, double low, double h
 NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace opdiff;
   nb::set_leak_warnings(false);
+  define_sessions(module);
   define_call(module);
   define_exact(module);
   define_kernel_check(module);

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 class TensorSpec:
@@ -31,6 +32,14 @@ class Call:
     def values(self, tensors: list[Any], convert: Callable[[str, str], Any]) -> list[Any]:
         """The arguments, with `tensors` in their places. `convert(kind, name)` supplies each
         "dtype", "var_type", "class", "memory_format" and "place"."""
+
+class SessionStore:
+    """src/store/session_store.h. Its errors are RuntimeErrors."""
+
+    def __init__(self, folder: Path, seed: int, keeps_only_last: bool) -> None: ...
+    def add(self, rows: list[dict[str, Any]], test: str, rerun: str) -> None: ...
+    def note_version(self, framework: str, version: str) -> None: ...
+    def finish(self, whole: bool) -> None: ...
 
 def follow_supervisor() -> None:
     """Makes this process die with the supervisor."""
