@@ -11,6 +11,7 @@
 #include "report/summary.h"
 #include "report/traits.h"
 #include "run/stored_sources.h"
+#include "store/session_store.h"
 
 namespace opdiff {
 namespace {
@@ -125,6 +126,7 @@ NextSteps::NextSteps(const Store& store) : folder_(shell_word(store.folder().str
 }
 
 Fields NextSteps::operator()(const Row& row) const {
+  if (std::string test = test_command(row); !test.empty()) return {{"rerun", std::move(test)}};
   const std::string flags =
       (row.check == "accuracy" ? "" : " --check " + shell_word(row.check)) + flags_;
   if (row.check == "record" || row.check == "replay") {

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "checks/checks.h"
+#include "store/session_store.h"
 #include "store/shard.h"
 
 namespace opdiff {
@@ -146,6 +147,7 @@ std::vector<std::string> gaps_of(const Store& store) {
                                          "verdicts may be those of other cases or code"
                                        : "the run has not got as far as its cases");
   }
+  if (is_unfinished_session(store)) gaps.emplace_back("pytest was stopped or is still going");
   if (std::string rows = missing_rows(store); !rows.empty()) gaps.push_back(std::move(rows));
   // One shard is whole by itself, until it is merged.
   for (std::string& gap : gaps_in(shards_in(store), store.meta("merged").has_value())) {
