@@ -37,3 +37,12 @@ def test_a_wheel_built_from_a_git_url_is_self_contained(tmp_path):
     command = [tmp_path / "env/bin/opdiff", "run", "--case", line("paddle.tanh", "f32[9]")]
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+    # pytest finds the wheel's plugin by its entry point.
+    command = [tmp_path / "env/bin/python", "-m", "pytest", "--help"]
+    shown = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
+    assert "--opdiff-seed" in shown
+    with zipfile.ZipFile(wheel) as files:
+        (entry_points,) = (name for name in files.namelist() if name.endswith("entry_points.txt"))
+        assert "[pytest11]\nopdiff = opdiff._pytest_plugin" in files.read(entry_points).decode()
+        assert "opdiff/py.typed" in files.namelist()
