@@ -9,8 +9,10 @@
 #include "case/parser.h"
 #include "checks/checks.h"
 #include "checks/e2e/options.h"
+#include "exec/kernel_entry.h"
 #include "os/interrupt.h"
 #include "report/cause.h"
+#include "store/session_store.h"
 
 namespace opdiff {
 namespace {
@@ -19,12 +21,15 @@ constexpr double kLeastTimeout = 120;
 
 RunOptions options_for(std::span<const Row> rows, const Settings& settings) {
   for (const std::string& plugin : settings.plugins) {
-    if (!std::filesystem::is_regular_file(plugin)) {
+    if (kernel_in(plugin).empty() && !std::filesystem::is_regular_file(plugin)) {
       throw UserError("the run's plugin " + plugin + " is missing");
     }
   }
   RunOptions options{.settings = settings, .checks = {}, .workers = 1};
   for (const Row& row : rows) {
+    if (const std::string test = test_command(row); !test.empty()) {
+      throw UserError("only its test can run this kernel; it also shrinks the call: " + test);
+    }
     if (!has(options.checks, row.check)) options.checks.push_back(row.check);
     // Other machines replay what is there, so a trial must not add to it or replace it.
     if (find_check(row.check)->writes_recordings) options.settings.place.clear();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/json.h"
+#include "exec/kernel_entry.h"
 #include "exec/settings.h"
 #include "store/provenance.h"
 
@@ -123,8 +124,10 @@ std::vector<std::string> setting_flags(const Store& store) {
       if (spelling.value != nullptr) values = spelling.value;
     }
     for (const Json& value : values.is_array() ? values : Json::array({values})) {
-      words.push_back(flag);
-      if (!value.is_boolean()) words.push_back(plain_text(value));
+      const std::string text = plain_text(value);
+      const std::string_view kernel = kernel_in(text);
+      words.push_back(kernel.empty() ? flag : "--kernel");
+      if (!value.is_boolean()) words.emplace_back(kernel.empty() ? text : kernel);
     }
   }
   return words;

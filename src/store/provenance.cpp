@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "exec/kernel_entry.h"
 
 namespace opdiff {
 namespace {
@@ -36,6 +37,13 @@ std::vector<std::string> plugins_of(const Provenance& provenance) {
 }
 
 std::string plugin_name(const std::string& plugin) { return plugin.substr(0, plugin.rfind('@')); }
+
+std::string without_folders(const std::string& plugin) {
+  if (kernel_in(plugin).empty()) return std::filesystem::path(plugin).filename();
+  std::vector<std::string> parts = split(kernel_in(plugin), '=');
+  for (std::string& part : parts) part = std::filesystem::path(part).filename();
+  return fmt::format("{}", fmt::join(parts, "="));
+}
 
 Json comparable_settings(const Provenance& provenance) {
   // Through Settings, so that a key newer than the store takes its default.
@@ -95,9 +103,10 @@ std::string first_few(const std::vector<Difference>& found, Phrase phrase) {
 Provenance provenance_for(Settings settings) {
   settings.local = {};
   Json fingerprints = Json::array();
-  for (const std::filesystem::path plugin : settings.plugins) {
-    fingerprints.push_back(
-        fmt::format("{}@{:016x}", plugin.filename().string(), hash_bytes(read_file(plugin))));
+  for (const std::string& plugin : settings.plugins) {
+    // The digests of the loaded code cover a kernel's files.
+    const uint64_t digest = kernel_in(plugin).empty() ? hash_bytes(read_file(plugin)) : 0;
+    fingerprints.push_back(fmt::format("{}@{:016x}", without_folders(plugin), digest));
   }
   return {to_json_text(settings), to_text(fingerprints)};
 }

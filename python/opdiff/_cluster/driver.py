@@ -83,8 +83,10 @@ class _Driver:
             ray.shutdown()
 
     def _keep_nodes_busy(self, ray: Any) -> None:
+        plugins = self._request["settings"]["plugins"]
         payload = (
-            [Path(path).read_bytes() for path in self._request["settings"]["plugins"]],
+            # A kernel's entry is no path. A node finds its modules where the driver would.
+            [Path(path).read_bytes() if os.path.isabs(path) else b"" for path in plugins],
             sources_digest(),
         )
         last_active = time.monotonic()

@@ -53,7 +53,7 @@ class Runner:
 
     def _plugin_here(self, path: str, content: bytes) -> str:
         """On a shared file system a plugin stays where it is, beside the files that it reads."""
-        if os.path.isfile(path) and Path(path).read_bytes() == content:
+        if not os.path.isabs(path) or (os.path.isfile(path) and Path(path).read_bytes() == content):
             return path
         copy = Path(tempfile.mkdtemp(dir=self._folder.name), os.path.basename(path))
         copy.write_bytes(content)

@@ -12,6 +12,7 @@ from opdiff._frameworks.paddle import precision_variables
 from opdiff._native import Call
 from opdiff._repro.devices import device_set_up
 from opdiff._repro.dump import Dump
+from opdiff._repro.kernels import kernel_set_up
 from opdiff._repro.script import Script
 from opdiff._repro.source import comment
 from opdiff._repro.table_rows import test_for_row
@@ -42,7 +43,7 @@ def write_script(request: dict[str, Any], catalogue: Catalogue, settings: dict[s
     script = Script(Dump(Path(finding.dump)), catalogue, settings)
     test = (test_for_row if finding.check == "e2e" else test_for)(finding, script)
     settings = script.settings
-    test.insert(0, device_set_up(script, finding.line))
+    test[:0] = [kernel_set_up(script, finding.line), device_set_up(script, finding.line)]
     body = "\n\n\n".join(filter(None, ["\n".join(script.data), *test]))
     body = "\n\n\n".join([*_used(script.source.definitions, body), body])
     imports = [line for line in sorted(script.source.imports) if f"{line.split()[-1]}." in body]

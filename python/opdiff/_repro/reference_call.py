@@ -19,6 +19,8 @@ def reference_call(
     if plan.follows or plan.random or plan.procedure.changing or plan.procedure.views:
         return None
     runner, usual = plan.runner("reference"), torch.get_default_dtype()
+    if runner.framework.tensor_type is not torch.Tensor:
+        return None
     tensors = list(map(script.dump.as_torch, run.start["inputs"]))
     torch.set_default_dtype(torch.float64 if run.start["widened"] else usual)
     try:

@@ -6,6 +6,7 @@ import warnings
 from pathlib import Path
 
 from opdiff._base.refusal import SetUpError, describe
+from opdiff._catalogue.plugins import plugin_files
 from opdiff._frameworks.loaded import load_subjects
 
 
@@ -25,6 +26,8 @@ def main(arguments: list[str]) -> int:
     from opdiff._repro.assembly import write_script
     from opdiff._repro.source import Unwritable
 
+    # A script imports its kernel by itself.
+    settings["plugins"] = plugin_files(settings["plugins"])
     warnings.simplefilter("ignore")
     answers = []
     for finding in findings:

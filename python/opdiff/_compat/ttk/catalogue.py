@@ -11,7 +11,7 @@ from opdiff._base.namespaces import MISSING, look_up
 from opdiff._base.refusal import Refusal, explain
 from opdiff._calls.binding import declared
 from opdiff._catalogue.catalogue import Catalogue
-from opdiff._catalogue.plugins import is_spec_file
+from opdiff._catalogue.plugins import is_spec_file, plugin_files
 from opdiff._compat.ttk import specs
 from opdiff._compat.ttk.binding import Invalid
 from opdiff._compat.ttk.row import Row
@@ -31,7 +31,7 @@ def _as_literal(cell: Any) -> Any:
 class CatalogueWithRows(Catalogue):
     def __init__(self, frameworks: Frameworks, plugins: Sequence[str]) -> None:
         super().__init__(frameworks, plugins)
-        self.rows = Rows(self, tuple(filter(is_spec_file, plugins)))
+        self.rows = Rows(self, tuple(filter(is_spec_file, plugin_files(plugins))))
 
     def _admit(self, api: str) -> None:
         if not self.rows.vouches_for(api):
