@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "checks/checks.h"
 #include "checks/edge.h"
+#include "cli/own_code.h"
 #include "compare/ttk_standards.h"
 #include "exec/thresholds.h"
 #include "recording/place.h"
@@ -40,14 +41,6 @@ CommandLine::Setter tolerance_into(Standard& standard, double& target) {
   return [&standard, set = number_into(target)](const std::string& text) {
     standard.rule = Standard::tolerance;
     set(text);
-  };
-}
-
-CommandLine::Setter plugin_into(std::vector<std::string>& plugins) {
-  return [&plugins](const std::string& path) {
-    if (!std::filesystem::is_regular_file(path)) throw UserError("no such file: " + path);
-    const std::string whole = std::filesystem::absolute(path).lexically_normal();
-    if (std::ranges::count(plugins, whole) == 0) plugins.push_back(whole);
   };
 }
 
@@ -207,8 +200,7 @@ RunRequest parse_run_request(CommandLine& line, const OwnCheck& own) {
   declare_measuring(line, settings);
   line.option("--dump", "WHICH", "Write the tensors of failing or of all cases to DIR/dumps",
               one_of({"failing", "all"}, into(options.dump)));
-  line.option("--plugin", "FILE", "A Python file to run in the workers first; may be repeated",
-              plugin_into(settings.plugins));
+  declare_own_code(line, settings);
   line.option("--only", "GLOB", "Run only cases whose API or line matches",
               append_to(options.only));
   line.option("--skip", "GLOB", "Leave out cases whose API or line matches",

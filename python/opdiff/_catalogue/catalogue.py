@@ -13,8 +13,9 @@ from opdiff._base.namespaces import MISSING, Snapshot, look_up, members, namespa
 from opdiff._base.refusal import Reason, Refusal, explain_before_call
 from opdiff._calls.binding import declared
 from opdiff._catalogue.aliases import Aliases
+from opdiff._catalogue.kernels import load_kernels, own_name
 from opdiff._catalogue.plan import Plan
-from opdiff._catalogue.plugins import is_spec_file, run_plugin
+from opdiff._catalogue.plugins import is_spec_file, plugin_files, run_plugin
 from opdiff._frameworks.loaded import Frameworks
 from opdiff._frameworks.paddle.c_ops import CUSTOM_OPERATOR
 from opdiff._frameworks.registry import FRAMEWORKS, full_api, names_for, require, support
@@ -39,8 +40,8 @@ class Catalogue:
         with ExitStack() as stack:
             for names in every if plugins else ():
                 stack.enter_context(names.loading_plugins())
-            for path in filterfalse(is_spec_file, plugins):
-                run_plugin(path)
+            modules = list(map(run_plugin, filterfalse(is_spec_file, plugin_files(plugins))))
+            self.kernels = load_kernels(plugins, modules, frameworks.subjects)
         self.aliases = Aliases(snapshot)
         self._aliases_as_of = cache(lambda edition: Aliases(snapshot, records_as_of(edition)))
 
@@ -56,6 +57,8 @@ class Catalogue:
 
     def _admit(self, api: str) -> None:
         """Raises for a name that has no record and is no operator of this build."""
+        if name := own_name(api):
+            raise Refusal(Reason.UNKNOWN_NAME, f"no --kernel or --plugin has named {name}")
         try:
             self.check_name(api)
         except Refusal as refusal:

@@ -28,6 +28,7 @@ from opdiff._calls.stepwise import StepwiseRunner
 from opdiff._catalogue.aliases import Alias
 from opdiff._catalogue.forms import Arguments
 from opdiff._catalogue.inputs import OutOfRange, SlotArguments, choose_inputs, find_out_of_range
+from opdiff._catalogue.kernels import Twin
 from opdiff._frameworks.framework import FailedCall, Framework
 from opdiff._frameworks.loaded import Frameworks
 from opdiff._frameworks.registry import names_for, support
@@ -165,12 +166,17 @@ class Plan:
             reference = frameworks.references[root]
             return StepwiseRunner(name, reference, self._reference_body(reference), self.procedure)
         if name in ("reference", "host_reference"):
-            reference = frameworks.references[root]
+            is_twin = isinstance(self.record.reference, Twin) and root != "torch"
+            reference = (frameworks.hosts if is_twin else frameworks.references)[root]
             body = self._reference_body(reference)
             if self._is_own_reference:
                 return RandomnessDetectingRunner(name, reference, body, self.procedure)
             on_cpu = ReferenceRunner(name, reference, body, self.procedure)
-            device = frameworks.device_references.get(root) if name == "reference" else None
+            device = (
+                frameworks.device_references.get(root)
+                if name == "reference" and not is_twin
+                else None
+            )
             # What the subject chose is handed to the reference on the CPU.
             return (
                 on_cpu if device is None or self.follows else DeviceReference(device, body, on_cpu)
@@ -302,6 +308,11 @@ class Plan:
             return self.subject_body(framework, self.alias.unpatched)
         if self.record.reference is None:
             return bodies.refusing(Reason.NO_REFERENCE, f"{self.name} has no reference")
+        if isinstance(self.record.reference, Twin):
+            if framework.name != self._root:
+                return bodies.refusing(Reason.NO_REFERENCE, "the reference is not in PyTorch")
+            converters = self._string_converters(framework)
+            return bodies.as_written(self.record.reference, self.keywords, converters)
         if self.binding.complaint:
             return bodies.refusing(Reason.RAISED, self.binding.complaint)
         return bodies.by_reference(self.record.reference, self.binding, self._converters())
