@@ -2,6 +2,7 @@
 //
 //   sitecustomize.py   a link to the tracer; the folder is put first on PYTHONPATH
 //   bin/python...      put first on PATH, for shell scripts that replace PYTHONPATH
+//   added.json         the operators that plugins and kernels add, if there are any
 //   calls/             the journals
 //   output             a link to the case file, for lines as they are first seen
 #pragma once
@@ -22,6 +23,7 @@ class Spool {
   std::map<std::string, std::string> variables() const;
   std::filesystem::path output_link() const { return folder_ / "output"; }
 
+  std::filesystem::path added_operators() const { return folder_ / "added.json"; }
   std::filesystem::path journals() const { return folder_ / "calls"; }
   std::filesystem::path case_file() const { return folder_ / "cases.txt"; }
   std::filesystem::path scratch_file() const { return folder_ / "tally.db"; }

@@ -2,13 +2,17 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/output_file.h"
 #include "base/text.h"
 #include "base/text_source.h"
+#include "os/process.h"
+#include "os/python.h"
 #include "trace/program.h"
 #include "trace/spool.h"
 #include "trace/tally.h"
@@ -51,9 +55,22 @@ std::string put_in_place(const fs::path& lines, const std::string& output, const
   return remark;
 }
 
+// What the plugins print is kept out of the program's output.
+void list_added_operators(const Settings& settings, const fs::path& file) {
+  const auto command = python_command("_commands.trace", {file, to_json_text(settings)});
+  const pid_t pid = start_process(
+      command, {.descriptors = {{STDERR_FILENO, STDOUT_FILENO}}, .orphan_signal = SIGKILL});
+  if (pid < 0) throw_errno("cannot run " + command[0]);
+  int status = 0;
+  if (waitpid(pid, &status, 0) < 0 || status != 0) {
+    throw UserError("the plugins and kernels could not be loaded, so the program was not run");
+  }
+}
+
 }  // namespace
 
-int trace_program(const std::vector<std::string>& command, const std::string& output) {
+int trace_program(const std::vector<std::string>& command, const std::string& output,
+                  const Settings& settings) {
   OutputRules rules{"a trace", is_trace};
   for (const std::string& word : command) {
     rules.inputs.emplace_back(word);
@@ -70,6 +87,9 @@ int trace_program(const std::vector<std::string>& command, const std::string& ou
   const bool publishes = !stream && !live.empty();
 
   const Spool spool;
+  if (!settings.plugins.empty()) {
+    list_added_operators(settings, spool.added_operators());
+  }
   if (publishes) fs::create_symlink(fs::absolute(live), spool.output_link());
   const Program program(command, spool.variables());
   if (publishes) open_file(live, O_WRONLY | O_CREAT | (has_earlier ? O_EXCL : 0));

@@ -9,6 +9,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from . import added
+
 # These resolve, but only read a tensor's description or work on Python values.
 _QUERIES = re.compile(
     r"dim|ndimension|numel|nelement|__len__|size|stride|element_size|(dense|sparse)_dim|nnz"
@@ -48,6 +50,8 @@ def namespaces(framework: str) -> dict[str, Any]:
 
 
 def is_operator(api: str) -> bool:
+    if api in added.RECORDS:
+        return True
     names = _names(api.partition(".")[0])
     try:
         names.check(api, _borrow("_base.namespaces").Snapshot((), names.unpatched))

@@ -110,7 +110,7 @@ class _Hooks:
     def __init__(self, paddle: Any, recorder: Recorder) -> None:
         self._paddle = paddle
         self._recorder = recorder
-        self._dialect = Paddle(paddle)
+        self._dialect = recorder.dialects["paddle"] = Paddle(paddle)
         self._thread = _Thread()
 
     def wrap(

@@ -1,5 +1,6 @@
 """Counts a call before it is made, so that the one that kills the program is in the trace."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -29,9 +30,16 @@ class Dialect(ABC):
         """What a line has in `autocast(...)` for a call on these arguments. Empty if it is off."""
 
 
+class _Thread(threading.local):
+    in_kernel = False
+
+
 class Recorder:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
+        self.dialects: dict[str, Dialect] = {}
+        """Of the frameworks that the program has imported."""
+        self.thread = _Thread()
 
     def begin(
         self,
@@ -44,6 +52,8 @@ class Recorder:
 
         `obstacle` is a known reason not to make it a case. `restate` gives its public form.
         """
+        if self.thread.in_kernel:
+            return None
         line = call[0]
         try:
             api, arguments, keywords = restate(call) if restate else call

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import FrameType
 from typing import Any
 
+from . import added
 from .lines import NotComputedError, UnwritableError, place_text, tensor_text
 from .operators import is_operator, is_query, namespaces
 from .recorder import NOT_AN_OPERATOR, Dialect, Recorder
@@ -130,7 +131,11 @@ class _Names:
     def _library_operator(self, api: str) -> tuple[str, str] | None:
         if api.split(".")[2] in _BOOKKEEPING_LIBRARIES:
             return None
-        return api, "" if is_operator(api) else NOT_AN_OPERATOR
+        # A plugin's record usually names all of an operator's overloads at once.
+        if api not in added.RECORDS and (packet := ".".join(api.split(".")[:4])) in added.RECORDS:
+            return packet, ""
+        known = api.split(".")[2] in added.LIBRARIES or is_operator(api)
+        return api, "" if known else NOT_AN_OPERATOR
 
     def _private_function(self, function: Any, name: str) -> tuple[str, str] | None:
         home = getattr(function, "__module__", None) or "torch"
@@ -151,6 +156,7 @@ def _caller(handler: FrameType) -> FrameType | None:
 
 def _make_mode(torch: Any, recorder: Recorder) -> Any:
     dialect, names = Torch(torch), _Names(torch)
+    recorder.dialects["torch"] = dialect
     is_compiling = torch.compiler.is_dynamo_compiling
     redispatch = getattr(torch.overrides, "redispatch_function", None)
     backward_passes = (torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad)
