@@ -35,9 +35,9 @@ class Halver(torch.nn.Module):
 
 halve = Halver()
 
-@torch.library.custom_op("mine::negate", mutates_args=())
-def _negate(x: torch.Tensor) -> torch.Tensor:
-    return 0 - x
+library = torch.library.Library("mine", "DEF")
+library.define("negate(Tensor x) -> Tensor")
+library.impl("negate", lambda x: 0 - x, "CPU")
 """
 PLAIN = """
 def square(t):
@@ -83,7 +83,7 @@ for _ in range(2):
     y = root(Square.apply(x), shift=1.5)
 assert type(halve) is Halver and halve(y).tolist() == Halver()(y).tolist()
 assert Cube.apply(y)[0, 0] == 2.5**3
-torch.ops.mine.negate(torch.ones(4))
+torch.ops.mine.negate.default(torch.ones(4))
 """
 
 
@@ -112,8 +112,8 @@ def test_a_line_can_call_only_what_was_named(tmp_path, flags):
         line("paddle.own.layer", "f32[3]"): "pass",
         (cube := line("torch.own.Cube.apply", "f32[3]")): "mismatch",
         (layer := line("paddle.own.layer", "f32[9]")): "mismatch",
-        line("torch.own.Square.forward", "None, f32[3]"): "invalid",
-        line("torch.own.root.__globals__.clear", ""): "invalid",
+        line("torch.own.Square.forward", "None, f32[3]"): "unsupported",
+        line("torch.own.root.__globals__.clear", ""): "unsupported",
     }
     done = run(tmp_path, expected, *flags)
     assert {row["case"]: row["verdict"] for row in done.rows} == expected, done.output

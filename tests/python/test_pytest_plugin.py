@@ -24,7 +24,8 @@ def double_if_even(x):
     return x + x
 
 def check(subject):
-    return opdiff.check(subject, (torch.ones(8),), reference=lambda x: 2 * x, checks=["shapes"])
+    x = torch.ones(8, requires_grad=True)
+    return opdiff.check(subject, (x,), reference=lambda x: 2 * x, checks=["shapes"])
 
 def test_right():
     assert check(double).seed == 7

@@ -1,6 +1,7 @@
 """Puts each check's summary on its test's report, which pytest-xdist carries to the controller."""
 
 import json
+import os
 import shlex
 import sys
 from dataclasses import asdict
@@ -18,10 +19,12 @@ class Courier:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._test = ""
+        self._path = config.rootpath
         self._waiting: list[str] = []
 
     def _command(self) -> str:
-        words = ["pytest", *filter(None, [self._config.cwd_relative_nodeid(self._test)])]
+        path = os.path.relpath(self._path, self._config.invocation_params.dir)
+        words = ["pytest", "".join([path, *self._test.partition("::")[1:]])]
         words += [f"--opdiff-seed={DEFAULTS.seed}"] * (DEFAULTS.seed != 0)
         return shlex.join(words + ["--opdiff-thorough"] * DEFAULTS.thorough)
 
@@ -43,11 +46,12 @@ class Courier:
         waiting, self._waiting = self._waiting, []
         return waiting
 
-    def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self._test = nodeid
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        self._test, self._path = item.nodeid, item.path
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
-        self._test = collector.nodeid
+        self._test, self._path = collector.nodeid, collector.path
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self) -> Any:
