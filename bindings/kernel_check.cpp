@@ -114,7 +114,7 @@ nb::object run_kernel_check(const nb::object& kernel, const nb::object& request,
   const KernelTally& tally = report.tally;
   nb::list rows;
   for (const auto& [id, row] : tally.rows) rows.append(row_fields(row));
-  return dict_of("passed"_a = tally.passed, "declined"_a = tally.declined,
+  return dict_of("seed"_a = report.seed, "passed"_a = tally.passed, "declined"_a = tally.declined,
                  "dropped"_a = tally.dropped, "left_out"_a = tally.left_out,
                  "notes"_a = tally.notes, "rows"_a = rows,
                  "failure"_a = report.failure ? failure_fields(*report.failure) : nb::none());

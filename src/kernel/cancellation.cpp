@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
+#include <set>
 
 #include "compare/slack.h"
 #include "oracles/wide_reruns.h"
@@ -15,6 +17,8 @@ namespace {
 constexpr int kSavedShakes = 3;
 // Small enough to stay linear, and far above float64's rounding.
 constexpr double kSavedShakeSize = 0x1p-30;
+// Of the largest gradient. No slope is so steep.
+constexpr double kLeastJump = 1e-3;
 
 }  // namespace
 
@@ -80,6 +84,30 @@ CancellingSubject::CancellingSubject(const Context& context, double exponent)
         if (!(magnitude(double_step - 2.0 * step) <= 0.1 * magnitude(double_step))) continue;
         errors[i] = std::max(errors[i], kSlack * epsilon * magnitude(step) / kSavedShakeSize);
       }
+    }
+  }
+}
+
+void CancellingSubject::allow_any_subgradient(const Context& context) {
+  Context quiet = context;
+  quiet.observer = nullptr;
+  const Trial subject(quiet, subject_, Side::subject, standard_launch(quiet));
+  if (!subject.ok()) return;
+  WideReruns reruns(quiet, context.operation.reference(), subject);
+  for (auto& [input, exact, errors] : allowances_) {
+    const Tensor values = context.inputs[input].make();
+    const double least_jump = kLeastJump * std::max(magnitudes(exact).largest, kLeastJump);
+    // Of many equal elements, a few shakes let only some win.
+    std::set<double> tied;
+    for (const Tensor& moved : reruns.nearby({Stage::backward, input}, kSavedShakeSize)) {
+      for (int64_t i = 0; i < exact.size(); ++i) {
+        const double x = element(values, i).real();
+        if (magnitude(element(moved, i) - element(exact, i)) > least_jump && !std::isnan(x))
+          tied.insert(x);
+      }
+    }
+    for (int64_t i = 0; !tied.empty() && i < exact.size(); ++i) {
+      if (tied.contains(element(values, i).real())) errors[i] = DBL_MAX;
     }
   }
 }

@@ -15,6 +15,9 @@ class CancellingSubject : public Backend {
   // it.
   CancellingSubject(const Context& context, double exponent);
 
+  // Also any finite gradient at a tie or a kink, which draws in 16 bits hit by chance. Edge values
+  // have rules of their own for these.
+  void allow_any_subgradient(const Context& context);
   std::unique_ptr<Execution> forward(const Case& call, const Launch& launch) override;
 
  private:

@@ -166,7 +166,9 @@ KernelReport check_kernel(const KernelExample& example, Operation& bound, Kernel
   if (only) options.settings.seed = only->seed;
   // The exact reference knows ATen's operators, and not the caller's.
   options.settings.reference = "torch";
-  return KernelCheck(example, bound, options).run(only);
+  KernelReport report = KernelCheck(example, bound, options).run(only);
+  report.seed = options.settings.seed;
+  return report;
 }
 
 }  // namespace opdiff

@@ -13,6 +13,7 @@ struct KernelFailure {
 };
 
 struct KernelReport {
+  uint64_t seed = 0;  // `only` has its own
   KernelTally tally;
   std::optional<KernelFailure> failure;
 };

@@ -185,12 +185,14 @@ Outcome KernelTester::run_accuracy(Context context, bool is_drawn, double expone
   // The rms of a few results says nothing of their terms, which are of order 1.
   const EdgeRules by_element(context, /*element_wise=*/false, {});
   context.seeks_patterns = false;
-  if (context.rules == nullptr && is_drawn && input_elements(context.call) <= kFewDrawn) {
+  const bool is_fill = context.rules != nullptr;
+  if (!is_fill && is_drawn && input_elements(context.call) <= kFewDrawn) {
     context.rules = &by_element;
     outcome = against_reference(context.operation.subject());
   }
   if (outcome.verdict != Verdict::mismatch || outcome.stage != Stage::backward) return outcome;
   CancellingSubject cancelling(context, exponent);
+  if (!is_fill) cancelling.allow_any_subgradient(context);
   return against_reference(cancelling);
 }
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import dataclasses
+import itertools
 import os
 import random
 import re
@@ -142,6 +143,18 @@ def test_another_order_of_summation_passes_in_every_dtype_and_a_narrow_accumulat
     assert "float16" in rejected(narrow_sum, (rows(),), reference=row_sum, dtypes=dtypes[:1]).call
 
 
+def test_ties_that_16_bits_make_by_chance_may_be_broken_either_way():
+    def last_winner(x, y):
+        return torch.where(x > y, x, y).flip(-1).max(-1).values
+
+    def shared(x, y):
+        return torch.maximum(x, y).amax(-1)
+
+    example = [rows(torch.bfloat16).requires_grad_() for _ in range(2)]
+    options = {"dims": {"x": "8 n"}, "sizes": {"n": [500, 3000]}, "checks": ["shapes"]}
+    assert opdiff.check(last_winner, example, reference=shared, **options).passed["shapes"] == 3
+
+
 def test_a_failure_is_shrunk_explained_and_can_be_run_again():
     args = (rows(),)
     error = rejected(padded_mean, args, reference=row_mean, seed=7)
@@ -151,11 +164,13 @@ def test_a_failure_is_shrunk_explained_and_can_be_run_again():
     assert torch.equal(row_mean(*error.inputs), error.expected)
     assert error.index == (0,)
     assert all(part in str(error) for part in (error.call, error.shared, error.rerun))
-    assert [row.case for row in error.summary.rows if row.verdict != "pass"] == [error.call]
+    assert {row.case: row.verdict for row in error.summary.rows}[error.call] == "mismatch"
     with pytest.raises(opdiff.Mismatch) as again:
         eval(error.rerun)
     assert torch.equal(again.value.actual, error.actual)
-    assert opdiff.check(lambda x: row_mean(x), args, reference=row_mean, only=error.variant).passed
+    assert (
+        opdiff.check(lambda x: row_mean(x), args, reference=row_mean, only=error.variant).seed == 7
+    )
 
 
 def flat(x):
@@ -183,6 +198,7 @@ def nan_slope_at_zero(ctx, dy):
     return dy * ctx.w, dy * ctx.x * ctx.w / ctx.w
 
 
+NEARLY_TWO = itertools.cycle([2, 2 + 2**-22])
 WRONG = {
     "above 2048": (lambda x: x[:, :2048].sum(-1), row_sum, "shapes"),
     "a stray write up to 252 bytes": (stray_store, twice, "shapes"),
@@ -215,7 +231,7 @@ WRONG = {
         torch.mul,
         "stable",
     ),
-    "the second run differs": (lambda x: x * 2 * (1 + random.random() / 2e6), twice, "stable"),
+    "the second run differs": (lambda x: x * next(NEARLY_TWO), twice, "stable"),
     "name the argument in mutates": (lambda x: x.mul_(2), twice, "stable"),
 }
 

@@ -123,7 +123,9 @@ def check(
     failure = report.pop("failure")
     report["rows"] = [Row(**row) for row in report["rows"]]
     seconds = time.perf_counter() - began
-    summary = Summary(kernel.name, kernel.framework.name, seed, seconds=seconds, **report)
+    summary = Summary(
+        kernel.name, kernel.framework.name, seconds=seconds, **{"seed": seed, **report}
+    )
     for listener in LISTENERS:
         listener(summary)
     if failure is None:

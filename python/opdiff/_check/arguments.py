@@ -45,7 +45,7 @@ class Example:
         self.values = [*args, *kwargs.values()]
         self.keywords = [*[""] * len(args), *kwargs]
         self._tensor_type = tensor_type
-        self.tensors_by_argument = [
+        self.tensors_by_argument: list[list[Any]] = [
             [leaf for leaf in leaves_of(value) if isinstance(leaf, tensor_type)]
             for value in self.values
         ]

@@ -19,7 +19,7 @@ class Adapter(Paddle, CallersFramework):
     signs = (
         *Paddle.signs,
         # Paddle will not drop a gradient that a PyLayer gives for a frozen input.
-        (Reason.UNSUPPORTED, r"^NotImplementedError|backward function should return None at"),
+        (Reason.UNSUPPORTED, r"backward function should return None at"),
     )
 
     def __init__(self, tensors: Sequence[Any]) -> None:

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 
-from opdiff._base.refusal import Reason
 from opdiff._calls import stepwise
 from opdiff._check.caller import CallersFramework
 from opdiff._check.torch_modes import Guards, Widening
@@ -18,7 +17,6 @@ from opdiff._frameworks.torch.adapter import Torch, from_capsule
 class Adapter(Torch, CallersFramework):
     has_steps = True
     saved_tensors_hooks = torch.autograd.graph.saved_tensors_hooks
-    signs = (*Torch.signs, (Reason.UNSUPPORTED, r"^NotImplementedError"))
 
     def __init__(self, tensors: Sequence[Any]) -> None:
         for x in tensors:

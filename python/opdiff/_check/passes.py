@@ -181,4 +181,6 @@ class KernelRunner:
             raise error
         if not isinstance(error, Refusal):
             self.last_error = error
-        return self.framework.explain(error)
+        reason, message = self.framework.explain(error)
+        is_deliberate = reason == Reason.RAISED and isinstance(error, NotImplementedError)
+        return int(Reason.UNSUPPORTED) if is_deliberate else reason, message
