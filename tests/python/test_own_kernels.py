@@ -104,12 +104,13 @@ def flags(tmp_path):
 
 def test_a_line_can_call_only_what_was_named(tmp_path, flags):
     flags += ["--kernel", "mine.fast:Cube.apply=mine.plain:cube", "-j1"]
-    flags += ["--kernel", f"{tmp_path}/layers.py:layer=plain"]
+    flags += ["--kernel", f"{tmp_path}/layers.py:layer=plain", "--kernel", "mine.plain:half"]
     expected = {
         line("torch.own.Square.apply", "f32[3,4]"): "pass",
         line("torch.own.halve", "bf16[5]"): "pass",
         line("torch.own.root", "f32[7], shift=2.0"): "pass",
         line("paddle.own.layer", "f32[3]"): "pass",
+        line("torch.own.half", "f32[3]"): "unchecked",
         (cube := line("torch.own.Cube.apply", "f32[3]")): "mismatch",
         (layer := line("paddle.own.layer", "f32[9]")): "mismatch",
         line("torch.own.Square.forward", "None, f32[3]"): "unsupported",
@@ -137,6 +138,7 @@ def test_a_line_can_call_only_what_was_named(tmp_path, flags):
         ("mine/fast.py:root=", "expected FILE.py:NAME or MODULE:NAME"),
         ("absent.py:root", "no such file: absent.py"),
         ("mine/fast.py:root=plain", "mine/fast.py has no plain"),
+        ("mine/fast.py:root=root", "root cannot be its own reference"),
         ("mine/fast.py:Square", "is a class; name Square.apply"),
     ],
 )

@@ -104,6 +104,8 @@ def load_kernels(
     for subject, reference in (m.groups() for m in map(KERNEL_ENTRY.fullmatch, entries) if m):
         kernel = _find(subject)
         twin = Twin(_find(reference).function) if reference else None
+        if twin and twin.__wrapped__ == kernel.function:
+            raise SetUpError(f"{kernel.name} cannot be its own reference")
         for api in (f"{root}.{NAMESPACE}.{kernel.name}" for root in frameworks):
             if api in kernels:
                 raise SetUpError(f"two kernels are called {kernel.name}")

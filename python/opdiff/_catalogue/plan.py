@@ -28,7 +28,7 @@ from opdiff._calls.stepwise import StepwiseRunner
 from opdiff._catalogue.aliases import Alias
 from opdiff._catalogue.forms import Arguments
 from opdiff._catalogue.inputs import OutOfRange, SlotArguments, choose_inputs, find_out_of_range
-from opdiff._catalogue.kernels import Twin
+from opdiff._catalogue.kernels import Twin, own_name
 from opdiff._frameworks.framework import FailedCall, Framework
 from opdiff._frameworks.loaded import Frameworks
 from opdiff._frameworks.registry import names_for, support
@@ -160,6 +160,8 @@ class Plan:
         if name.startswith("exact"):
             reference = frameworks.references[root]
             body = self._reference_body(reference)
+            if self._is_own_reference and own_name(self.api):
+                body = bodies.refusing(Reason.NO_REFERENCE, "a kernel's formula would meet itself")
             own = (self.alias.unpatched or self.alias.function) if self._is_own_reference else None
             return ExactRunner(name, reference, body, self.procedure, self.follows, own)
         if name.startswith("stepwise"):
