@@ -3,7 +3,7 @@ BIN := .venv/bin
 CXX_FILES = $(shell find src bindings tests fuzz benchmarks -name '*.cpp' -o -name '*.h')
 # Ordered by their number of tests, the longest files would come last and leave a core idle.
 # They test the CPU, whatever else the machine has.
-PYTEST := CUDA_VISIBLE_DEVICES= $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder --durations 5
+PYTEST := CUDA_VISIBLE_DEVICES= $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder --durations 5 -p no:opdiff
 FUZZ_SECONDS ?= 10
 
 .PHONY: all system demo test test-all test-gpu lint format sanitize sanitize-threads fuzz soak bench bench-scale clean
@@ -81,6 +81,7 @@ fuzz:
 bench: all
 	cmake --build build/dev --target opdiff_kernel_benchmarks
 	CUDA_VISIBLE_DEVICES= $(BIN)/python benchmarks/ratios.py
+	CUDA_VISIBLE_DEVICES= $(BIN)/python benchmarks/check_kernels.py
 
 bench-scale: all
 	cmake --build build/dev --target opdiff_null_worker
