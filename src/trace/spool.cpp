@@ -32,11 +32,13 @@ std::string variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
-bool is_on_path(const char* program) {
+// Empty if it is not there.
+fs::path find_on_path(const std::string& program) {
   for (const std::string& folder : split(variable("PATH"), ':')) {
-    if (access((fs::path(folder) / program).c_str(), X_OK) == 0) return true;
+    const fs::path file = fs::absolute(fs::path(folder) / program);
+    if (access(file.c_str(), X_OK) == 0 && !fs::is_directory(file)) return file;
   }
-  return false;
+  return {};
 }
 
 }  // namespace
@@ -53,10 +55,17 @@ Spool::Spool() {
   make_folder(journals());
   make_folder(folder_ / "bin");
   for (const char* program : {"python", "python3", "torchrun"}) {
-    if (!is_on_path(program)) continue;
+    if (find_on_path(program).empty()) continue;
     write_file(folder_ / "bin" / program, kLauncher);
     fs::permissions(folder_ / "bin" / program, fs::perms::owner_all);
   }
+}
+
+std::vector<std::string> Spool::unshadowed(std::vector<std::string> command) const {
+  if (!contains(command[0], "/") && fs::is_regular_file(folder_ / "bin" / command[0])) {
+    command[0] = find_on_path(command[0]);
+  }
+  return command;
 }
 
 std::map<std::string, std::string> Spool::variables() const {

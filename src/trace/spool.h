@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "base/temporary_folder.h"
 
@@ -19,6 +20,9 @@ class Spool {
  public:
   Spool();
 
+  // With the whole path of a program that bin/ has too. Python looks for its own name on the PATH
+  // to find its virtual environment.
+  std::vector<std::string> unshadowed(std::vector<std::string> command) const;
   // What the program needs in its environment.
   std::map<std::string, std::string> variables() const;
   std::filesystem::path output_link() const { return folder_ / "output"; }

@@ -91,7 +91,7 @@ int trace_program(const std::vector<std::string>& command, const std::string& ou
     list_added_operators(settings, spool.added_operators());
   }
   if (publishes) fs::create_symlink(fs::absolute(live), spool.output_link());
-  const Program program(command, spool.variables());
+  const Program program(spool.unshadowed(command), spool.variables());
   if (publishes) open_file(live, O_WRONLY | O_CREAT | (has_earlier ? O_EXCL : 0));
   const int status = program.wait();
   fs::remove(spool.output_link());

@@ -180,3 +180,10 @@ def test_the_trace_follows_the_programs_own_output_in_a_stream(tmp_path):
         code = PRELUDE + "call(1); print('own')"
         subprocess.run([OPDIFF, "trace", "-o", "-", "--", sys.executable, "-c", code], stdout=log)
     assert files_in(tmp_path) == {"log": "own\ntorch.ones(1)  # 1 call\n"}
+
+
+def test_a_python_from_the_path_keeps_its_virtual_environment(tmp_path):
+    path = {"PATH": os.pathsep.join([os.path.dirname(sys.executable), os.defpath])}
+    command = ["python", "-c", "import sys; print(sys.prefix)"]
+    done = opdiff("trace", "-o", tmp_path / "trace.txt", "--", *command, env=path)
+    assert done.stdout == f"{sys.prefix}\n"
