@@ -52,7 +52,7 @@ def by_gradcheck(kernel: Kernel) -> None:
         wide = [
             v.detach().double().requires_grad_() if is_float(v) else v for v in kernel.arguments()
         ]
-        torch.autograd.gradcheck(kernel.subject, wide, fast_mode=True)
+        torch.autograd.gradcheck(kernel.subject, wide)
 
 
 def by_opcheck(kernel: Kernel) -> None:
