@@ -11,12 +11,14 @@
 #include "devices/diverted_log.h"
 #include "dlpack.h"
 #include "exact.h"
+#include "kernel_check.h"
 #include "oracles/oracles.h"
 #include "os/crash_stack.h"
 #include "os/heap.h"
 #include "python_calls.h"
 #include "python_catalogue.h"
 #include "python_rows.h"
+#include "sessions.h"
 #include "tensor/access.h"
 #include "worker/worker.h"
 
@@ -134,8 +136,10 @@ nb::object draw(std::string_view dtype_name, int64_t count, double low, double h
 NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace opdiff;
   nb::set_leak_warnings(false);
+  define_sessions(module);
   define_call(module);
   define_exact(module);
+  define_kernel_check(module);
   module.def("follow_supervisor", &follow_supervisor);
   module.def("keep_inherited", &keep_inherited);
   module.def("use_huge_arenas", &use_huge_arenas);
