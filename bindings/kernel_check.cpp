@@ -39,6 +39,7 @@ KernelOptions options_of(nb::handle request) {
   }
   options.large = field<int64_t>(request, "large");
   options.budget = field<double>(request, "budget");
+  options.slowdown = field<double>(request, "slowdown");
   options.thorough = field<bool>(request, "thorough");
   options.only = field<std::string>(request, "only");
   return options;

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <list>
 
-#include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "kernel/diagnosis.h"
@@ -43,7 +42,7 @@ std::optional<KernelExample> in_dtype(KernelExample example, DType dtype) {
 class KernelCheck {
  public:
   KernelCheck(const KernelExample& example, Operation& bound, const KernelOptions& options)
-      : options_(options), deadline_(now() + options.budget) {
+      : options_(options), deadline_(options, 1) {
     testers_.emplace_back(example, std::string(kOwnDType), bound, options);
     for (const DType dtype : options.dtypes) {
       if (auto other = in_dtype(example, dtype)) {
@@ -90,7 +89,7 @@ class KernelCheck {
     // Calls that only serve the explanation are not counted.
     KernelTally further{};
     auto [smallest, shared] =
-        diagnose(tester, std::move(failure), further, now() + options_.budget * kShareOfDiagnosis);
+        diagnose(tester, std::move(failure), further, {options_, kShareOfDiagnosis});
     report_.tally.rows.merge(further.rows);
     conclude(tester, std::move(smallest), std::move(shared));
   }
@@ -152,7 +151,7 @@ class KernelCheck {
   }
 
   const KernelOptions& options_;
-  double deadline_;
+  WorkDeadline deadline_;
   std::list<KernelTester> testers_;
   KernelTester* current_ = nullptr;
   KernelReport report_;

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/clock.h"
 #include "base/text.h"
 #include "kernel/shared_traits.h"
 
@@ -20,7 +19,7 @@ constexpr double kMostElementsTold = 1 << 18;
 
 class FailureSearch {
  public:
-  FailureSearch(KernelTester& tester, Attempt failure, KernelTally& tally, double deadline)
+  FailureSearch(KernelTester& tester, Attempt failure, KernelTally& tally, WorkDeadline deadline)
       : tester_(tester),
         dimensions_(tester.dimensions()),
         tally_(tally),
@@ -42,6 +41,7 @@ class FailureSearch {
         return {std::move(smallest_),
                 fresh.fate == Fate::passed ? "the example's own values or strides" : ""};
       smallest_ = std::move(fresh);
+      example_fails_ = true;
     }
     fates_[variant.extents] = Fate::failed;
     const Extents first = variant.extents;
@@ -78,10 +78,10 @@ class FailureSearch {
 
   // Nothing if it is known, or too late.
   std::optional<Attempt> look(const Extents& extents) {
-    if (fates_.contains(extents) || now() > deadline_) return std::nullopt;
+    if (fates_.contains(extents) || is_broken_ || deadline_.has_passed()) return std::nullopt;
     Attempt attempt = tester_.attempt(variant_at(extents));
     // The device cannot be trusted any more.
-    if (attempt.outcome.verdict == Verdict::crash) deadline_ = 0;
+    is_broken_ = attempt.outcome.verdict == Verdict::crash;
     if (attempt.fate == Fate::passed) tally_.add(attempt, tester_.options());
     fates_[extents] =
         attempt.fate == Fate::failed && !is_same_failure(attempt) ? Fate::idle : attempt.fate;
@@ -146,20 +146,24 @@ class FailureSearch {
     } else if (passing.empty() && failing.size() > 1) {
       parts.push_back(fmt::format("any shape (all {} fail)", failing.size()));
     }
+    if (example_fails_) parts.emplace_back("the example is among them");
     return fmt::format("{}", fmt::join(parts, "; "));
   }
 
   KernelTester& tester_;
   const KernelDimensions& dimensions_;
   KernelTally& tally_;
-  double deadline_;
+  WorkDeadline deadline_;
   Attempt smallest_;
+  bool is_broken_ = false;
+  bool example_fails_ = false;
   std::map<Extents, Fate> fates_;  // `failed` only for the same failure
 };
 
 }  // namespace
 
-Diagnosis diagnose(KernelTester& tester, Attempt failure, KernelTally& tally, double deadline) {
+Diagnosis diagnose(KernelTester& tester, Attempt failure, KernelTally& tally,
+                   WorkDeadline deadline) {
   return FailureSearch(tester, std::move(failure), tally, deadline).run();
 }
 

@@ -10,6 +10,7 @@ struct Diagnosis {
 };
 
 // Tries the failure at other extents, until the deadline. Those that pass go into the tally's rows.
-Diagnosis diagnose(KernelTester& tester, Attempt failure, KernelTally& tally, double deadline);
+Diagnosis diagnose(KernelTester& tester, Attempt failure, KernelTally& tally,
+                   WorkDeadline deadline);
 
 }  // namespace opdiff

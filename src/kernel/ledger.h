@@ -21,6 +21,20 @@ struct KernelTally {
   bool has_excuse_for_scale_ = false;
 };
 
+// A busy machine should not change what is tried, so work counts and waiting hardly does.
+class WorkDeadline {
+ public:
+  WorkDeadline(const KernelOptions& options, double share)
+      : seconds_(options.budget * share), most_waited_(seconds_ * options.slowdown) {}
+
+  bool has_passed() const { return clock_.worked() >= seconds_ || clock_.waited() >= most_waited_; }
+
+ private:
+  WorkClock clock_;
+  double seconds_;
+  double most_waited_;
+};
+
 // Says which extents of a dimension are too slow to try, from the smaller ones so far.
 class CostForecast {
  public:
@@ -35,6 +49,6 @@ class CostForecast {
 };
 
 // One variant may take this share of the budget.
-inline constexpr double kShareOfVariant = 1.0 / 50;
+inline constexpr double kShareOfVariant = 1.0 / 32;
 
 }  // namespace opdiff

@@ -23,8 +23,9 @@ struct KernelOptions {
   std::set<std::string, std::less<>> checks;
   std::set<std::string, std::less<>> strict;
   std::vector<DType> dtypes;
-  int64_t large = 0;  // if not 0, a tensor is to have more elements than this
-  double budget = 0;  // seconds
+  int64_t large = 0;    // if not 0, a tensor is to have more elements than this
+  double budget = 0;    // seconds of work
+  double slowdown = 1;  // so many times as long may pass on the clock
   bool thorough = false;
   std::string only;
   // If set, hears of each variant before it runs: its id, its name and its line.

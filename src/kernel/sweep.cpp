@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/clock.h"
 #include "base/text.h"
 
 namespace opdiff {
@@ -62,7 +61,7 @@ bool KernelSweep::wants(Probe probe) const {
   }
 }
 
-bool KernelSweep::is_over() const { return failure_ || now() > deadline_; }
+bool KernelSweep::is_over() const { return failure_ || deadline_.has_passed(); }
 
 Fate KernelSweep::run(const KernelVariant& variant) {
   if (failure_ || !wants(variant.probe)) return Fate::idle;

@@ -9,7 +9,7 @@ namespace opdiff {
 
 class KernelSweep {
  public:
-  KernelSweep(KernelTester& tester, KernelTally& tally, double deadline)
+  KernelSweep(KernelTester& tester, KernelTally& tally, WorkDeadline deadline)
       : tester_(tester), tally_(tally), deadline_(deadline) {}
 
   // Each does nothing once a variant has failed. A little of everything comes first.
@@ -36,7 +36,7 @@ class KernelSweep {
 
   KernelTester& tester_;
   KernelTally& tally_;
-  double deadline_;
+  WorkDeadline deadline_;
   std::optional<Attempt> failure_;
   std::map<KernelVariant, std::pair<Fate, double>> tried_;  // with its seconds
 

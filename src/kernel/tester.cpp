@@ -4,9 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ctime>
 
-#include "base/clock.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/text.h"
@@ -325,8 +323,7 @@ Fate KernelTester::fate_of(const Attempt& attempt) const {
 }
 
 Attempt KernelTester::attempt(const KernelVariant& variant) {
-  const double began = now();
-  const std::clock_t worked = std::clock();
+  const WorkClock clock;
   const auto& [check, name] = kProbeRows[size_t(variant.probe)];
   Attempt attempt{variant, Fate::idle, std::string(name), call_for(variant), check};
   // What is left of it without a reference.
@@ -358,7 +355,7 @@ Attempt KernelTester::attempt(const KernelVariant& variant) {
   if (attempt.fate == Fate::passed || attempt.fate == Fate::failed) {
     attempt.outcome.reference = attempt.check == "accuracy" ? "reference" : "subject";
   }
-  attempt.seconds = std::min(now() - began, double(std::clock() - worked) / CLOCKS_PER_SEC);
+  attempt.seconds = clock.worked();
   return attempt;
 }
 

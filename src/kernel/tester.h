@@ -1,12 +1,29 @@
 // Runs one variant of a kernel through the checks, in this process.
 #pragma once
 
+#include <algorithm>
+#include <ctime>
+
+#include "base/clock.h"
 #include "inputs/edge_fills.h"
 #include "kernel/evidence.h"
 #include "kernel/operation.h"
 #include "kernel/variant.h"
 
 namespace opdiff {
+
+class WorkClock {
+ public:
+  double waited() const { return now() - began_; }
+  // Threads may work for longer than they take.
+  double worked() const {
+    return std::min(waited(), double(std::clock() - ticks_) / CLOCKS_PER_SEC);
+  }
+
+ private:
+  double began_ = now();
+  std::clock_t ticks_ = std::clock();
+};
 
 enum class Fate : uint8_t {
   passed,

@@ -18,8 +18,10 @@ from opdiff._check.session import DEFAULTS, LISTENERS
 Check = Literal["shapes", "layout", "values", "frozen", "stable", "gradient"]
 Strictness = Literal["declined", "extreme", "bits"]
 
-_SECONDS = 15
+_SECONDS = 10
 _SECONDS_THOROUGHLY = 120
+# On a busy machine, a default budget may take so many times as long on the clock.
+_SLOWDOWN = 10
 # One pass may take so many budgets before an isolated check calls it a hang.
 _PATIENCE = 8
 _LEAST_PATIENCE = 5
@@ -66,7 +68,7 @@ def check(
         strict: what is to fail, and not be noted: "declined" variants, errors at "extreme" scales,
             and repeated calls on an accelerator that differ in their last "bits".
         atol, rtol: replace the default standard, for a kernel that approximates on purpose.
-        budget: the seconds after which no further variant starts; 15 for each dtype by default.
+        budget: the seconds after which no further variant starts; by default 10 of work a dtype.
         thorough: tries more and larger shapes, with a default budget of 120 seconds.
         seed: chooses the variants' values.
         isolate: runs in another process, so that a crash or a hang is a `Mismatch` too.
@@ -81,9 +83,10 @@ def check(
     thorough = DEFAULTS.thorough if thorough is None else thorough
     seed = DEFAULTS.seed if seed is None else seed
     dtype_names = [str(dtype).rpartition(".")[2] for dtype in dtypes]
+    budget = DEFAULTS.budget if budget is None else budget
+    slowdown = _SLOWDOWN if budget is None else 1
     if budget is None:
-        usual = _SECONDS_THOROUGHLY if thorough else _SECONDS
-        budget = usual * (1 + len(dtype_names)) if DEFAULTS.budget is None else DEFAULTS.budget
+        budget = (_SECONDS_THOROUGHLY if thorough else _SECONDS) * (1 + len(dtype_names))
     limits = {"budget": budget, "seed": seed, "large": large, "atol": atol or 0, "rtol": rtol or 0}
     for name, number in limits.items():
         if not number >= 0 or (
@@ -106,12 +109,14 @@ def check(
         dtype_names,
         2**31 if large is True else int(large),
         budget,
+        slowdown,
         thorough,
         only or DEFAULTS.only or "",
         *name_axes(kernel, dims or {}, sizes or {}),
     )
 
-    if DEFAULTS.isolate if isolate is None else isolate:
+    isolate = DEFAULTS.isolate if isolate is None else isolate
+    if isolate:
         patience = min(max(_PATIENCE * budget, _LEAST_PATIENCE), 86400)
         work = partial(_check_apart, make_kernel, request)
         report = run_isolated(work, kernel.framework.can_fork(), patience)
@@ -141,8 +146,9 @@ def check(
         "strict": request.strict and repr(request.strict),
         "atol": atol is not None and repr(atol),
         "rtol": rtol is not None and repr(rtol),
+        "isolate": isolate and "True",
     }
-    words = [source_of(subject, "subject"), "args, kwargs" if kwargs else "args"]
+    words = [source_of(subject, "kernel"), "args, kwargs" if kwargs else "args"]
     words += [f"{option}={text}" for option, text in given.items() if text]
     with borrowed(kernel.framework):
         error = as_mismatch(kernel, Failure(**failure), summary, f"opdiff.check({', '.join(words)}")

@@ -37,6 +37,7 @@ _VERBS = {"mismatch": "is wrong", "crash": "crashes", "timeout": "hangs"}
 # By check, kind and stage.
 _HINTS = {
     ("accuracy", "input_changed", "forward"): "if that is meant, name the argument in mutates=",
+    ("accuracy", "dtype", "forward"): "if the reference widens on purpose, cast its result back",
     (
         "accuracy",
         "structure",

@@ -21,6 +21,7 @@ class Request:
     dtypes: list[str]
     large: int
     budget: float
+    slowdown: float
     thorough: bool
     only: str
     axis_names: list[list[str]]
