@@ -7,7 +7,7 @@ set(layers
   "inputs compare"
   "table verdict devices"
   exec
-  "recording remote/wire"
+  "recording remote/wire ulp"
   oracles
   checks
   "store sources"
