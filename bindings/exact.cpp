@@ -6,6 +6,9 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+#include <span>
+
 #include "dlpack.h"
 #include "exact/slopes.h"
 #include "exact/unserved.h"
@@ -174,6 +177,14 @@ void define_pass(nb::module_& module) {
                capsules.append(to_capsule(gradient));
              }
              return capsules;
+           })
+      .def("numbers",
+           [](const PassHandle& self, const VariableHandle& result) {
+             const std::vector<Quad> numbers = self.pass->numbers(variable_in(self.pass, result));
+             const auto bytes = std::as_bytes(std::span(numbers));
+             const HostTensor memory = allocate(DType::uint8, {std::ssize(bytes)});
+             std::ranges::copy(bytes, memory.data);
+             return to_capsule(memory);
            })
       .def_prop_ro("work", [](const PassHandle& self) { return self.pass->work(); })
       .def_prop_ro("rounded", [](const PassHandle& self) { return self.pass->rounded(); });

@@ -118,6 +118,9 @@ class ExactPass:
     def gradients(self, results: list[ExactVariable], weights: ExactWeights) -> list[object]:
         """A capsule for each input that needs a gradient."""
 
+    def numbers(self, result: ExactVariable) -> object:
+        """A capsule of bytes: the result in binary128, and then the gradients of its sum."""
+
     @property
     def work(self) -> int: ...
     @property

@@ -183,6 +183,25 @@ std::vector<HostTensor> Pass::gradients(const std::vector<Variable>& results,
   return gradients;
 }
 
+std::vector<Quad> Pass::numbers(const Variable& result) {
+  const ContextScope scope(context_);
+  const Tensor x = result.value();
+  std::vector<Quad> numbers;
+  std::vector<Term> terms;
+  for (const Element& element : x.elements()) {
+    numbers.push_back(element.value());
+    if (is_complex(x.dtype())) numbers.push_back(element.imag().value);
+    terms.push_back({1, element.real()});
+  }
+  const std::vector<Quad> by_node = adjoints(terms);
+  for (const auto& input : inputs_) {
+    const size_t first = numbers.size();
+    numbers.resize(first + input->layout.size() * parts_of(input->layout.dtype));
+    for (const Leaf& leaf : input->leaves) numbers.at(first + leaf.slot) = by_node[leaf.node];
+  }
+  return numbers;
+}
+
 std::pair<Quad, Quad> Pass::slope(const std::vector<Term>& terms) const {
   const std::vector<Quad> by_node = adjoints(terms);
   Quad slope = 0, magnitude = 0;

@@ -49,6 +49,9 @@ class Pass {
   // For the inputs that need one, in their order. Only elements with a weight are evaluated.
   std::vector<HostTensor> gradients(const std::vector<Variable>& results,
                                     const std::vector<Weights>& weights);
+  // Unrounded: a result's parts, and then each gradient of the sum of its real parts. The inputs
+  // are contiguous.
+  std::vector<Quad> numbers(const Variable& result);
 
   // The terms of the weighted sum of the results: each a weight, and the real that it multiplies.
   struct Term {

@@ -23,7 +23,8 @@ struct ExactAnswer {
 // Takes flat operands of one length, with floats in 64 bits. Throws Refusal.
 using ExactFunction = std::function<ExactAnswer(std::span<const Tensor> operands, bool slopes)>;
 
-// Every tensor of the call is an operand, whatever its shape. The operation must outlive the result.
+// Every tensor of the call is an operand, whatever its shape. The operation must outlive the
+// result.
 ExactFunction exact_function(Operation& operation, const Case& call);
 
 }  // namespace opdiff

@@ -7,7 +7,8 @@
 // the worst. Without a formula it is asked about all.
 //
 // So each reported error is the reference's, and none is larger. Only where more than kMostTies
-// errors lie within kTieUlps of the record may the bounds alone rank them, which can miss that much.
+// errors lie within kTieUlps of the record may the bounds alone rank them, which can miss that
+// much.
 #pragma once
 
 #include <memory>

@@ -13,16 +13,16 @@ namespace opdiff {
 // Every result is of one kind. Only the first has a part in the largest and the mean error.
 enum class UlpKind : uint8_t {
   measured,
-  zero,             // the result is 0, and the exact value rounds to it
-  subnormal,        // an operand or the exact value is
-  limit,            // an operand is infinite or NaN, and the exact value finite
-  non_finite,       // the NaN or the infinity that is due, as after an overflow
-  undefined,        // a gradient at a kink, or where there is no finite derivative
-  flushed,          // 0, where an operand or the exact value is subnormal. It and the rest are wrong
-  early_overflow,   // an infinity for a finite value of its sign, above the root of the largest
-  wrong_nan,        // NaN for a number
-  wrong_infinity,   // any other infinity that is not due
-  missed_nan,       // a number for NaN
+  zero,            // the result is 0, and the exact value rounds to it
+  subnormal,       // an operand or the exact value is
+  limit,           // an operand is infinite or NaN, and the exact value finite
+  non_finite,      // the NaN or the infinity that is due, as after an overflow
+  undefined,       // a gradient at a kink, or where there is no finite derivative
+  flushed,         // 0, where an operand or the exact value is subnormal. It and the rest are wrong
+  early_overflow,  // an infinity for a finite value of its sign, above the root of the largest
+  wrong_nan,       // NaN for a number
+  wrong_infinity,  // any other infinity that is not due
+  missed_nan,      // a number for NaN
   missed_infinity,  // a finite number for an infinity
 };
 
@@ -32,7 +32,7 @@ inline constexpr std::array kUlpKindNames = {
 
 // One result. A complex number takes two places in each list.
 struct UlpSample {
-  double error = -1;  // in ulps at the exact value; 0 unless both are finite; -1 for no sample
+  double error = -1;       // in ulps at the exact value; 0 unless both are finite; -1 for no sample
   std::vector<double> at;  // the operands
   int operand = 0;         // whose gradient it is
   std::vector<double> result;

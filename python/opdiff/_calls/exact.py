@@ -14,7 +14,7 @@ from opdiff._exact import ExactTensor, Pass, Unserved, Verdict, slopes
 from opdiff._frameworks.framework import Framework, Function, Operand
 from opdiff._frameworks.torch.adapter import Torch, from_capsule, on_host, to_capsule
 from opdiff._native import Call, sampled_positions
-from opdiff._records.results import flatten
+from opdiff._records.results import Kind, flatten
 
 # A step keeps at most about 24 bytes, and src/checks/accuracy.cpp reserves them.
 MOST_STEPS = 10_000_000
@@ -183,3 +183,32 @@ class ExactRunner(Runner):
             return int(Reason.NO_REFERENCE), str(error)
         reason, text = super().explain(error)
         return int(Reason.RAISED if reason == Reason.OUT_OF_MEMORY else reason), text
+
+
+class ElementsRunner(ExactRunner):
+    """The backend "exact_elements", for src/ulp/exact_function.cpp.
+
+    A further output has the first in binary128, with its derivatives. The note is the trace.
+    """
+
+    def forward(
+        self, call: Call, operands: list[Operand], needs_gradient: list[bool], seed: int, *_: Any
+    ) -> Run:
+        exact = Pass(MOST_STEPS, seed)
+        tensors = _Exact(exact, self.framework, 0, None)
+        inputs = tensors.inputs(call, operands, needs_gradient)
+        trace = exact.start_trace(inputs)
+
+        def body(values: Any, observed: Run | None) -> Any:
+            with exact:
+                result = self.body(values, observed)
+            refuse_shared_formula(self._own, exact)
+            return result
+
+        run = ReferenceRunner(self.name, tensors, body, self.procedure).run(call, inputs, None)
+        if not run.leaves or not torch.is_tensor(run.leaves[0]):
+            raise Unserved("", "the result is no tensor")
+        (result,) = exact.variables(run.leaves[:1])
+        run.outputs.append((int(Kind.TENSOR), "binary128", exact.native.numbers(result), False))
+        run.note = trace.as_json(result)
+        return run

@@ -15,7 +15,7 @@ from opdiff._calls.binding import Binding, bind, declared, make_caller
 from opdiff._calls.compiled import CompiledRunner, OpenGraphRunner, choose_compiler
 from opdiff._calls.derivatives import DerivativeRunner
 from opdiff._calls.device_reference import DeviceReference
-from opdiff._calls.exact import ExactRunner
+from opdiff._calls.exact import ElementsRunner, ExactRunner
 from opdiff._calls.forms import Form, FormRunner
 from opdiff._calls.runners import (
     Body,
@@ -160,7 +160,8 @@ class Plan:
             reference = frameworks.references[root]
             body = self._reference_body(reference)
             own = (self.alias.unpatched or self.alias.function) if self._is_own_reference else None
-            return ExactRunner(name, reference, body, self.procedure, self.follows, own)
+            kind = ElementsRunner if name == "exact_elements" else ExactRunner
+            return kind(name, reference, body, self.procedure, self.follows, own)
         if name.startswith("stepwise"):
             reference = frameworks.references[root]
             return StepwiseRunner(name, reference, self._reference_body(reference), self.procedure)

@@ -7,6 +7,7 @@ import torch
 
 from opdiff._exact.overloads import Overload, overload_of
 from opdiff._exact.tensor import DTYPE_NAMES, DTYPES, ExactTensor, mark_written, rebind, wrap
+from opdiff._exact.trace import Trace
 from opdiff._exact.unserved import Unserved
 from opdiff._native import ExactOperator, ExactPass, ExactVariable
 
@@ -45,6 +46,7 @@ class Dispatcher:
         self.cut = False
         # The ATen calls that may have done arithmetic.
         self.computations = 0
+        self.trace: Trace | None = None
         # By id, and with the original, which keeps the id in use.
         self._constants: dict[int, tuple[Any, ExactTensor]] = {}
 
@@ -60,6 +62,8 @@ class Dispatcher:
                 capsule = torch._C._to_dlpack(plain)
             variable = self.native.input(capsule, DTYPE_NAMES[tensor.dtype], False)
             self._constants[id(tensor)] = tensor, wrap(variable, False)
+            if self.trace:
+                self.trace.add_constant(variable)
         return self._constants[id(tensor)][1]
 
     def _adapt(self, value: Any) -> ExactVariable | bytes:
@@ -72,9 +76,10 @@ class Dispatcher:
     def apply(self, name: str, operator: ExactOperator, arguments: list[Any]) -> Any:
         """For a definition that has no schema."""
         tracked, flows = self._tracking(name, arguments)
-        return _wrapped(
-            self.native.apply(operator, arguments, tracked, False, [], self._adapt), flows
-        )
+        result = self.native.apply(operator, arguments, tracked, False, [], self._adapt)
+        if self.trace:
+            self.trace.add(name, arguments, result, [], self._adapt)
+        return _wrapped(result, flows)
 
     def _tracking(self, name: str, sources: list[Any]) -> tuple[bool, bool]:
         """Whether gradients are on, and whether one flows through the call."""
@@ -94,14 +99,17 @@ class Dispatcher:
         tracked, flows = self._tracking(overload.name, values[overload.sources])
         targets = [values[i] for i in overload.targets]
         self.computations += overload.computes
+        taken = [values[i] for i in overload.taken]
         result = self.native.apply(
             overload.operator,
-            [values[i] for i in overload.taken],
+            taken,
             tracked,
             overload.is_view,
             [] if overload.rebinds else targets,
             self._adapt,
         )
+        if self.trace:
+            self.trace.add(overload.name, taken, result, targets, self._adapt)
         if targets:
             self._finish_writes(overload, targets, result, flows)
             return (None, targets[0], tuple(targets))[min(overload.results, 2)]

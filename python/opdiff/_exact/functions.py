@@ -58,6 +58,8 @@ def _functional(name: str) -> Handler:
 def _plain(dispatcher: Dispatcher, tensor: Any) -> Any:
     exact = dispatcher.adopt(tensor)
     dispatcher.cut |= exact.requires_grad
+    if dispatcher.trace:
+        dispatcher.trace.give_up()
     with torch._C._DisableTorchDispatch():
         return torch._C._from_dlpack(exact.variable.read())
 

@@ -6,6 +6,7 @@ import torch
 from opdiff._exact.dispatch import Dispatcher
 from opdiff._exact.functions import Functions
 from opdiff._exact.tensor import DTYPE_NAMES, ExactTensor, wrap
+from opdiff._exact.trace import Trace
 from opdiff._native import ExactPass, ExactVariable, ExactWeights
 
 # A step reads an element, or keeps about 24 bytes.
@@ -41,6 +42,11 @@ class Pass:
         with torch._C.DisableTorchFunction():
             variable = self.native.input(capsule, DTYPE_NAMES[dtype], needs_gradient)
             return wrap(variable, needs_gradient)
+
+    def start_trace(self, operands: Sequence[ExactTensor]) -> Trace:
+        """Of the calls from here on."""
+        self._dispatcher.trace = Trace(self.variables(operands))
+        return self._dispatcher.trace
 
     def __enter__(self) -> "Pass":
         # Below autograd, composite operators reach the dispatch mode before they are decomposed.
