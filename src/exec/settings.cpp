@@ -45,6 +45,8 @@ void for_each_field(S& settings, Visit visit) {
   visit("dump_folder", settings.local.dump_folder);
   visit("dump_all", settings.local.dump_all);
   visit("reference", settings.reference);
+  visit("max_ulp", settings.max_ulp);
+  visit("all_pairs", settings.all_pairs);
 }
 
 }  // namespace

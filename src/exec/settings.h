@@ -38,6 +38,9 @@ struct Settings {
   std::string perf_sides = "both";  // or "subject" or "reference"
   double perf_seconds = 0.2;        // for each side and stage
 
+  double max_ulp = -1;     // for a sweep; negative: only what edge values would report
+  bool all_pairs = false;  // a sweep of two 16-bit operands is exhaustive
+
   std::vector<std::string> plugins;
   std::string e2e;    // for tables' rows: an E2eOptions as text, or empty for the defaults
   std::string place;  // of recordings: an absolute folder, a URL or "bos:/path"
