@@ -8,7 +8,7 @@ set(layers
   "table verdict devices"
   exec
   "recording remote/wire ulp"
-  oracles
+  "oracles sweep"
   checks
   "store sources"
   worker

@@ -82,6 +82,11 @@ std::vector<Row> shrink_findings(std::span<const Row> rows, const Settings& sett
   Rerunner rerunner(rows, settings);
   std::vector<Row> smallest;
   for (const Row& row : rows) {
+    // A sweep's finding is one input already, and its line's shapes mean nothing.
+    if (row.check == "ulp") {
+      smallest.push_back(row);
+      continue;
+    }
     const Rerun again = rerunner.repeat(row, limits.timeout_seconds);
     if (again.complaint.empty()) {
       smallest.push_back(shrink(row, again, rerunner, limits.budget_seconds));

@@ -58,6 +58,7 @@ Outcome check_forms(const Context& context);
 Outcome check_dynamic(const Context& context);
 Outcome check_record(const Context& context);
 Outcome check_replay(const Context& context);
+Outcome check_ulp(const Context& context);
 Outcome check_e2e(const Context& context);
 
 }  // namespace opdiff

@@ -11,7 +11,9 @@
 #include "os/interrupt.h"
 #include "report/progress.h"
 #include "report/summary.h"
+#include "report/ulp_rows.h"
 #include "report/unused_thresholds.h"
+#include "run/resume.h"
 
 namespace opdiff {
 namespace {
@@ -107,6 +109,7 @@ int run_and_report(const RunRequest& request) {
   store.set_meta("profile", profile_text(spent));
   store.commit();
 
+  if (runs_check(request.options, "ulp")) print_ulp_table(store, terminal);
   const Summary summary(store, {.fail_on = request.fail_on});
   summary.print(terminal);
   if (const auto text = unused_thresholds(request.options.settings, store); !text.empty()) {

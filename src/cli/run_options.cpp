@@ -176,7 +176,7 @@ RunRequest parse_run_request(CommandLine& line, const OwnCheck& own) {
   Standard::Rule named = Standard::adaptive;
   double gibibytes = 0;
 
-  line.positionals("FILE", "Case files or globs; - is standard input", request.sources.files);
+  line.positionals(own.placeholder, own.help, request.sources.files);
   line.option("--case", "LINE", "A case to run; may be repeated", append_to(request.sources.lines));
   line.option("--out", "DIR", "Where results go; an earlier run there is resumed",
               into(request.out));

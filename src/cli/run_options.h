@@ -22,6 +22,9 @@ struct OwnCheck {
   std::string name;
   // Sees the parsed request before it must have cases.
   std::function<void(RunRequest&)> complete;
+  // Of the words that it finds in `sources.files`.
+  std::string placeholder = "FILE";
+  std::string help = "Case files or globs; - is standard input";
 };
 
 // Declares them after any that the command has declared itself, parses, and checks the whole.

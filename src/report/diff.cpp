@@ -8,6 +8,7 @@
 #include "report/details.h"
 #include "report/row_index.h"
 #include "report/summary.h"
+#include "report/ulp_rows.h"
 #include "run/stored_sources.h"
 #include "store/provenance.h"
 
@@ -34,6 +35,7 @@ bool is_judged(const Outcome& outcome) {
 }
 
 std::optional<RowChange> grown_error(const Digest& before, const Outcome& after) {
+  if (auto note = grown_ulps(before, after)) return {{Change::grown, std::move(*note)}};
   for (const TensorErrors& tensor : after.tensors) {
     const Measure* old = before.find(measure_key(tensor));
     if (old == nullptr) continue;

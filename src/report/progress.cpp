@@ -71,11 +71,18 @@ void Progress::tick() {
     return;
   }
   const int64_t cells = std::clamp<int64_t>(terminal_.width() - 70, 5, 40);
-  const int64_t filled = cells * done_ / std::max<int64_t>(plan_.to_do, 1);
+  const int64_t filled =
+      share_ ? int64_t(double(cells) * *share_) : cells * done_ / std::max<int64_t>(plan_.to_do, 1);
   terminal_.show_status(fmt::format("[{:<{}}] {}", std::string(filled, '='), cells, text));
 }
 
 std::string Progress::figures() const {
+  if (share_) {
+    return fmt::format("{}/{}  {:.1f}%  {} left  {}", with_commas(done_), with_commas(plan_.to_do),
+                       100 * *share_,
+                       *share_ > 0 ? human_duration((now() - started_) * (1 / *share_ - 1)) : "?",
+                       counted(findings_, "finding"));
+  }
   const double rate = double(done_) / (now() - started_);
   const std::optional<double> seconds = plan_.seconds_left();
   const std::string left = seconds ? human_duration(*seconds) : "?";

@@ -21,6 +21,7 @@ class Progress : public RunObserver {
     --done_;
     settled(row);
   }
+  void advanced(double share) override { share_ = share; }
   void tick() override;
   void note(const std::string& text) override { terminal_.print(text); }
 
@@ -38,6 +39,7 @@ class Progress : public RunObserver {
   RunPlan plan_;
   int64_t done_ = 0;
   int64_t findings_ = 0;
+  std::optional<double> share_;  // where rows are no measure of the work
   double started_ = 0;
   double last_settled_ = 0;
   double shown_ = 0;

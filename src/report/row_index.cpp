@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "report/details.h"
+#include "report/ulp_rows.h"
 #include "verdict/failures.h"
 
 namespace opdiff {
@@ -68,6 +69,7 @@ void RowIndex::add(const Row& row) {
   for (const StageTimes& times : times_of(row).stages) {
     pack({measure_key(times.stage), times.subject.median, times.subject.spread, 0});
   }
+  std::ranges::for_each(ulp_measures(outcome), pack);
   insert_
       .with(std::bit_cast<int64_t>(row.id), static_cast<int>(outcome.verdict),
             number_of(outcome.kind), number_of(outcome.stage), number_of(outcome.side),

@@ -14,7 +14,7 @@ namespace opdiff {
 struct Measure {
   uint64_t key;
   double value;   // the largest absolute error, or the median time
-  double second;  // the largest relative error, or the times' spread
+  double second;  // the largest relative error, or the times' spread, or the most ulps allowed
   int64_t bad;
 };
 uint64_t measure_key(const TensorErrors& tensor);

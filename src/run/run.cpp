@@ -19,6 +19,7 @@
 #include "run/recording_runs.h"
 #include "run/resume.h"
 #include "run/stored_sources.h"
+#include "run/sweep_parts.h"
 
 namespace opdiff {
 namespace {
@@ -239,9 +240,11 @@ class Run {
       }
       observer_.settled(store_row(task, std::move(result), /*excluded=*/false));
     };
-    const double offered =
-        pool.run({std::move(tasks_), order, [&](const Task& task) { return entry(task).bytes; },
-                  take, tick, std::bind_front(&Run::revise, this)});
+    const auto weigh = [&](const Task& task) { return entry(task).bytes; };
+    Work work{std::move(tasks_), order, weigh, take, tick, std::bind_front(&Run::revise, this)};
+    const double offered = runs_check(options_, "ulp")
+                               ? run_in_parts(pool, workers_, work, options_, store_, observer_)
+                               : pool.run(std::move(work));
     doubts_.save();
     // A worker cannot count the time in which it does not exist.
     spent_[Activity::waiting] = 0;

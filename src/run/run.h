@@ -32,6 +32,8 @@ class RunObserver {
   virtual void settled(const Row& row) = 0;
   // A row that this run has settled turns out to be a finding.
   virtual void corrected(const Row& row) { settled(row); }
+  // Where a row is done in parts: this share of the run's work is done.
+  virtual void advanced(double /*share*/) {}
   // Several times a second.
   virtual void tick() = 0;
   // News of a cluster's nodes, or of verdicts that no longer hold.

@@ -17,6 +17,7 @@ from opdiff._repro.rounding import Misrounding
 from opdiff._repro.script import Script
 from opdiff._repro.source import Code, Unwritable
 from opdiff._repro.ties import shares_test
+from opdiff._repro.ulps import ulps_test
 from opdiff._repro.values import ArrayWriter, array_expression, evaluate
 from opdiff._worker.process_state import ProcessState
 
@@ -63,6 +64,8 @@ def _test(finding: Finding, script: Script) -> list[str]:
         return _refusal_or_death(finding, script)
     if "switches" in details:
         return _state(script, details["switches"])
+    if "beyond" in details:
+        return ulps_test(script, finding.stage, details["beyond"])
     if "derivative" in details:
         event = dump.mismatches[details["dump_mismatch"]]
         return test_derivative(script, event, finding.kind, details["derivative"])
