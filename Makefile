@@ -6,7 +6,7 @@ CXX_FILES = $(shell find src bindings tests fuzz benchmarks -name '*.cpp' -o -na
 PYTEST := CUDA_VISIBLE_DEVICES= $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder --durations 5
 FUZZ_SECONDS ?= 10
 
-.PHONY: all system demo test test-all test-gpu lint format sanitize sanitize-threads fuzz soak bench bench-scale clean
+.PHONY: all system demo test test-all test-gpu lint format sanitize sanitize-threads fuzz soak bench bench-scale accuracy clean
 
 all: build/dev/build.ninja
 	cmake --build build/dev --target opdiff _native
@@ -85,6 +85,10 @@ bench: all
 bench-scale: all
 	cmake --build build/dev --target opdiff_null_worker
 	CUDA_VISIBLE_DEVICES= $(BIN)/python benchmarks/scale.py
+
+# It goes on where it was stopped.
+accuracy: all
+	CUDA_VISIBLE_DEVICES= $(BIN)/python benchmarks/accuracy.py
 
 clean:
 	rm -rf build python/opdiff/_bin python/opdiff/_native.*.so

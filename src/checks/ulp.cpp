@@ -247,11 +247,9 @@ Outcome sweep_part(const Context& context, SweptCall& call, const InputSpace& sp
 }  // namespace
 
 Outcome check_ulp(const Context& whole) {
-  const std::string& asked = whole.settings.local.only_fill;
-  if (asked == kNoPart) return skipped("an earlier part has ended the sweep");
   const InputSpace space(whole.call, whole.settings.all_pairs);
   if (!space.obstacle().empty()) return skipped(space.obstacle());
-  const SweepRequest request(asked);
+  const SweepRequest request(whole.settings.local.only_fill);
   Context context = whole;
   // Of a sweep that goes well, a dump would be far too large.
   if (request.part && context.settings.local.dump_all) context.observer = nullptr;

@@ -243,7 +243,7 @@ class Run {
     const auto weigh = [&](const Task& task) { return entry(task).bytes; };
     Work work{std::move(tasks_), order, weigh, take, tick, std::bind_front(&Run::revise, this)};
     const double offered = runs_check(options_, "ulp")
-                               ? run_in_parts(pool, workers_, work, options_, store_, observer_)
+                               ? run_in_parts(pool, work, options_, store_, observer_)
                                : pool.run(std::move(work));
     doubts_.save();
     // A worker cannot count the time in which it does not exist.

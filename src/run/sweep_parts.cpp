@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <list>
+#include <deque>
 
 #include "base/clock.h"
 #include "base/hash.h"
@@ -11,17 +11,12 @@
 #include "base/text.h"
 #include "case/parser.h"
 #include "case/printer.h"
-#include "sweep/measurement.h"
 #include "sweep/request.h"
 #include "sweep/space.h"
 
 namespace opdiff {
 namespace {
 
-// The pool takes its tasks all at once, and a verdict needs its parts. So they go in rounds, which
-// are long enough that workers seldom wait for the end of one.
-constexpr size_t kPartsPerWorker = 8;
-constexpr size_t kPartsOnCluster = 1024;
 constexpr double kSaveSeconds = 1;
 // What a sweep of one part takes, with its tail or its search, in parts of a long one.
 constexpr double kWholeSweepWeight = 6;
@@ -31,13 +26,16 @@ struct SplitSweep {
   Order order;
   std::string key;  // in the store's `meta`
   int64_t parts = 1;
+  int64_t begun = 0;
+  int64_t running = 0;
   int64_t added = 0;  // so many parts, from the first on, are in `sum`
   Measurement sum;
   std::map<int64_t, Measurement> ahead;
+  std::map<int64_t, Result> failures;  // parts that gave no measurement
   double seconds = 0;
   Spent spent;
   double saved = 0;
-  std::optional<std::pair<int64_t, Result>> failure;  // the first part that gave no measurement
+  bool settled = false;
 
   double part_weight() const { return parts == 1 ? kWholeSweepWeight : 1; }
 };
@@ -50,7 +48,7 @@ class SplitRun {
       provenance_ = hash_bytes(store.meta(key).value_or(""), provenance_);
     }
     for (const Task& task : work.tasks) {
-      SplitSweep& sweep = waiting_.emplace_back(SplitSweep{task, work.order(task)});
+      SplitSweep& sweep = sweeps_.emplace_back(SplitSweep{task, work.order(task)});
       const Case call = parse_case(sweep.order.text);
       sweep.key = "sweep " + id_text(row_id(hash_bytes(print_case(call)), sweep.order.check));
       sweep.parts = InputSpace(call, options.settings.all_pairs).parts();
@@ -58,99 +56,106 @@ class SplitRun {
       load(sweep);
       weight_ += double(sweep.parts - sweep.added) * sweep.part_weight();
     }
-    // The quick ones first.
-    waiting_.sort([](const SplitSweep& a, const SplitSweep& b) { return a.parts < b.parts; });
+    std::ranges::stable_sort(sweeps_, {}, &SplitSweep::parts);
+    for (SplitSweep& sweep : sweeps_) {
+      if (sweep.added == sweep.parts) measured_.push_back(&sweep);
+    }
   }
 
-  double run(WorkerPool& pool, size_t least_parts) {
-    double offered = 0;
+  double run(WorkerPool& pool) {
     observer_.advanced(0);
-    while (!waiting_.empty() || !measured_.empty()) {
-      judged_ = std::exchange(measured_, {});
-      pieces_.clear();
-      for (SplitSweep& sweep : judged_) pieces_.push_back({&sweep, std::nullopt});
-      while (!waiting_.empty() && pieces_.size() < judged_.size() + least_parts) {
-        measured_.splice(measured_.end(), waiting_, waiting_.begin());
-        SplitSweep& sweep = measured_.back();
-        for (int64_t i = sweep.added; i < sweep.parts; ++i) pieces_.push_back({&sweep, i});
-      }
-      if (!pieces_.empty()) offered += pool.run(round());
-      std::erase_if(measured_, [&](SplitSweep& sweep) {
-        if (sweep.failure) settle(sweep, std::move(sweep.failure->second));
-        return sweep.failure.has_value();
-      });
-    }
-    return offered;
+    return pool.run({.order = [this](const Task& task) { return order_for(task); },
+                     .weigh = [](const Task&) { return 0; },
+                     .settle = std::bind_front(&SplitRun::take, this),
+                     .tick = work_.tick,
+                     .revise = std::bind_front(&SplitRun::revise, this),
+                     .steering = {.more = [this] { return next(); }}});
   }
 
  private:
-  struct Piece {
-    SplitSweep* sweep;
-    std::optional<int64_t> part;  // none for the verdict
-  };
-
-  Work round() {
-    std::vector<Task> tasks;
-    for (uint32_t i = 0; i < pieces_.size(); ++i) tasks.push_back({i, 0});
-    return {std::move(tasks),
-            [this](const Task& task) { return order_for(pieces_[task.case_index]); },
-            [](const Task&) { return 0; },
-            [this](const Task& task, Result result) {
-              take(pieces_[task.case_index], std::move(result));
-            },
-            work_.tick,
-            [this](const Task& task, Revision revision, Result result) {
-              const auto& [sweep, part] = pieces_[task.case_index];
-              if (part && revision == Revision::replaced) return fail(*sweep, *part, result);
-              work_.revise(sweep->task, revision, std::move(result));
-            }};
+  // Its `check_index` is the part, or one more than the last for the verdict.
+  Task task_for(const SplitSweep& sweep, int64_t part) const {
+    return {uint32_t(&sweep - sweeps_.data()), uint32_t(part)};
   }
 
-  static Order order_for(const Piece& piece) {
-    const auto& [sweep, part] = piece;
-    Order order = sweep->order;
-    if (!part) {
-      order.only_fill = verdict_request(sweep->sum);
-    } else if (sweep->failure && sweep->failure->first < *part) {
-      order.only_fill = kNoPart;
-    } else {
-      order.only_fill = part_request(*part, sweep->parts);
+  std::vector<Task> next() {
+    if (!measured_.empty()) {
+      const SplitSweep& sweep = *measured_.front();
+      measured_.pop_front();
+      return {task_for(sweep, sweep.parts)};
     }
+    for (; current_ < sweeps_.size(); ++current_) {
+      SplitSweep& sweep = sweeps_[current_];
+      if (sweep.begun == sweep.parts || !sweep.failures.empty()) continue;
+      ++sweep.running;
+      return {task_for(sweep, sweep.begun++)};
+    }
+    return {};
+  }
+
+  Order order_for(const Task& task) const {
+    const SplitSweep& sweep = sweeps_[task.case_index];
+    Order order = sweep.order;
+    order.only_fill = task.check_index == sweep.parts ? verdict_request(sweep.sum)
+                                                      : part_request(task.check_index, sweep.parts);
     return order;
   }
 
-  void take(const Piece& piece, Result result) {
-    SplitSweep& sweep = *piece.sweep;
-    result.spent = sweep.spent += result.spent;
-    if (!piece.part) {
+  void take(const Task& task, Result result) {
+    SplitSweep& sweep = sweeps_[task.case_index];
+    sweep.spent += result.spent;
+    if (task.check_index == sweep.parts) {
       result.seconds += sweep.seconds;
       return settle(sweep, std::move(result));
     }
+    --sweep.running;
     done_ += sweep.part_weight();
+    if (result.outcome.verdict == Verdict::pass) {
+      add(sweep, task.check_index, result);
+    } else {
+      sweep.failures[task.check_index] = std::move(result);
+    }
+    if (sweep.running == 0 && !sweep.failures.empty()) {
+      done_ += double(sweep.parts - sweep.begun) * sweep.part_weight();
+      settle(sweep, sweep.failures.begin()->second);
+    } else if (sweep.added == sweep.parts) {
+      measured_.push_back(&sweep);
+    }
     observer_.advanced(done_ / weight_);
-    if (result.outcome.verdict != Verdict::pass) return fail(sweep, *piece.part, result);
+  }
+
+  void add(SplitSweep& sweep, int64_t part, const Result& result) {
     sweep.seconds += result.seconds;
-    const Measurement& part = sweep.ahead[*piece.part] =
-        Measurement::from_text(result.outcome.details);
-    if (*piece.part == 0 && sweep.parts > 1 && !part.screened) {
-      observer_.note("No fast screen serves this, so it may take hours without a --range: " +
+    sweep.ahead[part] = Measurement::from_text(result.outcome.details);
+    if (part == 0 && sweep.parts > 1 && !sweep.ahead[part].screened) {
+      observer_.note("No fast screen serves this, so without a --range it may take hours: " +
                      sweep.order.text);
     }
     while (const auto next = sweep.ahead.extract(sweep.added)) {
       sweep.sum.merge(next.mapped());
       ++sweep.added;
     }
-    if (sweep.added == sweep.parts || now() - sweep.saved > kSaveSeconds) save(sweep);
-  }
-
-  static void fail(SplitSweep& sweep, int64_t part, const Result& result) {
-    if (!sweep.failure || part < sweep.failure->first) sweep.failure = {part, result};
+    if (sweep.parts > 1 && now() - sweep.saved > kSaveSeconds) save(sweep);
   }
 
   void settle(SplitSweep& sweep, Result result) {
+    // A part may have turned out to damage its worker.
+    if (!sweep.failures.empty()) result = sweep.failures.begin()->second;
     result.spent = sweep.spent;
+    sweep.settled = true;
+    sweep.sum = {};
+    sweep.ahead.clear();
     store_.erase_meta(sweep.key);
     work_.settle(sweep.task, std::move(result));
+  }
+
+  void revise(const Task& task, Revision revision, Result result) {
+    SplitSweep& sweep = sweeps_[task.case_index];
+    if (sweep.settled || revision != Revision::replaced) {
+      return work_.revise(sweep.task, revision, std::move(result));
+    }
+    sweep.failures[task.check_index] = result;
+    if (sweep.running == 0 && sweep.added < sweep.parts) settle(sweep, std::move(result));
   }
 
   void save(SplitSweep& sweep) {
@@ -164,10 +169,9 @@ class SplitRun {
   void load(SplitSweep& sweep) {
     const Json stored = parse_json(store_.meta(sweep.key).value_or(""));
     if (stored.value("provenance", ~provenance_) != provenance_) return;
-    sweep.added = stored.at("parts");
+    sweep.begun = sweep.added = stored.at("parts");
     sweep.seconds = stored.at("seconds");
     sweep.sum = Measurement::from_text(stored.at("sum").get<std::string>());
-    if (sweep.parts == 1) return;
     observer_.note(fmt::format("Going on after {} of {}: {}", sweep.added,
                                counted(sweep.parts, "part"), sweep.order.text));
   }
@@ -176,20 +180,18 @@ class SplitRun {
   Store& store_;
   RunObserver& observer_;
   uint64_t provenance_ = 0;
-  std::list<SplitSweep> waiting_;
-  std::list<SplitSweep> measured_;  // in this round
-  std::list<SplitSweep> judged_;    // likewise
-  std::vector<Piece> pieces_;
+  std::vector<SplitSweep> sweeps_;  // the quick ones first
+  size_t current_ = 0;
+  std::deque<SplitSweep*> measured_;  // they wait for their verdicts
   double weight_ = 0;
   double done_ = 0;
 };
 
 }  // namespace
 
-double run_in_parts(WorkerPool& pool, int workers, const Work& work, const RunOptions& options,
-                    Store& store, RunObserver& observer) {
-  return SplitRun(work, options, store, observer)
-      .run(pool, workers > 0 ? kPartsPerWorker * workers : kPartsOnCluster);
+double run_in_parts(WorkerPool& pool, const Work& work, const RunOptions& options, Store& store,
+                    RunObserver& observer) {
+  return SplitRun(work, options, store, observer).run(pool);
 }
 
 }  // namespace opdiff

@@ -9,8 +9,8 @@
 
 namespace opdiff {
 
-// As pool.run(work), for tasks of the `ulp` check. `workers` is 0 if it is not known.
-double run_in_parts(WorkerPool& pool, int workers, const Work& work, const RunOptions& options,
+// As pool.run(work), for tasks of the `ulp` check.
+double run_in_parts(WorkerPool& pool, const Work& work, const RunOptions& options,
                     Store& store, RunObserver& observer);
 
 }  // namespace opdiff

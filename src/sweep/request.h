@@ -6,9 +6,6 @@
 
 namespace opdiff {
 
-// A part that is no longer needed.
-inline constexpr std::string_view kNoPart = "no part";
-
 // It passes, with its Measurement as the details.
 std::string part_request(int64_t part, int64_t parts);
 // It gives the row.
