@@ -21,3 +21,7 @@ target_include_directories(opdiff_kernel_benchmarks PRIVATE ${PROJECT_SOURCE_DIR
 
 add_executable(opdiff_null_worker EXCLUDE_FROM_ALL benchmarks/null_worker.cpp)
 target_link_libraries(opdiff_null_worker PRIVATE opdiff_core)
+
+find_library(MPFR_LIBRARY mpfr REQUIRED)
+add_executable(opdiff_mpfr_loop EXCLUDE_FROM_ALL benchmarks/mpfr_loop.cpp)
+target_link_libraries(opdiff_mpfr_loop PRIVATE ${MPFR_LIBRARY})
