@@ -49,7 +49,6 @@ FUNCTIONS: dict[str, tuple[Function, Function]] = {
         lambda x: x if x > 20 else mp.log1p(mp.exp(x)),
         lambda x: mp.mpf(1) if x > 20 else _sigmoid(x),
     ),
-    # Without a formula, so that the reference is asked about every input.
     "torch.special.i0": (lambda x: mp.besseli(0, x), lambda x: mp.besseli(1, x)),
 }
 

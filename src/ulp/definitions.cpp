@@ -82,6 +82,58 @@ Expression tanh_shrink(X x) {
   return where(abs(x) < 0x1p-9, x * tail / (1 + tail), x - tanh(x));
 }
 
+// The whole turns are taken off before pi multiplies. Near 0, less than 2^-130 is left out.
+Expression sinc(X x) {
+  const Expression angle = pi_beside(x) * x;
+  Expression near = beside(x, 1);
+  for (int k = 12; k >= 2; k -= 2) near = 1 - angle * angle / (k * (k + 1)) * near;
+  const Expression sine = parity(round(x)) * sin(pi_beside(x) * (x - round(x)));
+  return where(abs(x) < 0x1p-9, near, sine / angle);
+}
+
+Expression log_gamma(X x) {
+  const Expression pi = pi_beside(x), rest = x - round(x);
+  const Expression reflected =
+      log(pi / sin(pi * abs(rest))) - special(SpecialFunction::log_gamma, 1 - x);
+  return where(x > 0, special(SpecialFunction::log_gamma, x), where(rest, reflected, INFINITY));
+}
+
+Expression digamma(X x) {
+  const Expression pi = pi_beside(x), rest = x - round(x);
+  const Expression reflected =
+      special(SpecialFunction::log_gamma, 1 - x, 1) - pi * cos(pi * rest) / sin(pi * rest);
+  return where(x > 0, special(SpecialFunction::log_gamma, x, 1),
+               where(rest, reflected, where(x, NAN, -1 / x)));
+}
+
+Expression erfinv(X x) {
+  return odd([](X t) { return where(t > 1, NAN, special(SpecialFunction::erfinv, t)); }, x);
+}
+
+Expression ndtri(X p) {
+  const Expression low = where(p < 0, NAN, -special(SpecialFunction::erfcinv, 2 * p));
+  return sqrt(beside(p, 2)) * where(p < 0.5, low, erfinv(2 * p - 1));
+}
+
+Expression erfcx(X x) {
+  return where(x < 0, exp(x * x) * erfc(x), special(SpecialFunction::erfcx, x));
+}
+
+Expression log_ndtr(X x) {
+  const Expression scaled = special(SpecialFunction::erfcx, -x / sqrt(beside(x, 2)));
+  return where(x < 0, log(scaled / 2) - x * x / 2, log1p(-ndtr(-x)));
+}
+
+Expression i0e(X x) { return special(SpecialFunction::scaled_i0, abs(x)); }
+Expression i1e(X x) { return x / 2 * special(SpecialFunction::scaled_i1_ratio, abs(x)); }
+// Far out, a product's slope would have infinite terms of both signs.
+template <Expression (*kScaled)(X)>
+Expression unscaled(X x) {
+  return where(x > 64, exp(x + log(kScaled(x))), exp(x) * kScaled(x));
+}
+Expression i0(X x) { return unscaled<i0e>(abs(x)); }
+Expression i1(X x) { return odd(unscaled<i1e>, x); }
+
 // An operator's arguments: each an earlier step, a number, a text or None.
 class Given {
  public:
@@ -226,9 +278,20 @@ constexpr FormulaRow kArithmetic[] = {
     {"erf special_erf", of_one<erf>},
     {"erfc special_erfc", of_one<erfc>},
     {"special_ndtr", of_one<ndtr>},
+    {"special_log_ndtr", of_one<log_ndtr>},
+    {"special_ndtri", of_one<ndtri>},
+    {"special_erfcx", of_one<erfcx>},
+    {"erfinv special_erfinv", of_one<erfinv>},
+    {"lgamma special_gammaln", of_one<log_gamma>},
+    {"digamma special_digamma special_psi", of_one<digamma>},
+    {"i0 special_i0 special_modified_bessel_i0", of_one<i0>},
+    {"special_i1 special_modified_bessel_i1", of_one<i1>},
+    {"special_i0e", of_one<i0e>},
+    {"special_i1e", of_one<i1e>},
 
     {"sin", of_one<sin>},
     {"cos", of_one<cos>},
+    {"sinc special_sinc", of_one<sinc>},
     {"tan", [](A a) { return sin(a[0]) / cos(a[0]); }},
     {"asin arcsin", [](A a) { return atan(a[0] / sqrt((1 - a[0]) * (1 + a[0]))); }},
     {"acos arccos", [](A a) { return 2 * atan(sqrt((1 - a[0]) / (1 + a[0]))); }},

@@ -19,6 +19,11 @@ constexpr double kSinusoidError = 0x1.4p-49;
 
 double float_at(uint32_t bits) { return std::bit_cast<float>(bits); }
 
+// Infinities are left to the reference.
+Interval operand_interval(double x) {
+  return std::isinf(x) ? Interval{-HUGE_VAL, HUGE_VAL} : Interval{x, x};
+}
+
 std::optional<int> quarter_turns(const Formula& formula, int place) {
   const FormulaStep& step = formula.steps[place];
   if (step.does == Primitive::negate) {
@@ -42,9 +47,10 @@ TaylorModel flat_model(Interval x) {
 
 }  // namespace
 
-Encloser::Encloser(Formula formula) : formula_(std::move(formula)), intervals_(formula_) {
-  if (const auto turns = quarter_turns(formula_, formula_.result)) sinusoid_ = Sinusoid{*turns};
-}
+Encloser::Encloser(Formula formula)
+    : formula_(std::move(formula)),
+      intervals_(formula_),
+      turns_(quarter_turns(formula_, formula_.result)) {}
 
 std::optional<TaylorModel> Encloser::model_for(uint32_t first, int level) {
   const uint32_t count = 1U << level;
@@ -63,7 +69,7 @@ std::optional<TaylorModel> Encloser::model_for(uint32_t first, int level) {
 // The longest that has a model, so it does not depend on where a sweep began.
 void Encloser::find_piece(uint32_t bits) {
   const bool is_finite = std::isfinite(float_at(bits));
-  const int least = sinusoid_ && is_finite ? kLeastSinusoidLevel : kLeastLevel;
+  const int least = turns_ && is_finite ? kLeastSinusoidLevel : kLeastLevel;
   for (int level = kBinadeLevel; level >= least; --level) {
     piece_ = {bits >> level << level, level};
     if (failed_[level] == piece_.first) continue;
@@ -74,10 +80,11 @@ void Encloser::find_piece(uint32_t bits) {
 }
 
 // sin(x + k step) = sin(x) cos(k step) + cos(x) sin(k step), where k step is exact.
-void Encloser::rotate(Sinusoid& wave, uint32_t first, Enclosures& into) {
+void Encloser::rotate(int turns, uint32_t first, Enclosures& into) {
+  Rotations& wave = rotations_;
   const double x = float_at(first), step = float_at(first + 1) - x;
   if (step != wave.step) {
-    wave = {wave.turns, step};
+    wave = {step};
     for (int k = 0; k < kChunk; ++k) {
       wave.cosines.push_back(std::cos(k * step));
       wave.sines.push_back(std::sin(k * step));
@@ -85,7 +92,7 @@ void Encloser::rotate(Sinusoid& wave, uint32_t first, Enclosures& into) {
   }
   const double sine = std::sin(x), cosine = std::cos(x);
   const std::array turned = {sine, cosine, -sine, -cosine, sine};
-  enclose_wave(turned[wave.turns], wave.cosines.data(), turned[wave.turns + 1], wave.sines.data(),
+  enclose_wave(turned[turns], wave.cosines.data(), turned[turns + 1], wave.sines.data(),
                kSinusoidError, into);
 }
 
@@ -96,22 +103,35 @@ void Encloser::enclose_run(uint32_t first, Enclosures& into) {
     return enclose_polynomial(model->lead.data(), model->rest.data(), model->terms, model->radius,
                               k, into);
   }
-  if (sinusoid_ && std::isfinite(float_at(first))) return rotate(*sinusoid_, first, into);
-  std::vector<double> points(kChunk);
-  for (int i = 0; i < kChunk; ++i) points[i] = float_at(first + i);
-  enclose_points({&points, 1}, into);
+  const bool is_finite = std::isfinite(float_at(first));
+  if (turns_ && is_finite) return rotate(*turns_, first, into);
+  operands_.resize(1);
+  operands_[0].resize(kChunk);
+  for (int i = 0; i < kChunk; ++i) operands_[0][i] = operand_interval(float_at(first + i));
+  const auto by_rotation = [&](int step, std::span<Interval> values) {
+    const std::optional<int> turns = quarter_turns(formula_, step);
+    // The bound is absolute, so it does not suit the sine of a small number.
+    if (!turns || !is_finite || std::abs(float_at(first)) < 1) return false;
+    rotate(*turns, first, into);
+    const double radius = kSinusoidError + 0x1p-52;
+    for (int i = 0; i < kChunk; ++i) values[i] = {into.lead[i] - radius, into.lead[i] + radius};
+    return true;
+  };
+  enclose_intervals(by_rotation, into);
 }
 
 void Encloser::enclose_points(std::span<const std::vector<double>> operands, Enclosures& into) {
   operands_.resize(operands.size());
   for (size_t k = 0; k < operands.size(); ++k) {
     operands_[k].resize(operands[k].size());
-    std::ranges::transform(operands[k], operands_[k].begin(), [](double x) {
-      return std::isinf(x) ? Interval{-HUGE_VAL, HUGE_VAL} : Interval{x, x};
-    });
+    std::ranges::transform(operands[k], operands_[k].begin(), operand_interval);
   }
+  enclose_intervals({}, into);
+}
+
+void Encloser::enclose_intervals(const IntervalEvaluator::Shortcut& shortcut, Enclosures& into) {
   int i = 0;
-  for (const Interval values : intervals_.evaluate(operands_)) {
+  for (const Interval values : intervals_.evaluate(operands_, shortcut)) {
     const TaylorModel flat = flat_model(values);
     into.lead[i] = flat.lead[0];
     into.rest[i] = flat.rest[0];

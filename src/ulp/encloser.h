@@ -27,22 +27,24 @@ class Encloser {
     int level = -1;
     std::optional<TaylorModel> model;
   };
-  // sin(x + turns pi / 2)
-  struct Sinusoid {
-    int turns;
-    double step = 0;  // of the tables
+  // Of a chunk's multiples of the step.
+  struct Rotations {
+    double step = 0;
     std::vector<double> cosines;
     std::vector<double> sines;
   };
 
   void find_piece(uint32_t bits);
   std::optional<TaylorModel> model_for(uint32_t first, int level);
-  void rotate(Sinusoid& wave, uint32_t first, Enclosures& into);
+  // sin(x + turns pi / 2)
+  void rotate(int turns, uint32_t first, Enclosures& into);
+  void enclose_intervals(const IntervalEvaluator::Shortcut& shortcut, Enclosures& into);
 
   Formula formula_;
   IntervalEvaluator intervals_;
   std::vector<std::vector<Interval>> operands_;
-  std::optional<Sinusoid> sinusoid_;
+  std::optional<int> turns_;  // if the whole formula is a sinusoid
+  Rotations rotations_;
   Piece piece_;
   // By level, the last piece that had no model.
   std::array<std::optional<uint32_t>, 24> failed_;

@@ -55,6 +55,8 @@ Slope slope_at(Formula& formula, int place, int by, const std::vector<Slope>& sl
       return scaled(da, bell());
     case erfc:
       return scaled(da, -bell());
+    case Primitive::special:
+      return scaled(da, screening::special(step.function, a, step.order + 1));
     case choose:
       return db || dc ? Slope(applied(choose, a, db.value_or(0), dc.value_or(0))) : Slope();
     default:
@@ -66,7 +68,7 @@ Slope slope_at(Formula& formula, int place, int by, const std::vector<Slope>& sl
 bool may_make_nan(const FormulaStep& step) {
   using enum Primitive;
   return step.does == divide || step.does == sqrt || step.does == log || step.does == log1p ||
-         std::isnan(step.number);
+         step.does == Primitive::special || std::isnan(step.number);
 }
 
 }  // namespace
@@ -74,6 +76,7 @@ bool may_make_nan(const FormulaStep& step) {
 int Formula::append(const FormulaStep& step) {
   const auto found = std::ranges::find_if(steps, [&](const FormulaStep& other) {
     return other.does == step.does && other.a == step.a && other.b == step.b && other.c == step.c &&
+           other.function == step.function && other.order == step.order &&
            std::bit_cast<uint64_t>(other.number) == std::bit_cast<uint64_t>(step.number);
   });
   const auto place = static_cast<int>(found - steps.begin());
@@ -119,6 +122,11 @@ Expression operator*(const Expression& x, const Expression& y) {
 
 Expression operator/(const Expression& x, const Expression& y) {
   return y.number() == 1 && x.formula() != nullptr ? x : applied(Primitive::divide, x, y);
+}
+
+Expression special(SpecialFunction function, const Expression& x, int order) {
+  Formula& formula = *x.formula();
+  return {formula, formula.append({Primitive::special, x.in(formula), -1, -1, 0, function, order})};
 }
 
 Expression pi_beside(const Expression& x) {

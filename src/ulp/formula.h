@@ -13,16 +13,29 @@ enum class Primitive : uint8_t {
   operand, constant, pi,
   add, multiply, divide, negate,
   sqrt, exp, expm1, log, log1p, sin, cos, atan, erf, erfc,
+  special,
   floor, round,        // half to even
   less, equal, is_nan,  // 1 or 0
   choose,               // b where a is not 0, and else c
 };
 // clang-format on
 
+// Each is for positive numbers alone.
+enum class SpecialFunction : uint8_t {
+  log_gamma,
+  erfinv,   // up to 1
+  erfcinv,  // up to 1
+  erfcx,
+  scaled_i0,        // I0(x) / e^x
+  scaled_i1_ratio,  // 2 I1(x) / (x e^x)
+};
+
 struct FormulaStep {
   Primitive does;
   int a = -1, b = -1, c = -1;  // earlier steps
   double number = 0;           // of a constant; an operand's position
+  SpecialFunction function = {};
+  int order = 0;  // of the derivative that is taken of it
 };
 
 struct Formula {
@@ -60,6 +73,7 @@ Expression operator+(const Expression& x, const Expression& y);
 Expression operator-(const Expression& x, const Expression& y);
 Expression operator*(const Expression& x, const Expression& y);
 Expression operator/(const Expression& x, const Expression& y);
+Expression special(SpecialFunction function, const Expression& x, int order = 0);
 Expression pi_beside(const Expression& x);
 
 // NaN where the formula itself is.

@@ -4,6 +4,8 @@
 #include <cfloat>
 #include <numbers>
 
+#include "ulp/special_series.h"
+
 namespace opdiff::screening {
 namespace {
 
@@ -145,8 +147,32 @@ Interval step_over(Primitive does, Interval x, Interval y, bool avoids_ties) {
   return (x.is_nan() || y.is_nan()) && !x.is_unknown() && !y.is_unknown() ? kNoNumber : kUnknown;
 }
 
-bool may_be_true(Interval x) { return x.low != 0 || x.high != 0; }
-bool may_be_false(Interval x) { return x.low <= 0 && x.high >= 0; }
+// For x >= 4, by the recurrence and Stirling's series, to within 2^-44.
+double log_gamma_derivative(int order, double x) {
+  int sign = 0;
+  if (order == 0) return lgamma_r(x, &sign);
+  double skipped = 0;
+  while (x < 32) {
+    skipped += order == 1 ? -1 / x : 1 / (x * x);
+    x += 1;
+  }
+  const double r = 1 / x, s = r * r;
+  if (order == 2) {
+    return skipped + r + s / 2 + r * s * (1.0 / 6 - s * (1.0 / 30 - s * (1.0 / 42 - s / 30)));
+  }
+  return skipped + std::log(x) - r / 2 -
+         s * (1.0 / 12 - s * (1.0 / 120 - s * (1.0 / 252 - s / 240)));
+}
+
+Interval special_over(const FormulaStep& step, Interval x, bool is_alone) {
+  if (!x.is_real()) return x.is_nan() ? kNoNumber : kUnknown;
+  // Between its poles, the reflection of log gamma has no long runs.
+  if (step.function == SpecialFunction::log_gamma && step.order <= 2 && x.low >= 4) {
+    return over_ends(
+        x, [&](double at) { return around(log_gamma_derivative(step.order, at), 0x1p-44); });
+  }
+  return is_alone ? special_interval(step, x) : kUnknown;
+}
 
 }  // namespace
 
@@ -160,8 +186,9 @@ IntervalEvaluator::IntervalEvaluator(const Formula& formula)
 }
 
 std::span<const Interval> IntervalEvaluator::evaluate(
-    std::span<const std::vector<Interval>> operands) {
+    std::span<const std::vector<Interval>> operands, Shortcut shortcut) {
   operands_ = operands;
+  shortcut_ = std::move(shortcut);
   for (size_t step = 0; step < known_.size(); ++step) {
     known_[step] = known_[step] && !varies_[step] && values_[step].size() >= operands[0].size();
   }
@@ -174,6 +201,7 @@ const std::vector<Interval>& IntervalEvaluator::values_of(int place) {
   known_[place] = true;
   const FormulaStep& step = formula_.steps[place];
   values.resize(operands_[0].size());
+  if (shortcut_ && shortcut_(place, values)) return values;
   if (step.does == Primitive::operand) {
     values = operands_[static_cast<size_t>(step.number)];
   } else if (step.does == Primitive::constant) {
@@ -186,7 +214,8 @@ const std::vector<Interval>& IntervalEvaluator::values_of(int place) {
     const auto &x = values_of(step.a), &y = step.b < 0 ? x : values_of(step.b);
     const bool avoids_ties = formula_.is_derivative && varies_[place];
     for (size_t i = 0; i < values.size(); ++i) {
-      values[i] = step_over(step.does, x[i], y[i], avoids_ties);
+      values[i] = step.does == Primitive::special ? special_over(step, x[i], values.size() == 1)
+                                                  : step_over(step.does, x[i], y[i], avoids_ties);
     }
   }
   return values;
@@ -195,15 +224,17 @@ const std::vector<Interval>& IntervalEvaluator::values_of(int place) {
 void IntervalEvaluator::choose(const FormulaStep& step, std::vector<Interval>& into) {
   const auto conditions = std::span(values_of(step.a)).first(into.size());
   // A branch that no position takes is not computed.
-  const auto& first = std::ranges::any_of(conditions, may_be_true) ? values_of(step.b) : into;
-  const auto& second = std::ranges::any_of(conditions, may_be_false) ? values_of(step.c) : into;
+  const auto& first =
+      std::ranges::any_of(conditions, &Interval::may_be_true) ? values_of(step.b) : into;
+  const auto& second =
+      std::ranges::any_of(conditions, &Interval::may_be_false) ? values_of(step.c) : into;
   for (size_t i = 0; i < into.size(); ++i) {
     const Interval x = first[i], y = second[i];
-    into[i] = !may_be_false(conditions[i])  ? x
-              : !may_be_true(conditions[i]) ? y
-              : x.is_nan() && y.is_nan()    ? kNoNumber
-              : x.is_real() && y.is_real()  ? hull(x, y)
-                                            : kUnknown;
+    into[i] = !conditions[i].may_be_false()  ? x
+              : !conditions[i].may_be_true() ? y
+              : x.is_nan() && y.is_nan()     ? kNoNumber
+              : x.is_real() && y.is_real()   ? hull(x, y)
+                                             : kUnknown;
   }
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cmath>
+#include <functional>
 #include <span>
 
 #include "ulp/formula.h"
@@ -18,14 +19,21 @@ struct Interval {
   bool is_nan() const { return std::isnan(low); }
   bool is_unknown() const { return low == -HUGE_VAL && high == HUGE_VAL; }
   bool is_real() const { return low < HUGE_VAL && high > -HUGE_VAL && !is_unknown(); }
+  bool may_be_true() const { return low != 0 || high != 0; }
+  bool may_be_false() const { return low <= 0 && high >= 0; }
 };
 
 class IntervalEvaluator {
  public:
   explicit IntervalEvaluator(const Formula& formula);
 
-  // Takes a list of intervals for each operand, and gives one for each of their positions.
-  std::span<const Interval> evaluate(std::span<const std::vector<Interval>> operands);
+  // Steps whose values the caller has a quicker way to.
+  using Shortcut = std::function<bool(int step, std::span<Interval> values)>;
+
+  // Takes a list of intervals for each operand, and gives one for each of their positions. Of a
+  // special function at many positions little is known, as the exact reference is no slower.
+  std::span<const Interval> evaluate(std::span<const std::vector<Interval>> operands,
+                                     Shortcut shortcut = {});
   // At the first position, for a step that the result needed.
   Interval of_step(int step) const { return values_[step][0]; }
 
@@ -35,6 +43,7 @@ class IntervalEvaluator {
 
   const Formula& formula_;
   std::span<const std::vector<Interval>> operands_;
+  Shortcut shortcut_;
   std::vector<std::vector<Interval>> values_;
   std::vector<bool> known_;
   std::vector<bool> varies_;

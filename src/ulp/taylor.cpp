@@ -1,11 +1,11 @@
 #include "ulp/taylor.h"
 
 #include <arb_hypgeom.h>
-#include <arb_poly.h>
 
 #include <algorithm>
 
 #include "exact/ball.h"
+#include "ulp/special_series.h"
 
 namespace opdiff::screening {
 namespace {
@@ -16,19 +16,6 @@ constexpr int kTerms = TaylorModel::kTerms;
 constexpr slong kRemainderBits = 64;
 // The second is for a formula that cancels.
 constexpr std::array<slong, 2> kCentreBits = {128, 640};
-
-class PowerSeries {
- public:
-  PowerSeries() { arb_poly_init(series_); }
-  ~PowerSeries() { arb_poly_clear(series_); }
-  PowerSeries(const PowerSeries&) = delete;
-  PowerSeries& operator=(const PowerSeries&) = delete;
-
-  operator arb_poly_struct*() { return series_; }
-
- private:
-  arb_poly_t series_;
-};
 
 using SeriesFunction = void (*)(arb_poly_struct*, const arb_poly_struct*, slong, slong);
 
@@ -67,8 +54,10 @@ class Branches {
   // The step that has its values, which may be itself.
   int source(int place) const {
     const FormulaStep& step = formula.steps[place];
-    if (step.does == Primitive::choose && is_constant(step.a)) {
-      return source(bounds.of_step(step.a).low != 0 ? step.b : step.c);
+    if (step.does == Primitive::choose) {
+      const Interval condition = bounds.of_step(step.a);
+      if (condition.may_be_true() == condition.may_be_false()) return place;
+      return source(condition.may_be_true() ? step.b : step.c);
     }
     const bool rounds = step.does == Primitive::floor || step.does == Primitive::round;
     return rounds && is_whole(step.a) ? step.a : place;
@@ -146,6 +135,8 @@ class Expansion {
         return arb_poly_div_series(y, of(step.a), of(step.b), length_, bits_);
       case Primitive::negate:
         return arb_poly_neg(y, of(step.a));
+      case Primitive::special:
+        return special_series(step, y, of(step.a), length_, bits_);
       default:
         for (const auto& [does, function] : kSeriesFunctions) {
           if (does == step.does) return function(y, of(step.a), length_, bits_);

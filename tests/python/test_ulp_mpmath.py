@@ -7,7 +7,7 @@ from runner import ROOT, export, opdiff
 
 SWEEPS = [
     ("torch.exp", "float16", "forward"),
-    ("torch.log1p", "bfloat16", "forward"),
+    ("torch.rsqrt", "bfloat16", "forward"),
     ("torch.tanh", "float16", "backward"),
 ]
 
