@@ -16,6 +16,8 @@ namespace {
 constexpr int64_t kMostInTail = 1 << 16;
 constexpr int64_t kTailCallsSampled = 4096;
 constexpr int64_t kSearchedPerTailCall = 192;
+// Of an exhaustive sweep: long enough to hide a call's cost behind the quickest kernels.
+constexpr int64_t kRunBlock = 4 * kSweepBlock;
 // Where inputs are few, a tally is taken this often: see SweepTally::suspects.
 constexpr int64_t kInputsPerTally = 1024;
 
@@ -54,10 +56,10 @@ class Sweeper {
     const bool is_small = space.count() <= kMostInTail;
     const int64_t end = std::min(space.count(), (part + 1) * InputSpace::kPartInputs);
     const int64_t spacing = is_small ? kTailLength : space.count() / kTailCallsSampled;
-    for (int64_t first = part * InputSpace::kPartInputs; first < end; first += kSweepBlock) {
-      const std::vector<Tensor> operands = space.operands(first, std::min(kSweepBlock, end - first));
+    for (int64_t first = part * InputSpace::kPartInputs; first < end; first += kRunBlock) {
+      const std::vector<Tensor> operands = space.operands(first, std::min(kRunBlock, end - first));
       const SweptResults results = run_body(operands);
-      const int64_t step = is_small ? kInputsPerTally : kSweepBlock;
+      const int64_t step = is_small ? kInputsPerTally : kRunBlock;
       for (int64_t at = 0; at < operands[0].size(); at += step) {
         add_slice(operands, results, at, step, {});
         if (is_small) take(Placing::body);
