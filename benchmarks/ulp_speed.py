@@ -1,6 +1,6 @@
 """A forward float32 sweep on one worker, beside PyTorch's bare calls and a plain MPFR loop.
 
-All in seconds of CPU. The sweep is the whole command, start-up included. The bare calls are the
+All in seconds of CPU. Neither side's start-up is counted. The bare calls are the
 operator on every input in float32 and in float64, into ready buffers; making inputs is not timed.
 """
 
@@ -51,12 +51,12 @@ def _added_bytes(supervisor: int) -> int:
     )
 
 
-def sweep_cost(name: str) -> tuple[float, int]:
+def sweep_cost(name: str, *narrowing: str) -> tuple[float, int]:
     """Seconds, and the peak of the added bytes."""
     with tempfile.TemporaryDirectory() as folder:
         flags = ["--dtype", "float32", "--forward-only", "--device", "cpu", "-j", "1"]
         before, peak = os.times(), 0
-        command = [str(OPDIFF), "ulp", f"torch.{name}", *flags, "--out", folder]
+        command = [str(OPDIFF), "ulp", f"torch.{name}", *flags, *narrowing, "--out", folder]
         process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
         while process.poll() is None:
             # A process may end meanwhile.
@@ -78,12 +78,15 @@ def main() -> None:
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     sample = f" from 1 block in {arguments.every}" if arguments.every > 1 else ""
+    start_up = sweep_cost("exp", "--range", "1,1")[0]
     for name in arguments.operators:
         bare = bare_seconds(name, arguments.every)
         seconds, added = sweep_cost(name)
+        seconds -= start_up
         mpfr = float(subprocess.check_output([BUILD / "opdiff_mpfr_loop", name]))
         details = (
-            f"{seconds:.1f} s and {added / 1e6:.0f} MB; bare {bare:.1f} s{sample}; "
+            f"{seconds:.1f} s after {start_up:.1f} to start, {added / 1e6:.0f} MB; "
+            f"bare {bare:.1f} s{sample}; "
             f"MPFR {mpfr:,.0f} s from a sample, {mpfr / seconds:,.0f} times as long"
         )
         report(f"sweep of {name} / bare calls", seconds / bare, "at most 2", details)

@@ -20,13 +20,23 @@ class Chunk {
         first_(first),
         count_(count) {}
 
-  void add_points() {
+  // With `first_bits`, the inputs are a part of a run.
+  void add_points(std::optional<uint32_t> first_bits) {
     read();
     if (block_.encloser == nullptr) {
       for (int i = 0; i < count_; ++i) ledger_.refer(unscreened(i));
       return;
     }
-    block_.encloser->enclose_points(scratch_.operands, scratch_.values);
+    Enclosures& values = scratch_.values;
+    if (first_bits) {
+      const uint32_t skipped = *first_bits % kChunk;
+      block_.encloser->enclose_run(*first_bits - skipped, values);
+      for (double* numbers : {values.lead, values.rest, values.radius}) {
+        std::shift_left(numbers, numbers + kChunk, skipped);
+      }
+    } else {
+      block_.encloser->enclose_points(scratch_.operands, values);
+    }
     std::ranges::copy(scratch_.results, scratch_.narrow_results.begin());
     bound(scratch_.narrow_results.data());
     count_singly();
@@ -179,11 +189,17 @@ void screen_results(const ResultBlock& block, ChunkScratch& scratch) {
   const auto* bits = reinterpret_cast<const uint32_t*>(block.operands[0].data);
   for (int64_t first = 0, size = block.results.size(); first < size;) {
     auto count = static_cast<int>(std::min<int64_t>(kChunk, size - first));
-    const bool runs = may_run && count == kChunk && counts_upwards(bits + first);
+    const auto is_gap = [](uint32_t a, uint32_t b) { return b != a + 1; };
+    const auto ascends = [&](const uint32_t* from) {
+      if (count == kChunk) return counts_upwards(from);
+      return count > 1 && std::adjacent_find(from, from + count, is_gap) == from + count;
+    };
+    const bool runs = may_run && ascends(bits + first);
     // So that the next chunk starts at a multiple.
-    if (runs) count -= static_cast<int>(bits[first] % kChunk);
+    if (runs) count = std::min(count, kChunk - static_cast<int>(bits[first] % kChunk));
     Chunk chunk(block, scratch, first, count);
-    runs&& count == kChunk ? chunk.add_run() : chunk.add_points();
+    runs&& count == kChunk ? chunk.add_run()
+                           : chunk.add_points(runs ? std::optional(bits[first]) : std::nullopt);
     first += count;
   }
   if (!block.errors.empty()) block.ledger.settle();

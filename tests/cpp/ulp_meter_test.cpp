@@ -89,8 +89,7 @@ TEST(UlpMeter, ScreensToWhatTheReferenceAloneFinds) {
   for (MeteredRun run : runs) {
     SCOPED_TRACE(run.function.name + " from " + std::to_string(run.from));
     const UlpTally found = run.tally();
-    // Up to the first whole chunk there are only intervals, too wide to part near ties.
-    EXPECT_LT(run.asked, 1200);
+    EXPECT_LT(run.asked, run.count / 4);
     run.screened = false;
     const UlpTally expected = run.tally();
     EXPECT_EQ(found.overruled, 0);
