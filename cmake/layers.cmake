@@ -7,8 +7,8 @@ set(layers
   "inputs compare generate"
   "table verdict devices"
   exec
-  "recording remote/wire"
-  oracles
+  "recording remote/wire ulp"
+  "oracles sweep"
   checks
   "store sources kernel"
   worker

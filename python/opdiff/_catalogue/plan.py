@@ -15,7 +15,7 @@ from opdiff._calls.binding import Binding, bind, declared, make_caller
 from opdiff._calls.compiled import CompiledRunner, OpenGraphRunner, choose_compiler
 from opdiff._calls.derivatives import DerivativeRunner
 from opdiff._calls.device_reference import DeviceReference
-from opdiff._calls.exact import ExactRunner
+from opdiff._calls.exact import ElementsRunner, ExactRunner
 from opdiff._calls.forms import Form, FormRunner
 from opdiff._calls.runners import (
     Body,
@@ -163,7 +163,8 @@ class Plan:
             if self._is_own_reference and own_name(self.api):
                 body = bodies.refusing(Reason.NO_REFERENCE, "a kernel's formula would meet itself")
             own = (self.alias.unpatched or self.alias.function) if self._is_own_reference else None
-            return ExactRunner(name, reference, body, self.procedure, self.follows, own)
+            kind = ElementsRunner if name == "exact_elements" else ExactRunner
+            return kind(name, reference, body, self.procedure, self.follows, own)
         if name.startswith("stepwise"):
             reference = frameworks.references[root]
             return StepwiseRunner(name, reference, self._reference_body(reference), self.procedure)
