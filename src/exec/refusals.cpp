@@ -64,10 +64,14 @@ Outcome refused(const Trial& trial) {
 Outcome both_refuse(const Trial& subject, const Refusal& reference) {
   if (subject.refusal().reason != Refusal::raised) return refused(subject);
   const bool absent = reference.reason == Refusal::no_reference;
-  return {Verdict::invalid, std::nullopt, subject.stage(), absent ? Side::subject : Side::both,
-          fmt::format("{}\n{}: {}", subject.refusal().what(),
-                      absent ? "Nothing says that the call is legal" : "The reference refuses too",
-                      reference.what())};
+  const std::string_view own = subject.refusal().what();
+  Outcome outcome{
+      Verdict::invalid, std::nullopt, subject.stage(), absent ? Side::subject : Side::both,
+      fmt::format("{}\n{}: {}", own,
+                  absent ? "Nothing says that the call is legal" : "The reference refuses too",
+                  reference.what())};
+  if (contains(own, "\n")) add_text_detail(outcome.details, "subject_error", own);
+  return outcome;
 }
 
 Outcome refused_unlike_float64(const Trial& subject, Backend& baseline) {
