@@ -11,8 +11,8 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "report/cause.h"
 #include "report/show.h"
+#include "report/symptom.h"
 
 namespace opdiff {
 namespace {
@@ -25,7 +25,7 @@ void say(const Row& row, std::string_view text) {
 // costs a fresh worker.
 Row shrink(Row row, const Rerun& target, Rerunner& rerunner, double budget_seconds) {
   row.outcome = target.outcome;
-  say(row, fmt::format("{}: {}", verdict_phrase(row.outcome), headline(row.outcome.message)));
+  say(row, fmt::format("{}: {}", verdict_phrase(row.outcome), headline(row.outcome)));
   const double deadline = now() + budget_seconds;
   // A case that hangs is run twice, and must not pass for a hang because its time was cut.
   const double least_share = row.outcome.verdict == Verdict::timeout ? target.timeout : 0;

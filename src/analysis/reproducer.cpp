@@ -19,7 +19,7 @@
 #include "os/interrupt.h"
 #include "os/process.h"
 #include "os/python.h"
-#include "report/cause.h"
+#include "report/symptom.h"
 
 namespace opdiff {
 namespace {
@@ -79,7 +79,7 @@ std::vector<Reproducer> make_reproducers(std::span<const Row> rows, const Settin
                         {"verdict", name_of(outcome.verdict)},
                         {"kind", name_or_null(outcome.kind)},
                         {"stage", name_or_null(outcome.stage)},
-                        {"headline", headline(outcome.message)},
+                        {"headline", headline(outcome)},
                         {"details", parse_json(outcome.details)},
                         {"timeout", timeout}});
   }

@@ -10,7 +10,7 @@
 #include "checks/checks.h"
 #include "checks/e2e/options.h"
 #include "os/interrupt.h"
-#include "report/cause.h"
+#include "report/symptom.h"
 
 namespace opdiff {
 namespace {
@@ -44,16 +44,14 @@ std::set<std::string> frameworks_of(std::span<const Row> rows) {
   return frameworks;
 }
 
-Cause cause_in_any_size(const Outcome& outcome) {
-  Row row{.outcome = outcome};
+Symptom symptom_in_any_size(const Outcome& outcome) {
+  Symptom symptom = symptom_of({.outcome = outcome}, std::nullopt);
   // A smaller tensor meets the same value in another fill, so the fill's name does not count.
-  if (const std::string met = text_detail(outcome.details, "fill_message"); !met.empty())
-    row.outcome.message = "with a fill: " + met;
-  Cause cause = cause_of(row, std::nullopt);
+  if (!symptom.family.empty()) symptom.family = "any";
   // For a table's row it is the leg, the output and the standard that count, with its limits.
   if (const std::string broken = text_detail(outcome.details, "standard"); !broken.empty())
-    cause.message = text_detail(outcome.details, "leg") + broken;
-  return cause;
+    symptom.message = text_detail(outcome.details, "leg") + broken;
+  return symptom;
 }
 
 double timeout_for(const Row& row) {
@@ -73,7 +71,7 @@ std::string fill_to_repeat(const Outcome& failure) {
 std::optional<Outcome> failure_like(const Outcome& wanted, const Outcome& outcome) {
   for (Outcome& one : failures_of(outcome)) {
     if (one.stage == wanted.stage && one.side == wanted.side &&
-        cause_in_any_size(one) == cause_in_any_size(wanted)) {
+        symptom_in_any_size(one) == symptom_in_any_size(wanted)) {
       return std::move(one);
     }
   }
@@ -117,7 +115,7 @@ Rerun Rerunner::repeat(const Row& row, double timeout_seconds) {
   if (outcome.verdict == Verdict::flaky) return {"the case does not fail in a fresh worker"};
   if (is_finding(outcome)) return {"", outcome, timeout};
   return {fmt::format("the case no longer fails; it is now {}{}{}", verdict_phrase(outcome),
-                      outcome.message.empty() ? "" : ": ", headline(outcome.message))};
+                      outcome.message.empty() ? "" : ": ", headline(outcome))};
 }
 
 }  // namespace opdiff

@@ -74,9 +74,11 @@ class Contrast {
 
 void contrast_with_passes(const Store& store, std::vector<Group>& groups) {
   if (groups.empty()) return;
-  std::map<std::pair<std::string, std::string>, std::vector<Contrast>> contrasts;
-  for (Group& group : groups) {
-    contrasts[{group.cause.operator_name, group.cause.check}].emplace_back(group);
+  std::vector<Contrast> all(groups.begin(), groups.end());
+  std::map<std::pair<std::string, std::string>, std::vector<Contrast*>> contrasts;
+  for (size_t i = 0; i < groups.size(); ++i) {
+    for (const std::string& name : groups[i].operators)
+      contrasts[{name, groups[i].symptom.check}].push_back(&all[i]);
   }
   store.for_each_row(
       [&](const Row& row) {
@@ -85,12 +87,10 @@ void contrast_with_passes(const Store& store, std::vector<Group>& groups) {
         const std::optional<Case> call = try_parse(row.text);
         if (!call) return;
         const std::vector<std::string> traits = traits_of(*call);
-        for (Contrast& contrast : found->second) contrast.add_pass(traits, input_elements(*call));
+        for (Contrast* contrast : found->second) contrast->add_pass(traits, input_elements(*call));
       },
       "verdict = 'pass'");
-  for (auto& [key, list] : contrasts) {
-    for (Contrast& contrast : list) contrast.conclude();
-  }
+  for (Contrast& contrast : all) contrast.conclude();
 }
 
 }  // namespace opdiff

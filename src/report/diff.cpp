@@ -172,7 +172,7 @@ Diff::Diff(const Store& before, const Store& after, Known known)
       groupers[size_t(Change::unchecked)].add(absent, verdict_phrase(row.outcome));
     });
   }
-  for (size_t i = 0; i < groups_.size(); ++i) groups_[i] = std::move(groupers[i]).ranked();
+  for (size_t i = 0; i < groups_.size(); ++i) groups_[i] = groupers[i].ranked();
   contrast_with_passes(after, groups_[size_t(Change::failing)]);
 }
 

@@ -60,7 +60,7 @@ std::string junit_case(const Row& row, std::string_view element, const std::stri
   if (element.empty()) return xml_line(document);
   const std::string message = fmt::format(
       "{}{}: {}", reason.empty() ? "" : "known (" + reason + "): ", verdict_phrase(outcome),
-      headline(outcome.message));
+      headline(outcome));
   if (element == "skipped") {
     add_element(test, element, {{"message", message}});
   } else {
@@ -76,8 +76,10 @@ std::string code(std::string_view text) { return markdown_code(shorten(text, kLo
 
 std::string markdown_item(const Group& group) {
   std::string item = fmt::format("1. {}, {}, id `{}`\n   - {}\n   - {}\n", code(title_of(group)),
-                                 counted(group.count, "case"), id_text(group.smallest),
+                                 counted(group.cases, "case"), id_text(group.smallest),
                                  code(group.smallest.text), code(gist_of(group)));
+  if (const std::string reach = reach_of(group); !reach.empty())
+    item += "   - Also " + code(reach) + "\n";
   if (!group.contrast.empty()) item += "   - All have " + code(group.contrast) + "\n";
   if (!group.label.empty()) item += "   - Known: " + code(group.label) + "\n";
   return item;

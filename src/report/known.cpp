@@ -130,27 +130,26 @@ std::string quoted_pattern(std::string pattern) {
   return yaml_quoted(pattern);
 }
 
-std::string entry_for(const Group& group) {
-  const Cause& cause = group.cause;
-  const bool heap = cause.variant == kCorruptedHeap;
+std::string entry_for(const Sample& sample, const std::string& message) {
+  const Symptom& symptom = sample.symptom;
+  const bool heap = symptom.variant == kCorruptedHeap;
   std::string text =
       fmt::format("- api: {}\n  check: {}\n  verdict: {}\n",
-                  yaml_quoted(cause.operator_name.empty() ? "*" : cause.operator_name), cause.check,
-                  heap ? "[crash, flaky]" : name_of(cause.verdict));
+                  yaml_quoted(symptom.operator_name.empty() ? "*" : symptom.operator_name),
+                  symptom.check, heap ? "[crash, flaky]" : name_of(symptom.verdict));
   const auto add = [&](std::string_view key, std::string_view value) {
     text += fmt::format("  {}: {}\n", key, value);
   };
-  if (cause.kind) add("kind", name_of(*cause.kind));
-  if (cause.stage) add("stage", name_of(*cause.stage));
-  add("device", yaml_quoted(group.smallest.device));
-  if (!cause.message.empty()) add("message", quoted_pattern(cause.message));
+  if (symptom.kind) add("kind", name_of(*symptom.kind));
+  if (symptom.stage) add("stage", name_of(*symptom.stage));
+  add("device", yaml_quoted(sample.smallest.device));
+  if (!message.empty()) add("message", quoted_pattern(message));
   if (heap) add("stack", fmt::format("[\"{}\"]", fmt::join(kAllocatorFrames, "\", \"")));
-  if (!cause.site.empty()) add("stack", quoted_pattern(cause.site));
+  if (!symptom.site.empty()) add("stack", quoted_pattern(symptom.site));
   return text;
 }
 
-std::string ids_of(const Group& group) {
-  std::vector<Example> examples = group.examples;
+std::string ids_of(std::vector<Example> examples) {
   // So that the file does not change with the order in which the workers finished.
   std::ranges::sort(examples, {}, [](const Example& one) { return std::tie(one.text, one.id); });
   std::string text = "  id:\n";
@@ -261,8 +260,20 @@ const std::string& Known::match(const Row& row, const Visit& visit) {
 std::string known_file_for(const std::vector<Group>& groups, const std::string& reason) {
   std::string text;
   for (const Group& group : groups) {
-    text += fmt::format("\n{}  reason: {}\n{}", entry_for(group),
-                        yaml_quoted(group.label.empty() ? reason : group.label), ids_of(group));
+    std::map<std::string, std::vector<Example>> entries;
+    for (const Sample& sample : group.symptoms) {
+      std::map<std::string, std::vector<Example>> by_message;
+      for (const Example& example : sample.examples) by_message[example.message].push_back(example);
+      for (const auto& [message, examples] : by_message) {
+        std::ranges::copy(examples, std::back_inserter(entries[entry_for(sample, message)]));
+      }
+    }
+    text += fmt::format("\n# {}\n", one_ascii_line(shorten(title_of(group), 200)));
+    for (const auto& [entry, examples] : entries) {
+      text +=
+          fmt::format("{}  reason: {}\n{}", entry,
+                      yaml_quoted(group.label.empty() ? reason : group.label), ids_of(examples));
+    }
   }
   return text;
 }

@@ -59,7 +59,7 @@ void Progress::settled(const Row& row) {
                   terminal_.styled(check + verdict_phrase(outcome), style_of(outcome.verdict)),
                   terminal_.styled(id_text(row.id), Style::dim),
                   terminal_.styled(shorten(row.text, kLongestShown)),
-                  terminal_.styled(shorten(headline(outcome.message), kLongestShown), Style::dim)));
+                  terminal_.styled(shorten(headline(outcome), kLongestShown), Style::dim)));
 }
 
 void Progress::tick() {

@@ -8,6 +8,7 @@
 #include "base/escape.h"
 #include "base/text.h"
 #include "report/details.h"
+#include "report/matrix.h"
 #include "report/summary.h"
 #include "report/traits.h"
 #include "run/stored_sources.h"
@@ -16,6 +17,7 @@ namespace opdiff {
 namespace {
 
 constexpr size_t kLabelWidth = 14;
+constexpr size_t kLongestGist = 160;
 
 class Sheet {
  public:
@@ -68,42 +70,66 @@ void print_row(const Row& row, const std::string& reason, Sheet& sheet) {
               fmt::format("{} and {} in {:.3g} s", counted(outcome.outputs_compared, "output"),
                           counted(outcome.gradients_compared, "gradient"), row.seconds));
   for (auto [name, value] : fields_of(outcome.details)) {
+    // The message has these.
+    if (name == "subject_error" || name == "fill_message") continue;
     std::ranges::replace(name, '_', ' ');
     sheet.field(name, value);
   }
   for (const TensorErrors& tensor : outcome.tensors) print_tensor(tensor, sheet);
 }
 
-void print_group_of(const Store& store, const Row& row, Known& known, Sheet& sheet) {
-  const std::string reason = known.match(row);
-  const Cause cause = cause_of(row, try_parse(row.text));
+bool is_named_by(const std::string& glob, const Row& row) {
+  return matches_glob(glob, row.api) || matches_glob(glob, row.operator_name);
+}
+
+[[noreturn]] void refuse_glob(const Store& store, const std::string& glob) {
+  throw UserError(fmt::format("{} has no case whose API is \"{}\"", store.folder().string(), glob));
+}
+
+std::optional<Group> group_of(const Store& store, const Row& row, Known& known) {
   Grouper grouper;
+  std::optional<size_t> cause;
+  const auto add = [&](const Row& other, const std::string& reason) {
+    const Sighting sighting = grouper.add(other, reason);
+    if (other.id == row.id && other.failure == row.failure) cause = sighting.own;
+  };
+  const bool finding = is_finding(row.outcome);
   store.for_each_row(
-      [&](const Row& whole) {
-        if (operator_of(whole) != cause.operator_name) return;
-        for (const Row& other : failures_of(whole)) {
-          if (known.match(other) == reason && cause_of(other, try_parse(other.text)) == cause) {
-            grouper.add(other);
-          }
+      [&](const Row& other) {
+        if (is_finding(other.outcome) != finding) return;
+        if (finding) {
+          known.match(other, add);
+        } else if (operator_of(other) == operator_of(row)) {
+          add(other, known.match(other));
         }
       },
       "verdict != 'pass'");
-  std::vector<Group> groups = std::move(grouper).ranked();
+  if (!cause) return std::nullopt;
+  std::vector groups = {grouper.group(*cause)};
   contrast_with_passes(store, groups);
-  for (const Group& group : groups) {
-    sheet.heading(fmt::format("Group of {}: {}", counted(group.count, "case"), title_of(group)));
-    sheet.field("APIs", fmt::format("{}", fmt::join(group.apis, ", ")));
-    sheet.field("dtypes", fmt::format("{}", fmt::join(group.dtypes, ", ")));
-    sheet.field("crash site", cause.site);
-    sheet.field("all have", group.contrast);
-    sheet.field("smallest", id_text(group.smallest) + " " + group.smallest.text);
-    std::string others;
-    for (const Example& example : group.examples) {
-      if (example.id != group.smallest.id)
-        others += id_text(example.id) + " " + example.text + "\n";
-    }
-    sheet.field("among others", others);
+  return std::move(groups[0]);
+}
+
+void print_whole_group(const Group& group, Sheet& sheet) {
+  sheet.heading(fmt::format("Group of {}: {}", counted(group.cases, "case"), title_of(group)));
+  sheet.field("APIs", fmt::format("{}", fmt::join(group.apis, ", ")));
+  sheet.field("dtypes", fmt::format("{}", fmt::join(group.dtypes, ", ")));
+  sheet.field("crash site", group.symptom.site);
+  sheet.field("all have", group.contrast);
+  sheet.field("smallest", id_text(group.smallest) + " " + group.smallest.text);
+  std::string others;
+  for (const Example& example : group.examples) {
+    if (example.id != group.smallest.id) others += id_text(example.id) + " " + example.text + "\n";
   }
+  sheet.field("among others", others);
+  if (group.symptoms.size() == 1) return;
+  std::string symptoms;
+  for (const Sample& sample : group.symptoms) {
+    symptoms +=
+        fmt::format("{} {}, {}\n    {}\n", id_text(sample.smallest), title_of(sample.symptom),
+                    counted(sample.count, "case"), shorten(gist_of(sample), kLongestGist));
+  }
+  sheet.field("symptoms", symptoms);
 }
 
 }  // namespace
@@ -155,26 +181,34 @@ void show_api(const Store& store, const std::string& glob, const std::string& kn
               Terminal& terminal) {
   Grouper others;
   int64_t rows = 0;
-  const auto wanted = [&](const Row& row) {
-    return matches_glob(glob, row.api) || matches_glob(glob, row.operator_name);
-  };
+  const auto wanted = [&](const Row& row) { return is_named_by(glob, row); };
   const auto visit = [&](const Row& row, bool) {
     ++rows;
     if (row.outcome.verdict != Verdict::pass && !is_finding(row.outcome)) others.add(row);
   };
   const Summary summary(store, {known_file, {}, wanted, visit});
-  if (rows == 0) {
-    throw UserError(
-        fmt::format("{} has no case whose API is \"{}\"", store.folder().string(), glob));
-  }
+  if (rows == 0) refuse_glob(store, glob);
   summary.print(terminal, SIZE_MAX);
   Sheet sheet(terminal);
-  std::vector<Group> groups = std::move(others).ranked();
+  std::vector<Group> groups = others.ranked();
   contrast_with_passes(store, groups);
   if (!groups.empty()) sheet.heading("Not checked");
   for (const Group& group : groups) print_group(terminal, group);
   if (summary.groups().empty()) return;
   sheet.heading("Commands for the first group", NextSteps(store)(summary.groups()[0].smallest));
+}
+
+void show_matrix(const Store& store, const std::string& glob, const std::string& known_file,
+                 Terminal& terminal) {
+  Known known = Known::of(store, known_file);
+  Matrix matrix;
+  store.for_each_row([&](const Row& row) {
+    if (is_named_by(glob, row)) matrix.add(row, !known.match(row).empty());
+  });
+  if (matrix.operators().empty()) refuse_glob(store, glob);
+  print_matrix(terminal, matrix);
+  for (const std::string& warning : warnings_of(store, gaps_of(store)))
+    terminal.heading(warning, Style::yellow);
 }
 
 void show_case(const Store& store, const std::string& prefix, const std::string& known_file,
@@ -186,11 +220,12 @@ void show_case(const Store& store, const std::string& prefix, const std::string&
   if (const std::vector<Row> all = failures_of(store.find(id_text(row.id))); all.size() > 1) {
     sheet.heading("The case's other failures");
     for (const Row& other : all) {
-      if (other.failure != row.failure)
-        sheet.field(id_text(other), headline(other.outcome.message));
+      if (other.failure != row.failure) sheet.field(id_text(other), headline(other.outcome));
     }
   }
-  if (row.outcome.verdict != Verdict::pass) print_group_of(store, row, known, sheet);
+  if (row.outcome.verdict != Verdict::pass) {
+    if (const auto group = group_of(store, row, known)) print_whole_group(*group, sheet);
+  }
   print_provenance(store, sheet);
   for (const std::string& warning : warnings_of(store, gaps_of(store)))
     sheet.field("note", warning);

@@ -13,6 +13,9 @@ void show_run(const Store& store, const std::string& known_file, Terminal& termi
 // Every verdict but `pass`, by cause, for the APIs or operators that match the glob.
 void show_api(const Store& store, const std::string& glob, const std::string& known_file,
               Terminal& terminal);
+// What works, for the APIs or operators that match the glob.
+void show_matrix(const Store& store, const std::string& glob, const std::string& known_file,
+                 Terminal& terminal);
 // The case whose id starts with `prefix`, and its group.
 void show_case(const Store& store, const std::string& prefix, const std::string& known_file,
                Terminal& terminal);

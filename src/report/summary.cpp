@@ -40,7 +40,7 @@ Summary::Summary(const Store& store, const Options& options)
     ++findings_;
     accepted_ += !reason.empty();
   });
-  groups_ = std::move(grouper).ranked();
+  groups_ = grouper.ranked();
   std::stable_partition(groups_.begin(), groups_.end(),
                         [](const Group& group) { return group.label.empty(); });
   contrast_with_passes(store, groups_);
@@ -130,10 +130,12 @@ void print_group(Terminal& terminal, const Group& group, std::string_view label_
   const bool accepted = label_heading == "known" && !group.label.empty();
   terminal.print_line(fmt::format(
       "{} {}, {}", terminal.styled(id_text(group.smallest), Style::dim),
-      terminal.styled(title_of(group), accepted ? Style::dim : style_of(group.cause.verdict)),
-      counted(group.count, "case")));
+      terminal.styled(title_of(group), accepted ? Style::dim : style_of(group.symptom.verdict)),
+      counted(group.cases, "case")));
   detail(group.smallest.text, Style::plain);
   detail(group.note.empty() ? gist_of(group) : group.note, Style::dim);
+  if (const std::string reach = reach_of(group); !reach.empty())
+    detail("also " + reach, Style::plain);
   if (!group.contrast.empty()) detail("all have " + group.contrast, Style::plain);
   if (!group.label.empty()) detail(fmt::format("{}: {}", label_heading, group.label), Style::plain);
 }

@@ -13,10 +13,12 @@ namespace {
 
 constexpr size_t kMostArguments = 24;
 constexpr size_t kLongestValue = 60;
+constexpr std::string_view kSpelling = "the spelling ";
 
 struct TensorTrait {
   std::string_view phrase;
   bool (*holds)(const TensorSpec& tensor, const TensorSpec& first);
+  bool of_dtype = false;
 };
 
 using Spec = const TensorSpec&;
@@ -26,10 +28,12 @@ constexpr std::array<TensorTrait, 9> kTensorTraits = {{
     {"a 0-d tensor", [](Spec t, Spec) { return t.shape.empty(); }},
     {"a strided tensor", [](Spec t, Spec) { return !t.strides.empty(); }},
     {"a frozen tensor", [](Spec t, Spec) { return t.stop_gradient; }},
-    {"a complex dtype", [](Spec t, Spec) { return is_complex(t.dtype); }},
-    {"half precision", [](Spec t, Spec) { return is_inexact(t.dtype) && size_of(t.dtype) == 2; }},
-    {"an integer dtype", [](Spec t, Spec) { return info(t.dtype).category == Category::integer; }},
-    {"mixed dtypes", [](Spec t, Spec first) { return t.dtype != first.dtype; }},
+    {"a complex dtype", [](Spec t, Spec) { return is_complex(t.dtype); }, true},
+    {"half precision", [](Spec t, Spec) { return is_inexact(t.dtype) && size_of(t.dtype) == 2; },
+     true},
+    {"an integer dtype", [](Spec t, Spec) { return info(t.dtype).category == Category::integer; },
+     true},
+    {"mixed dtypes", [](Spec t, Spec first) { return t.dtype != first.dtype; }, true},
     {"unequal shapes", [](Spec t, Spec first) { return t.shape != first.shape; }},
 }};
 
@@ -109,8 +113,15 @@ std::vector<std::string> traits_of(const Case& call) {
     }
   }
   std::ranges::move(weaker, std::back_inserter(traits));
-  traits.push_back("the spelling " + call.api);
+  traits.push_back(std::string(kSpelling) + call.api);
   return traits;
+}
+
+bool is_of_dtype_or_spelling(std::string_view trait) {
+  return dtype_named(trait) || trait.starts_with(kSpelling) ||
+         std::ranges::any_of(kTensorTraits, [&](const TensorTrait& one) {
+           return one.of_dtype && one.phrase == trait;
+         });
 }
 
 }  // namespace opdiff

@@ -18,5 +18,6 @@ bool has_empty_tensor(const Case& call);
 
 // Phrases such as "float16", "a zero dimension" and "axis=-1", the likeliest causes first.
 std::vector<std::string> traits_of(const Case& call);
+bool is_of_dtype_or_spelling(std::string_view trait);
 
 }  // namespace opdiff

@@ -7,7 +7,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "recording/archive.h"
-#include "report/cause.h"
+#include "report/symptom.h"
 #include "verdict/pattern.h"
 
 namespace opdiff {
@@ -52,7 +52,7 @@ std::string Slips::phrase() const {
 void Reasons::add(const Row& row) {
   const Verdict verdict = row.outcome.verdict;
   if (verdict < Verdict::invalid || verdict > Verdict::unchecked) return;
-  const std::string_view line = headline(row.outcome.message);
+  const std::string_view line = headline(row.outcome);
   std::string example = shorten(line.substr(0, line.find(" (at /")), kLongestReason);
   const std::string key =
       generalise(without_name(without_name(example, row.api), row.operator_name));

@@ -151,7 +151,8 @@ TEST(Groups, AliasesShareOneAndTheWorstComeFirst) {
       groups_of({row_of("1", wrong(Kind::precision)), row_of("2", raised("no")),
                  row_of(tensor_text("9"), wrong()), alias, row_of("3", crashed(""))});
   std::vector<std::string> titles(groups.size());
-  std::transform(groups.begin(), groups.end(), titles.begin(), title_of);
+  std::transform(groups.begin(), groups.end(), titles.begin(),
+                 [](const Group& group) { return title_of(group); });
   ASSERT_THAT(titles, ElementsAre(HasSubstr("crash"), HasSubstr("value"), HasSubstr("error"),
                                   HasSubstr("precision")));
   EXPECT_EQ(groups[1].count, 2);
@@ -160,10 +161,11 @@ TEST(Groups, AliasesShareOneAndTheWorstComeFirst) {
 
 TEST(Groups, EndlessMessagesMakeFewGroupsAndLoseNoRow) {
   Grouper grouper;
-  for (int i = 0; i < 1000; ++i) grouper.add(row_of("1", raised(fmt::format("name_{}", i))));
-  const auto groups = std::move(grouper).ranked();
-  ASSERT_EQ(groups.size(), Grouper::kMostCausesPerOperator + 1);
-  EXPECT_EQ(groups[0].count, 1000 - Grouper::kMostCausesPerOperator);
+  for (int i = 0; i < 1000; ++i)
+    grouper.add(row_of(std::to_string(i), raised(fmt::format("name_{}", i))));
+  const auto groups = grouper.ranked();
+  ASSERT_EQ(groups.size(), Grouper::kMostMessagesPerOperator + 1);
+  EXPECT_EQ(groups[0].count, 1000 - Grouper::kMostMessagesPerOperator);
 }
 
 TEST(Contrast, NamesWhatThePassingCasesLack) {

@@ -64,6 +64,21 @@ def call(api, size=2, dtype="float32", more=""):
     return f'paddle.{api}(Tensor([{size}],"{dtype}"), {more})'
 
 
+QR = {"native_stack": "a.so: phi::QrGradKernel()\na.so: paddle::experimental::qr_grad()"}
+MATRIX_ROWS = [
+    row(call("alone"), "unchecked", message="no reference"),
+    row(call("alone"), check="layout", reference="subject"),
+    row(call("apca"), "crash", message="SIGSEGV", details=QR),
+    row(call("apca", dtype="float16"), "unsupported", message="no half kernel"),
+    row(call("askew")),
+    row(call("askew"), "mismatch", "layout"),
+    row(call("askew", dtype="int64")),
+    row(call("askew", dtype="float16")),
+    row(call("askew", 3, "float16"), "unsupported", message="no backward kernel"),
+    row(call("asvd", 9), "crash", message="SIGSEGV", details=QR),
+]
+
+
 def insert(database, table, values):
     marks = ",".join("?" * len(values))
     statement = f"INSERT INTO {table} ({','.join(values)}) VALUES ({marks})"

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from runner import opdiff
-from stores import HOSTILE, call, make_store, row, tensor, timed
+from stores import HOSTILE, MATRIX_ROWS, call, make_store, row, tensor, timed
 
 pytestmark = pytest.mark.slow
 
@@ -43,8 +43,7 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium)
 
 
-@pytest.fixture
-def page(browser, report):
+def visit(browser, report):
     page = browser.new_page(offline=True)
     errors, requests = [], []
     page.on("pageerror", lambda error: errors.append(error))
@@ -54,6 +53,32 @@ def page(browser, report):
     yield page
     page.close()
     assert (errors, requests) == ([], [report])
+
+
+@pytest.fixture
+def page(browser, report):
+    yield from visit(browser, report)
+
+
+@pytest.fixture(scope="module")
+def framework(tmp_path_factory):
+    """The report of 1,500 operators."""
+    many = [
+        row(call(f"op{i:04}", dtype=dtype), check=check, reference=reference)
+        for i in range(1496)
+        for dtype in ("int64", "float16", "float32")
+        for check, reference in (("accuracy", "torch"), ("layout", "subject"))
+    ]
+    folder = make_store(tmp_path_factory.mktemp("matrix"), [*MATRIX_ROWS, *many])
+    assert opdiff("report", folder).returncode == 0
+    return (folder / "report.html").as_uri()
+
+
+@pytest.fixture
+def matrix(browser, framework):
+    for page in visit(browser, framework):
+        page.click("#tab-matrix")
+        yield page
 
 
 def operators(page):
@@ -107,7 +132,7 @@ def test_the_keyboard_walks_the_sections(page):
     ]
     page.keyboard.press("ArrowLeft")
     page.keyboard.type("/abs")
-    assert cells(page) == [["paddle.abs", "", "✓4", "✗1"]]
+    assert cells(page) == [["paddle.abs", "", "✓", "✗", "✗", "✓"]]
 
 
 def test_hostile_text_stays_text(page):
@@ -115,9 +140,71 @@ def test_hostile_text_stays_text(page):
     page.click("summary")
     page.wait_for_selector("details[open] pre")
     assert page.inner_text("details[open]").count(HOSTILE[:100]) == 3
-    page.click("#tab-coverage")
+    page.click("#tab-matrix")
+    page.click("tbody th button")
+    assert HOSTILE[:100] in page.inner_text(".opened")
     assert page.locator("img, i").count() == 0
     assert page.title().startswith("opdiff: ")
+
+
+def focused(page):
+    return page.locator(":focus").evaluate("e => [e.closest('tr').cells[0].innerText, e.ariaLabel]")
+
+
+def test_the_matrix_has_a_column_for_each_dtype_and_check(matrix):
+    assert matrix.inner_text("#status") == "1,500 of 1,500 operators"
+    assert matrix.locator("tbody tr").count() == 200
+    headings = matrix.locator("thead th").all_text_contents()
+    assert headings == ["Operator", "int64", "float16", "float32", "accuracy", "layout"]
+    matrix.fill("#search", "paddle.a")
+    assert cells(matrix) == [
+        ["paddle.alone", "", "", "=", "?", "="],
+        ["paddle.apca", "", "∅", "✗", "✗", ""],
+        ["paddle.askew", "✓", "◐", "✗", "◐", "✗"],
+        ["paddle.asvd", "", "", "✗", "✗", ""],
+    ]
+
+
+def test_the_matrix_is_filtered_by_standing_dtype_and_check(matrix):
+    matrix.select_option("[name=standing]", "wrong")
+    assert [one[0] for one in cells(matrix)] == ["paddle.apca", "paddle.askew", "paddle.asvd"]
+    matrix.select_option("[name=check]", "accuracy")
+    assert [one[0] for one in cells(matrix)] == ["paddle.apca", "paddle.asvd"]
+    matrix.select_option("[name=standing]", "missing")
+    matrix.select_option("[name=dtype]", "float16")
+    assert cells(matrix) == [["paddle.apca", "", "∅", "", "∅", ""]]
+
+
+def test_a_cell_opens_its_groups_and_its_cases(matrix):
+    def click(name, label):
+        matrix.locator("tr", has=matrix.locator("th", has_text=name)).get_by_label(label).click()
+        return matrix.inner_text(".opened")
+
+    text = click("paddle.asvd", "float32: wrong")
+    assert "and 1 other operator" in text and call("asvd", 9) in text
+    matrix.click(".opened summary")
+    assert "opdiff shrink" in matrix.inner_text(".opened details[open] .body")
+    text = click("paddle.apca", "float16: missing")
+    assert call("apca", dtype="float16") in text and "no half kernel" in text
+    assert operators(matrix) == []
+    assert "1 works" in click("paddle.askew", "int64: works")
+    assert operators(matrix) == []
+
+
+def test_the_keyboard_walks_the_matrix(matrix):
+    for key in ("/", "ArrowDown", "ArrowRight"):
+        matrix.keyboard.press(key)
+    assert focused(matrix) == ["paddle.alone", "float32: consistent"]
+    for key in ("ArrowDown", "Enter", "Tab"):
+        matrix.keyboard.press(key)
+    assert "paddle.apca" in matrix.evaluate("document.activeElement.closest('summary').innerText")
+    for key in ("Escape", "ArrowLeft", "ArrowDown", "ArrowDown"):
+        matrix.keyboard.press(key)
+    assert matrix.locator(".opened").count() == 0
+    assert focused(matrix) == ["paddle.op0000", "float16: works"]
+    matrix.locator("tbody th button").last.focus()
+    matrix.keyboard.press("ArrowDown")
+    assert focused(matrix)[0] == "paddle.op0196"
 
 
 def test_it_follows_the_colour_scheme(page):

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 import pytest
 from runner import PLUGINS, export, line, opdiff, run
-from stores import HOSTILE, call, insert, make_store, row
+from stores import HOSTILE, MATRIX_ROWS, call, insert, make_store, row
 
 FLAGS = ("--plugin", PLUGINS / "fault_for_reports.py", "--seed", "7", "-j1")
 PASSING = [line("paddle.tanh", shape) for shape in ("f32[3]", "f32[4,5]", "f32[9]")]
@@ -196,6 +196,30 @@ def test_the_summary_gives_the_commonest_reasons(tmp_path):
         ["unchecked", "3", "paddle.a has no reference"],
         ["unchecked", "1", "nothing to compare"],
     ]
+
+
+def test_the_matrix_says_what_works_by_dtype_and_check(tmp_path):
+    folder = make_store(tmp_path, MATRIX_ROWS)
+    lines = opdiff("show", folder, "--matrix").stdout.splitlines()
+    assert lines[3:8] == [
+        "             i64 f16 f32 | ac la",
+        "paddle.alone           = |  ?  =",
+        "paddle.apca        -   X |  X",
+        "paddle.askew   +   ~   X |  ~  X",
+        "paddle.asvd            X |  X",
+    ]
+    assert "f32 float32 3 1" in [" ".join(one.split()) for one in lines]
+    (tmp_path / "known.yaml").write_text("- {api: paddle.asvd, reason: filed}")
+    text = opdiff("show", folder, "*svd", "--matrix", "--known", tmp_path / "known.yaml").stdout
+    assert "paddle.asvd   k |  k" in text and "apca" not in text
+
+
+def test_show_gives_every_symptom_of_a_cause_that_operators_share(tmp_path):
+    first, second = (one for one in MATRIX_ROWS if one["verdict"] == "crash")
+    text = opdiff("show", make_store(tmp_path, MATRIX_ROWS), second["id"]).stdout
+    assert "Group of 2 cases: paddle.apca and 1 other operator: crash in forward" in text
+    for one in (first, second):
+        assert f"{one['id']} {one['api']}: crash in forward, 1 case" in text
 
 
 def test_the_reference_reaches_every_report_and_survives_a_merge(tmp_path):
