@@ -14,6 +14,7 @@ namespace {
 using Meanings = std::initializer_list<std::pair<std::string_view, std::string_view>>;
 
 constexpr std::string_view kMagnitudes = "magnitudes";
+constexpr std::string_view kScalars = "scalars";
 constexpr std::string_view kSpecialValues = "special";
 // By a fill's id. Families that try the same weakness share a sort; any other is its own.
 const Meanings kSortsOfValues = {
@@ -114,6 +115,7 @@ Cause cause_of_mismatch(const Row& row, const Symptom& symptom, Cause cause) {
   if (is_slight(cause)) return cause;
   if (symptom.variant == kExtremeScale) {
     cause.values = kExtremeScale;
+    if (symptom.family == kScalars) cause.complaint = kScalars;
   } else {
     cause.complaint = wrong_part(symptom.message, variant);
     cause.values = meaning_of(kSortsOfValues, fill_of(outcome), symptom.family);
@@ -131,26 +133,26 @@ bool is_way_among(const Names& checks, const Cause& cause) {
 
 // Falls strictly from a cause to any that explains it.
 auto depth_of(const Cause& cause) {
-  const int way = cause.way.empty()         ? 0
-                  : cause.way == "stable"   ? 1
-                  : cause.way == "compiled" ? 2
-                                            : 3;
-  const int values = cause.values.empty()                                              ? 0
-                     : cause.values == kSpecialValues || cause.values == kExtremeScale ? 2
-                                                                                       : 1;
-  return std::tuple(way, values, is_slight(cause), !cause.inputs.empty());
+  constexpr auto kWays =
+      std::to_array<std::string_view>({"", "stable", "compiled", "gradient", "second_order"});
+  const bool mixed = cause.values == kSpecialValues || cause.values == kExtremeScale;
+  return std::tuple(std::ranges::find(kWays, cause.way) - kWays.begin(), !cause.values.empty(),
+                    mixed, is_slight(cause), cause.stage, !cause.inputs.empty());
 }
 
 bool explains_way(const Cause& basic, const Cause& other) {
-  if (basic.way.empty())
-    return is_way_among(kJudgingChecks, other) || is_way_among(kDerivativeChecks, other);
+  if (basic.way.empty() && is_way_among(kJudgingChecks, other)) return true;
+  if (basic.way.empty() || is_way_among(kDerivativeChecks, basic))
+    return is_way_among(kDerivativeChecks, other);
   // Results that change from run to run differ in every comparison.
   return basic.way == "stable" || (basic.way == "compiled" && other.way == "dynamic");
 }
 
 bool explains_values(const Cause& basic, const Cause& other) {
   if (basic.values.empty()) return true;
-  if (basic.way != other.way) return basic.values == other.values;
+  // One fill of special values may meet several faults.
+  if (basic.values == other.values) return basic.way != other.way || basic.values != kSpecialValues;
+  if (basic.way != other.way) return false;
   if (basic.stage != other.stage || basic.kind != other.kind) return false;
   if (other.values == kExtremeScale) return basic.values == kMagnitudes;
   // The special values have zeros and ties among them.
@@ -201,6 +203,9 @@ Evidence explains(const Cause& basic, const Cause& other) {
           std::tie(other.stage, other.way, other.values)) {
     return Evidence::same_traits;
   }
+  // A scalar that is kept in float32 loses digits, and overflows early.
+  if (basic.kind == Kind::precision && other.complaint == kScalars && basic.way == other.way)
+    return Evidence::same_cases;
   const bool reaches = basic.stage == other.stage || basic.stage == Stage::forward ||
                        is_way_among(kDerivativeChecks, other);
   const bool follows = reaches && (!is_slight(basic) || is_slight(other)) &&

@@ -165,6 +165,8 @@ TEST(Causes, ChecksMeetWhereTheSameCasesFailAndOneFollowsFromTheOther) {
   EXPECT_EQ(std::tuple(groups[0].cases, groups[0].count, groups[0].smallest.check),
             std::tuple(1, 3, "accuracy"));
   EXPECT_FALSE(together(backward, {.check = "gradient", .size = 9, .stage = Stage::backward}));
+  EXPECT_TRUE(
+      together({.check = "second_order", .stage = Stage::backward}, {.check = "forward_mode"}));
   // A result that is always wrong in the same way agrees with itself.
   EXPECT_FALSE(together({}, {.check = "layout", .variant = "strided tensors"}));
   EXPECT_EQ(causes_of({{}, {.check = "layout"}, {.check = "stable"}}).size(), 1U);
@@ -181,6 +183,10 @@ TEST(Causes, FamiliesThatTryOneWeaknessAreOneCause) {
   EXPECT_FALSE(together(zeros, {.kind = Kind::nonfinite, .fill = "special/0/edge values"}));
   EXPECT_FALSE(together(scaled, {.fill = "signs/0/no positive value in x"}));
   EXPECT_FALSE(together(scaled, zeros));
+  EXPECT_TRUE(together(scaled, {.stage = Stage::backward, .fill = "offset/0/a mean of 1024 in x"}));
+  EXPECT_TRUE(together({.kind = Kind::precision},
+                       {.fill = "scalars/0/p=1e60", .reason = Reason::extreme_scale}));
+  EXPECT_FALSE(together({.kind = Kind::precision}, scaled));
   // It adds nothing on a case that is wrong anyway, and is news on one that is not.
   EXPECT_TRUE(together({}, scaled));
   EXPECT_FALSE(together({.size = 5}, scaled));
