@@ -99,8 +99,8 @@ class SweepJudge {
   }
 
   std::string summary(const Measurement& sum, bool exhaustive) {
-    std::string text = fmt::format("{} {}", exhaustive ? "all" : "a search of",
-                                   counted(sum.inputs, "input"));
+    std::string text =
+        fmt::format("{} {}", exhaustive ? "all" : "a search of", counted(sum.inputs, "input"));
     bool any = false;
     for (const Stage stage : kDirections) {
       const UlpSample worst = sum.of(sum.worst_placing(stage), stage).tally.measured().worst;
@@ -127,11 +127,11 @@ class SweepJudge {
     const auto& [placing, stage, at] = witness;
     const UlpSample sample = measure_input(context_, call_, placing, stage, at).measured().worst;
     if (sample.error <= limit_) return std::nullopt;
-    Outcome outcome = mismatch(
-        Kind::value, stage,
-        fmt::format("{}: {:.6g} ulps off, where --max-ulp is {} (is {}, should be {})",
-                    tensor_name(stage, sample), sample.error, limit_,
-                    fmt::join(sample.result, " and "), fmt::join(sample.exact, " and ")));
+    Outcome outcome =
+        mismatch(Kind::value, stage,
+                 fmt::format("{}: {:.6g} ulps off, where --max-ulp is {} (is {}, should be {})",
+                             tensor_name(stage, sample), sample.error, limit_,
+                             fmt::join(sample.result, " and "), fmt::join(sample.exact, " and ")));
     outcome.details = to_text({{"beyond",
                                 {{"max_ulp", limit_},
                                  {"ulp", ulp_of(sample)},
@@ -175,10 +175,9 @@ class SweepJudge {
   }
 
   Outcome as_edge_values(Placing placing, std::span<const std::vector<double>> inputs) {
-    const int64_t length =
-        placing == Placing::tail
-            ? kTailLength
-            : (std::ssize(inputs) + kJudgedMultiple - 1) / kJudgedMultiple * kJudgedMultiple;
+    const int64_t length = placing == Placing::tail ? kTailLength
+                                                    : (std::ssize(inputs) + kJudgedMultiple - 1) /
+                                                          kJudgedMultiple * kJudgedMultiple;
     Context filled = call_.with_values(cycled(call_.operands_at(inputs), length));
     const EdgeRules rules(filled, /*element_wise=*/true, {.refusable = true});
     filled.rules = &rules;
@@ -201,7 +200,8 @@ class SweepJudge {
         if (is_finding(alone)) outcome = std::move(alone);
       }
       const bool is_extreme_input = std::ranges::any_of(input, is_extreme);
-      if (is_extreme_input && outcome.verdict == Verdict::mismatch && outcome.kind != Kind::precision)
+      if (is_extreme_input && outcome.verdict == Verdict::mismatch &&
+          outcome.kind != Kind::precision)
         outcome.reason = Reason::extreme_scale;
       call_.blame_input(outcome, placing, outcome.stage.value_or(Stage::forward), input);
       return note(std::move(outcome));

@@ -66,7 +66,8 @@ std::vector<Case> calls_named(const std::vector<std::string>& names, const Setti
     if (operands > 0 && found["by_glob"] == true && std::ssize(call.tensors) != operands) continue;
     calls.push_back(std::move(call));
   }
-  if (calls.empty()) throw UserError("no operator that matches has " + counted(operands, "operand"));
+  if (calls.empty())
+    throw UserError("no operator that matches has " + counted(operands, "operand"));
   return calls;
 }
 
@@ -139,14 +140,16 @@ int ulp_command(CommandLine& line) {
   for (const DTypeInfo& type : kDTypes) {
     if (is_sweepable(*dtype_named(type.name))) names.emplace_back(type.name);
   }
-  line.option(
-      "--dtype", "NAME,...", "(default: a line's own, or else float16,bfloat16,float32)",
-      each_of(names, [&](const std::string& name) { choices.dtypes.push_back(*dtype_named(name)); }));
+  line.option("--dtype", "NAME,...", "(default: a line's own, or else float16,bfloat16,float32)",
+              each_of(names, [&](const std::string& name) {
+                choices.dtypes.push_back(*dtype_named(name));
+              }));
   line.option("--max-ulp", "X", "A larger error is a finding (default: what edge values report)",
               number_into(max_ulp));
   line.option("--range", "LOW,HIGH", "Only operands between these, both included",
               [&](const std::string& text) { choices.range = parse_range(text); });
-  line.flag("--all-pairs", "Try every pair of two 16-bit operands, instead of searching", all_pairs);
+  line.flag("--all-pairs", "Try every pair of two 16-bit operands, instead of searching",
+            all_pairs);
   line.option("--operands", "N", "Of a glob's operators, only those with so many",
               whole_into(choices.operands, 1));
   const auto complete = [&](RunRequest& request) {

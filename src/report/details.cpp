@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "exec/settings.h"
+#include "report/ulp_rows.h"
 #include "store/provenance.h"
 
 namespace opdiff {
@@ -59,7 +60,12 @@ Json changed_settings(const Store& store) {
 
 Fields fields_of(std::string_view object) {
   Fields fields;
-  add_fields(parse_json(object), fields);
+  Json members = parse_json(object);
+  if (members.contains("ulp")) {
+    fields = ulp_fields(members["ulp"]);
+    members.erase("ulp");
+  }
+  add_fields(members, fields);
   return fields;
 }
 

@@ -22,6 +22,7 @@ constexpr auto kSections = std::to_array<SectionRow>({
     {"missing", missing_section, 500'000},
     {"refused", refused_section, 500'000},
     {"speed", speed_section, 500'000},
+    {"ulp", ulp_section, 500'000},
 });
 
 }  // namespace

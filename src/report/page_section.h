@@ -54,5 +54,6 @@ std::unique_ptr<PageSection> matrix_section();
 std::unique_ptr<PageSection> missing_section();
 std::unique_ptr<PageSection> refused_section();
 std::unique_ptr<PageSection> speed_section();
+std::unique_ptr<PageSection> ulp_section();
 
 }  // namespace opdiff

@@ -11,6 +11,7 @@
 #include "report/matrix.h"
 #include "report/summary.h"
 #include "report/traits.h"
+#include "report/ulp_rows.h"
 #include "run/stored_sources.h"
 
 namespace opdiff {
@@ -163,8 +164,10 @@ Fields NextSteps::operator()(const Row& row) const {
     return {{"rerun", fmt::format("opdiff run FILE --only {}{}", shell_word(row.api), flags)}};
   }
   Fields steps = {{"rerun", fmt::format("opdiff run --case {}{}", shell_word(row.text), flags)}};
+  if (row.check == "ulp") steps[0].second = "opdiff ulp " + shell_word(row.text) + flags_;
   const std::string target = folder_ + " " + id_text(row);
-  if (is_finding(row.outcome)) steps.emplace_back("shrink", "opdiff shrink " + target);
+  if (is_finding(row.outcome) && row.check != "ulp")
+    steps.emplace_back("shrink", "opdiff shrink " + target);
   steps.emplace_back("reproduce", "opdiff repro " + target + " > repro.py");
   return steps;
 }
@@ -173,6 +176,7 @@ void show_run(const Store& store, const std::string& known_file, Terminal& termi
   const Summary summary(store, {known_file});
   Sheet sheet(terminal);
   print_provenance(store, sheet);
+  print_ulp_table(store, terminal);
   summary.print(terminal, SIZE_MAX);
   terminal.print_line("\n" + summary.headline());
 }

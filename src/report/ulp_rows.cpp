@@ -91,9 +91,10 @@ Fields ulp_fields(const Json& ulp) {
     if (found.is_null()) continue;
     std::string text = "no result is measured";
     if (!found.at("max").is_null()) {
-      text = fmt::format("at most {:.6g} ulps{}, {:.4g} on average; {:.6g}% correctly rounded",
-                         ulp_number(found["max"]), found.at("in_tail") == true ? " (in a tail)" : "",
-                         ulp_number(found["mean"]), 100 * ulp_number(found["correctly_rounded"]));
+      text =
+          fmt::format("at most {:.6g} ulps{}, {:.4g} on average; {:.6g}% correctly rounded",
+                      ulp_number(found["max"]), found.at("in_tail") == true ? " (in a tail)" : "",
+                      ulp_number(found["mean"]), 100 * ulp_number(found["correctly_rounded"]));
     }
     for (const Json& sample : found.at("worst")) {
       text += fmt::format("\n{:.6g} ulps {}", ulp_number(sample.at("max")), sample_text(sample));

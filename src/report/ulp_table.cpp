@@ -120,7 +120,8 @@ void print_aligned(const std::vector<std::vector<UlpText>>& lines, Terminal& ter
     size_t owed = 0;
     for (size_t i = 0; i < line.size(); ++i) {
       if (!line[i].text.empty()) {
-        text += std::string(std::exchange(owed, 0), ' ') + terminal.styled(line[i].text, line[i].style);
+        text +=
+            std::string(std::exchange(owed, 0), ' ') + terminal.styled(line[i].text, line[i].style);
       }
       if (widths[i] > 0) owed += widths[i] + 2 - count_characters(line[i].text);
     }
@@ -152,7 +153,8 @@ void print_ulp_table(const Store& store, Terminal& terminal) {
   for (const UlpLine& line : lines) {
     for (size_t pass = 0; pass < 2; ++pass) {
       std::vector<UlpText> texts = {{}, {}, {"backward"}};
-      if (pass == 0) texts = {{name_of_line(line)}, {line.begin()->second->label.dtype}, {"forward"}};
+      if (pass == 0)
+        texts = {{name_of_line(line)}, {line.begin()->second->label.dtype}, {"forward"}};
       bool any = false;
       for (const std::string& framework : frameworks) {
         const UlpEntry* entry = line.contains(framework) ? line.at(framework) : nullptr;
@@ -166,10 +168,12 @@ void print_ulp_table(const Store& store, Terminal& terminal) {
   }
   terminal.print_line();
   print_aligned(table, terminal);
-  std::string legend = "\n>= the most that a search found; ! a finding; ? not judged; T worst in a "
-                       "scalar tail\nCounted apart:";
+  std::string legend =
+      "\n>= the most that a search found; ! a finding; ? not judged; T worst in a "
+      "scalar tail\nCounted apart:";
   for (const UlpMark& mark : kUlpMarks) {
-    legend += fmt::format(" {} {}{}", mark.letter, mark.meaning, &mark == &kUlpMarks.back() ? "" : ";");
+    legend +=
+        fmt::format(" {} {}{}", mark.letter, mark.meaning, &mark == &kUlpMarks.back() ? "" : ";");
   }
   terminal.print(legend, Style::dim);
 }

@@ -10,7 +10,7 @@
 namespace opdiff {
 
 // As pool.run(work), for tasks of the `ulp` check.
-double run_in_parts(WorkerPool& pool, const Work& work, const RunOptions& options,
-                    Store& store, RunObserver& observer);
+double run_in_parts(WorkerPool& pool, const Work& work, const RunOptions& options, Store& store,
+                    RunObserver& observer);
 
 }  // namespace opdiff

@@ -55,7 +55,8 @@ std::string Measurement::to_text() const {
       Json& entry = suspects.emplace_back(Json::array({key.first, key.second}));
       for (const double x : at) entry.push_back(std::bit_cast<uint64_t>(x));
     }
-    json["tallies"].push_back({{"tally", tally_json(one.tally)}, {"suspects", std::move(suspects)}});
+    json["tallies"].push_back(
+        {{"tally", tally_json(one.tally)}, {"suspects", std::move(suspects)}});
   }
   return opdiff::to_text(json);
 }

@@ -1,6 +1,6 @@
 // Looks for the worst error where the inputs are too many to try: in every binade, around
-// landmarks, where results change their sign or stop being finite, and then ever closer to the worst
-// so far. The same key and the same answers give the same inputs.
+// landmarks, where results change their sign or stop being finite, and then ever closer to the
+// worst so far. The same key and the same answers give the same inputs.
 #pragma once
 
 #include <functional>

@@ -97,8 +97,8 @@ InputSpace::InputSpace(const Case& call, bool all_pairs) {
     bits += bits_of(tensor.dtype);
   }
   if (lines_.empty() || lines_.size() > kMostLines) {
-    obstacle_ = fmt::format("a sweep takes from 1 to {} real operands, not {}", kMostLines,
-                            lines_.size());
+    obstacle_ =
+        fmt::format("a sweep takes from 1 to {} real operands, not {}", kMostLines, lines_.size());
     return;
   }
   const bool asked = bits <= 32 && (lines_.size() == 1 || all_pairs);

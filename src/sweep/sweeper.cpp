@@ -55,7 +55,8 @@ class Sweeper {
     const int64_t end = std::min(space.count(), (part + 1) * InputSpace::kPartInputs);
     const int64_t spacing = is_small ? kTailLength : space.count() / kTailCallsSampled;
     for (int64_t first = part * InputSpace::kPartInputs; first < end; first += kSweepBlock) {
-      const std::vector<Tensor> operands = space.operands(first, std::min(kSweepBlock, end - first));
+      const std::vector<Tensor> operands =
+          space.operands(first, std::min(kSweepBlock, end - first));
       const SweptResults results = run_body(operands);
       const int64_t step = is_small ? kInputsPerTally : kSweepBlock;
       for (int64_t at = 0; at < operands[0].size(); at += step) {

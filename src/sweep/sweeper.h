@@ -5,7 +5,8 @@
 
 namespace opdiff {
 
-// Calls the subject on one part of the inputs, and measures its results. Throws Concluded or Refusal.
+// Calls the subject on one part of the inputs, and measures its results. Throws Concluded or
+// Refusal.
 Measurement measure_part(const Context& context, SweptCall& call, const InputSpace& space,
                          int64_t part);
 

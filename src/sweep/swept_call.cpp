@@ -78,8 +78,8 @@ SweptCall::SweptCall(const Context& context) : context_(context) {
   context_.inputs = context.operation.inputs(with_length(context.call, 1), context.key);
   for (size_t i = 0; i < context.inputs.size(); ++i) {
     if (context.parameter(i).free) continue;
-    throw Concluded{skipped(fmt::format("{} cannot take every value; give it as a number",
-                                        context.input_name(i)))};
+    throw Concluded{skipped(
+        fmt::format("{} cannot take every value; give it as a number", context.input_name(i)))};
   }
   Launch launch = standard_launch(typical());
   launch.needs_gradient.assign(launch.inputs.size(), false);
@@ -121,7 +121,8 @@ void SweptCall::choose_gradients() {
   if (!trial.ok()) {
     gradient_gap_ = judge_refusal(trial);
     if (trial.refusal().reason == Refusal::no_derivative) {
-      gradient_gap_ = {.message = fmt::format("no gradient: {}", first_line(trial.refusal().what()))};
+      gradient_gap_ = {.message =
+                           fmt::format("no gradient: {}", first_line(trial.refusal().what()))};
     }
     want(with_possible_gradients(typical()).wanted);
   }

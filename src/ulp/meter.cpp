@@ -52,7 +52,8 @@ std::optional<Formula> confirmed_formula(const ExactAsker& asker) {
 
 struct UlpMeter::State {
   State(ExactFunction function, std::vector<DType> dtypes)
-      : asker(std::move(function), std::move(dtypes)), formula(screening::confirmed_formula(asker)) {}
+      : asker(std::move(function), std::move(dtypes)),
+        formula(screening::confirmed_formula(asker)) {}
 
   void add(std::span<const Tensor> operands, int operand, const Tensor& results,
            std::span<double> errors) {
