@@ -1,4 +1,4 @@
-"""The test for an error beyond `--max-ulp`: src/checks/ulp.cpp has left its input as the last pass."""
+"""The test for an error beyond `--max-ulp`, whose input src/checks/ulp.cpp has run last."""
 
 from typing import Any
 
