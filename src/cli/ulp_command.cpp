@@ -13,6 +13,7 @@
 #include "cli/commands.h"
 #include "cli/run_options.h"
 #include "os/capture.h"
+#include "os/exit_status.h"
 #include "os/interrupt.h"
 #include "os/python.h"
 #include "sweep/space.h"
@@ -55,7 +56,8 @@ std::vector<Case> calls_named(const std::vector<std::string>& names, const Setti
   const Captured said = capture(python_command("_commands.ulp", {exchange}));
   throw_if_interrupted();
   if (!said.succeeded()) {
-    throw UserError("cannot look up the operators:\n" + last_words(said.output, 4000));
+    throw UserError(fmt::format("cannot look up the operators: Python {}\n{}",
+                                describe_exit(said.wait_status), last_words(said.output, 4000)));
   }
   const Json answer = parse_json(read_file(exchange));
   if (answer.contains("problem")) throw UserError(answer["problem"].get<std::string>());
@@ -91,7 +93,8 @@ std::string swept_line(Case call, std::optional<DType> dtype, const SweepChoices
     if (!choices.range || tensor.range) continue;
     const DTypeInfo& type = info(tensor.dtype);
     const auto [low, high] = *choices.range;
-    tensor.range = {std::isinf(low) ? type.lowest : low, std::isinf(high) ? type.highest : high};
+    tensor.range = {std::isinf(low) ? std::min(type.lowest, high) : low,
+                    std::isinf(high) ? std::max(type.highest, low) : high};
   }
   std::string text = print_case(call);
   try {

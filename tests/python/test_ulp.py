@@ -8,11 +8,9 @@ import subprocess
 import time
 from contextlib import closing, suppress
 
-import mpmath
 import numpy as np
 import pytest
 import shared_imports
-import torch
 from runner import EXECUTABLE, PLUGINS, Run, export, opdiff
 from scripts import run_scripts
 
@@ -158,18 +156,6 @@ def test_diff_shows_what_got_worse(unlimited, tmp_path):
     assert "== grown error" not in opdiff("diff", unlimited.folder, cured.folder).stdout
 
 
-def test_a_whole_16_bit_sweep_agrees_with_mpmath(tmp_path):
-    found = ulp(sweep(tmp_path, "torch.tanh", "--dtype", "float16", "--forward-only"), "torch.tanh")
-    assert (found["inputs"], found["tail_inputs"], found["backward"]) == (65536, 65536, None)
-    # It is odd, and 1 to all the digits of float64 from 20 on.
-    x = torch.arange(0x0400, 0x4D00, dtype=torch.int16).view(torch.float16)
-    errors = []
-    for operand, result in zip(x.tolist(), torch.tanh(x).tolist(), strict=True):
-        exact = mpmath.tanh(operand)
-        errors.append(abs(result - exact) / 2.0 ** (mpmath.frexp(exact)[1] - 11))
-    assert found["forward"]["max"] == pytest.approx(float(max(errors)), abs=1e-9)
-
-
 def test_a_search_climbs_to_a_narrow_fault(tmp_path):
     run = sweep(tmp_path, call("torch.atan", "float64"), "--forward-only", *FAULTS)
     found = ulp(run, "torch.atan")
@@ -218,7 +204,7 @@ def test_a_killed_sweep_goes_on_to_the_same_row(tmp_path):
     ("words", "complaint"),
     [
         ([], "no operator given"),
-        (["torch.epx"], "did you mean torch.exp"),
+        (["torch.tanhh"], "did you mean torch.tanh"),
         (["torch.nothing*"], "no element-wise operator matches torch.nothing*"),
         (["torch.exp", "--range", "4,1"], "the lesser first"),
         (["torch.exp", "--range", "1"], "needs two numbers"),

@@ -1,27 +1,30 @@
 """Case lines for the element-wise operators that a name or a glob stands for."""
 
+import os
 import re
-from collections.abc import Iterator
+import signal
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from itertools import compress
 
 import numpy as np
 
 from opdiff._base.arrays import Array, from_capsule, to_capsule
-from opdiff._base.namespaces import members
+from opdiff._base.namespaces import look_up, members
 from opdiff._base.refusal import Refusal
 from opdiff._calls.binding import bind
 from opdiff._catalogue.catalogue import Catalogue
 from opdiff._catalogue.examples import example_lines
 from opdiff._catalogue.plan import Plan
 from opdiff._catalogue.shorthand import expand
-from opdiff._exact import Unserved
 from opdiff._frameworks.paddle.c_ops import CUSTOM_OPERATOR
 from opdiff._frameworks.registry import names_for, support
 from opdiff._native import Call
 from opdiff._records.record import RECORDS
 
 _MOST_OPERANDS = 3
+_PROBE_SECONDS = 20
 # Some lie in any operator's domain, and some where it bends.
 _VALUES = np.array([0.3, -7.5, 1.625, 0.7, 30.25, -0.45, 2.0, 0.0])
 _PICKS = [4, 0, 0, 3, 7, 2, 1, 5, 6, 2, 3]
@@ -32,23 +35,45 @@ def line_for(catalogue: Catalogue, api: str) -> str:
     """Even if no call of it is element-wise: its row will say why. Raises Refusal for a slip."""
     lines = list(_candidates(catalogue, api))
     catalogue.bind(Call(lines[0]))
-    return next((line for line in lines if _probe(catalogue, line) is not None), lines[0])
+    return next(_surviving(lambda line: _probe(catalogue, line) is not None, lines), lines[0])
 
 
-def lines_matching(catalogue: Catalogue, glob: str) -> Iterator[str]:
+def lines_matching(catalogue: Catalogue, glob: str) -> list[str]:
     """One for each function that computes something."""
-    seen: dict[int, object] = {}
-    for api in _names_matching(catalogue, glob):
-        for line in _candidates(catalogue, api):
-            result = _probe(catalogue, line)
-            if result is None:
-                continue
-            function = catalogue.bind(Call(line)).alias.function
-            is_new = api.startswith("custom.") or id(function) not in seen
-            if is_new and np.unique(result).size > 1 and not np.array_equal(result, _VALUES):
-                seen[id(function)] = function
-                yield line
-            break
+
+    def computes(line: str) -> bool:
+        result = _probe(catalogue, line)
+        return not (result is None or np.unique(result).size == 1 or np.allclose(result, _VALUES))
+
+    apis = _names_matching(catalogue, glob)
+    origins = {line: api for api in apis for line in _candidates(catalogue, api)}
+    functions: dict[object, str] = {}
+    for line in _surviving(computes, list(origins)):
+        api = origins[line]
+        # A property has a new getter each time, and all custom operators have one function.
+        is_named = api.startswith("custom.") or not callable(look_up(api))
+        functions.setdefault(api if is_named else id(look_up(api)), line)
+    return sorted(functions.values())
+
+
+def _surviving(test: Callable[[str], bool], lines: list[str]) -> Iterator[str]:
+    """Those that pass. The tests run in a child, since an illegal call may crash or hang."""
+    answers = b""
+    while len(answers) < len(lines):
+        reading, writing = os.pipe()
+        if (child := os.fork()) == 0:
+            try:
+                for line in lines[len(answers) :]:
+                    signal.alarm(_PROBE_SECONDS)
+                    os.write(writing, bytes([test(line)]))
+            finally:
+                os._exit(0)
+        os.close(writing)
+        with open(reading, "rb") as pipe:
+            # The 0 is for the line at which it died, if it did.
+            answers += pipe.read() + b"\0"
+        os.waitpid(child, 0)
+    return compress(lines, answers)
 
 
 def _names_matching(catalogue: Catalogue, glob: str) -> list[str]:
@@ -94,13 +119,13 @@ def _candidates(catalogue: Catalogue, api: str) -> Iterator[str]:
 def _probe(catalogue: Catalogue, line: str) -> Array | None:
     """The reference's result, if picking elements before the call and after it is the same.
 
-    The subject is not called: it may lack the kernel, or crash.
+    The subject is not asked, since it may lack the kernel.
     """
-    call = Call(line)
-    if not 0 < len(call.tensors) <= _MOST_OPERANDS or "L" in call.kinds:
-        return None
-    operands = [np.roll(_VALUES, 3 * i) for i in range(len(call.tensors))]
     try:
+        call = Call(line)
+        if not 0 < len(call.tensors) <= _MOST_OPERANDS or "L" in call.kinds:
+            return None
+        operands = [np.roll(_VALUES, 3 * i) for i in range(len(call.tensors))]
         plan = catalogue.bind(call)
         if plan.random or not all(plan.parameters[owner].free for owner in call.owners):
             return None
@@ -114,17 +139,10 @@ def _probe(catalogue: Catalogue, line: str) -> Array | None:
 
 
 def _result(plan: Plan, call: Call, operands: list[Array]) -> Array:
-    def run(backend: str) -> Array:
-        capsules = [to_capsule(x) for x in operands]
-        done = plan.runner(backend).forward(call, capsules, [False] * len(capsules), 1, True, None)
-        ((_, _, capsule, *_),) = done.outputs
-        result = from_capsule(capsule)
-        if done.drew_random or result.shape != operands[0].shape or result.dtype.kind not in "fc":
-            raise TypeError("no number for each element")
-        return result
-
-    try:
-        return run("exact")
-    except Unserved:
-        # It is listed all the same, so that its row says what keeps it from being measured.
-        return run("reference")
+    capsules = [to_capsule(x) for x in operands]
+    run = plan.runner("reference").forward(call, capsules, [False] * len(capsules), 1, True, None)
+    ((_, _, capsule, *_),) = run.outputs
+    result = from_capsule(capsule)
+    if run.drew_random or result.shape != operands[0].shape or result.dtype.kind not in "fc":
+        raise TypeError("no number for each element")
+    return result

@@ -29,7 +29,7 @@ def _lines(names: list[str], plugins: list[str]) -> list[dict[str, Any]]:
     found = []
     for name in names:
         is_glob = _is_glob(name)
-        lines = sorted(lines_matching(catalogue, name)) if is_glob else [line_for(catalogue, name)]
+        lines = lines_matching(catalogue, name) if is_glob else [line_for(catalogue, name)]
         if not lines:
             raise SetUpError(f"no element-wise operator matches {name}")
         found += [{"line": line, "by_glob": is_glob} for line in lines]

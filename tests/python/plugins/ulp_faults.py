@@ -55,7 +55,7 @@ def wrong_in_tail(sin, x):
 
 @spoil(torch, "cos")
 def wrong_nan(cos, x):
-    return cos(x).masked_fill(x == AT_16, torch.nan)
+    return cos(x) + torch.where(x == AT_16, torch.nan, 0).to(x.dtype)
 
 
 @spoil(torch, "atan")
