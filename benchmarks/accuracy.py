@@ -34,7 +34,7 @@ LETTERS = {
     "O": ("early_overflow",),
     "F": ("flushed",),
 }
-WITHOUT_FIGURES = {"unsupported": "no kernel", "unchecked": "not measured"}
+WITHOUT_FIGURES = {"unsupported": "no kernel", "unchecked": "not measured", "error": "raises"}
 
 Row = dict[str, Any]
 

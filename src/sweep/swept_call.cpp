@@ -207,7 +207,9 @@ Outcome SweptCall::explain_refusal(std::span<const Tensor> operands, const Trial
     first += is_later ? half : 0;
     count = is_later ? count - half : half;
   }
-  const Context alone = with_values(cycled(sliced(operands, first, 1), kTailLength));
+  const bool in_tail = operands[0].size() == kTailLength;
+  const Context alone =
+      with_values(cycled(sliced(operands, first, 1), in_tail ? kTailLength : kBodyMultiple));
   Trial trial(alone, context_.operation.subject(), Side::subject, standard_launch(alone));
   trial.backward();
   if (trial.ok()) return refused(refused_trial);
@@ -218,7 +220,7 @@ Outcome SweptCall::explain_refusal(std::span<const Tensor> operands, const Trial
   }
   Outcome outcome = judge_refusal(trial);
   if (is_legal && is_finding(outcome)) {
-    blame_input(outcome, Placing::tail, trial.stage(), input);
+    blame_input(outcome, in_tail ? Placing::tail : Placing::body, trial.stage(), input);
     return outcome;
   }
   return {Verdict::unchecked, std::nullopt, trial.stage(), Side::subject,

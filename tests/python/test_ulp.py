@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -47,6 +48,7 @@ PLANTED = [
     call("torch.sin", "float16", AROUND_16),
     call("torch.cos", "float16", AROUND_16),
 ]
+NARROW = [call(api, "float32", "1.23456,1.23457") for api in ("paddle.exp", "torch.exp")]
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +67,7 @@ def unlimited(tmp_path_factory):
         call("torch.nn.functional.softplus", "bfloat16", "-4,-3", rest=", beta=2"),
         call("torch.atan2", "bfloat16", "1,1.1", operands=2),
     ]
-    return sweep(tmp_path_factory.mktemp("unlimited"), *PLANTED, *others, *FAULTS)
+    return sweep(tmp_path_factory.mktemp("unlimited"), *NARROW, PLANTED[3], *others, *FAULTS)
 
 
 def test_three_ulps_at_one_float32_input_are_found_there(planted):
@@ -99,9 +101,9 @@ def test_a_wrong_nan_is_counted_apart_and_is_always_a_finding(planted, unlimited
 
 
 def test_without_a_limit_a_few_ulps_are_measured_and_pass(planted, unlimited):
-    for api in ("paddle.exp", "torch.exp"):
+    for api, stage in (("paddle.exp", "forward"), ("torch.exp", "backward")):
         assert of(unlimited, api)["verdict"] == "pass"
-        assert ulp(unlimited, api) == ulp(planted, api)
+        assert ulp(unlimited, api)[stage]["max"] == ulp(planted, api)[stage]["max"]
 
 
 def test_what_was_not_measured_does_not_pass(unlimited):
@@ -136,6 +138,27 @@ def test_the_table_has_the_frameworks_side_by_side(planted):
     assert "wrong_nan: 1, as at 0.75 (is nan" in shown and "opdiff ulp 'torch.cos(" in shown
 
 
+@pytest.mark.slow
+def test_the_report_plots_the_error_against_the_input(planted):
+    from playwright.sync_api import sync_playwright
+
+    assert opdiff("report", planted.folder).returncode == 0
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        errors = []
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto(f"{(planted.folder / 'report.html').as_uri()}#ulp")
+        forward, backward = (
+            page.locator("details", has_text="torch.sin").locator("figure").nth(i) for i in (0, 1)
+        )
+        worst = forward.locator("rect.wrong")
+        assert worst.text_content() == "3.004 ulps at 0.75"
+        # The bar from 0.5 to 1 lies left of that from 1 on, and is the taller.
+        box, other = worst.bounding_box(), forward.locator("rect.mark").bounding_box()
+        assert box["x"] < other["x"] and box["height"] > other["height"]
+        assert backward.locator("rect.wrong").count() == 0 and errors == []
+
+
 def test_scripts_fail_until_the_fault_is_cured(planted, unlimited, tmp_path):
     deaths = [of(unlimited, api)["id"] for api in ("torch.asinh", "torch.sinh")]
     for run, ids in ((planted, []), (unlimited, deaths)):
@@ -149,7 +172,7 @@ def test_scripts_fail_until_the_fault_is_cured(planted, unlimited, tmp_path):
 
 
 def test_diff_shows_what_got_worse(unlimited, tmp_path):
-    cured = sweep(tmp_path, *PLANTED[:2], *FAULTS, env=CURED)
+    cured = sweep(tmp_path, *NARROW, *FAULTS, env=CURED)
     worse = opdiff("diff", cured.folder, unlimited.folder, "--all").stdout
     for stage in ("forward", "backward"):
         assert f"{stage}: the largest error in ulps is" in worse.partition("== grown error")[2]

@@ -2,7 +2,7 @@ const ulps = (error) => (error >= 1e4 ? error.toExponential(1).replace("e+", "e"
 
 // Negative inputs run to the left and positive ones to the right, with the most room around 1.
 function inputScale(bars, left, right) {
-  const GAP = 36;
+  const GAP = 56;
   const stretch = (exponent) => Math.asinh(exponent / 6);
   const low = Math.min(...bars.map(([, first]) => first));
   const high = Math.max(...bars.map(([, first, count]) => first + count));
