@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "report/ulp_rows.h"
+#include "verdict/failures.h"
 
 namespace opdiff {
 namespace {
@@ -60,11 +61,13 @@ UlpEntry entry_of(const Row& row) {
     if (!found.is_null()) entry.passes[pass] = cells_of(ulp, found, entry.label);
   }
   if (passed) return entry;
-  UlpCells& blamed = entry.passes[outcome.stage == Stage::backward && !ulp.is_null() ? 1 : 0];
-  if (blamed[0].empty()) {
-    blamed[0] = name_of(outcome.verdict);
-  } else {
-    blamed[4] += is_finding(outcome) ? '!' : '?';
+  for (const Outcome& one : failures_of(outcome)) {
+    UlpCells& blamed = entry.passes[one.stage == Stage::backward && !ulp.is_null() ? 1 : 0];
+    if (blamed[0].empty()) {
+      blamed[0] = name_of(one.verdict);
+    } else if (!blamed[4].ends_with('!')) {
+      blamed[4] += is_finding(one) ? '!' : '?';
+    }
   }
   return entry;
 }
