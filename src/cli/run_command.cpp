@@ -105,11 +105,11 @@ int run_and_report(const RunRequest& request) {
                                     request.out.empty() ? " with --out " + folder : ""));
     throw;
   }
+  if (runs_check(request.options, "ulp")) print_ulp_table(store, terminal);
   store.set_meta("seconds", std::to_string(progress.seconds()));
   store.set_meta("profile", profile_text(spent));
   store.commit();
 
-  if (runs_check(request.options, "ulp")) print_ulp_table(store, terminal);
   const Summary summary(store, {.fail_on = request.fail_on});
   summary.print(terminal);
   if (const auto text = unused_thresholds(request.options.settings, store); !text.empty()) {
