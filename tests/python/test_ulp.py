@@ -152,7 +152,7 @@ def test_the_report_plots_the_error_against_the_input(planted):
             page.locator("details", has_text="torch.sin").locator("figure").nth(i) for i in (0, 1)
         )
         worst = forward.locator("rect.wrong")
-        assert worst.text_content() == "3.004 ulps at 0.75"
+        assert worst.text_content() == "3 ulps at 0.75"
         # The bar from 0.5 to 1 lies left of that from 1 on, and is the taller.
         box, other = worst.bounding_box(), forward.locator("rect.mark").bounding_box()
         assert box["x"] < other["x"] and box["height"] > other["height"]
@@ -193,7 +193,7 @@ def test_a_glob_finds_the_element_wise_functions(tmp_path):
     run = sweep(tmp_path, *globs, "--dtype", "float32", "--range", "2,2", "--operands", 1, *FAULTS)
     assert {row["api"] for row in run.rows} == {
         *(f"paddle.nn.functional.soft{name}" for name in ("plus", "shrink", "sign")),
-        "torch.ops.sweeps.cube",
+        "torch.ops.sweeps.scaled_cube",
         "torch.Tensor.erfc",
     }
     assert {row["verdict"] for row in run.rows} == {"pass"}

@@ -33,7 +33,7 @@ _OTHER_FORM = re.compile(r"\.(Tensor|_C_ops|ops|sparse|compat)\b|\._|_$")
 
 def line_for(catalogue: Catalogue, api: str) -> str:
     """Even if no call of it is element-wise: its row will say why. Raises Refusal for a slip."""
-    lines = list(_candidates(catalogue, api))
+    lines = _candidates(catalogue, api)
     catalogue.bind(Call(lines[0]))
     return next(_surviving(lambda line: _probe(catalogue, line) is not None, lines), lines[0])
 
@@ -95,25 +95,26 @@ def _names_matching(catalogue: Catalogue, glob: str) -> list[str]:
     return sorted(filter(is_wanted, names), key=lambda api: (api not in RECORDS, len(api), api))
 
 
-def _candidates(catalogue: Catalogue, api: str) -> Iterator[str]:
+def _candidates(catalogue: Catalogue, api: str) -> list[str]:
     """With its required arguments as tensors, and else as its record's examples have them."""
     aliases = catalogue.aliases
     record = aliases.find(api)
     if api.startswith("custom."):
-        name = api.removeprefix("custom.")
-        examples = example_lines(record, aliases) if record else [f'("{name}")']
-        yield from (f'{CUSTOM_OPERATOR}("{name}"{line.split(chr(34), 2)[2]}' for line in examples)
-        return
+        first = f'{CUSTOM_OPERATOR}("{api.removeprefix("custom.")}"'
+        examples = example_lines(record, aliases) if record else ['"")']
+        return [first + line.split('"', 2)[2] for line in examples]
     counts = list(range(1, _MOST_OPERANDS + 1))
     with suppress(Refusal):
         if record is None:
             names_for(api).check(api, catalogue.snapshot)
         required = len(bind(aliases.resolve(api, record).signature, [], "").required)
         counts = [required] if required in counts else counts
-    for count in counts:
-        yield f"{api}({expand(', '.join(['f32[1]'] * count))})"
+    examples = []
     if record is not None and record.example is not None:
-        yield from (f"{api}({line.partition('(')[2]}" for line in example_lines(record, aliases))
+        examples = [f"{api}({line.partition('(')[2]}" for line in example_lines(record, aliases)]
+        # A reference may take a tensor where the operator wants a number.
+        counts = [n for n in counts if any(line.count("Tensor(") >= n for line in examples)]
+    return [*(f"{api}({expand(', '.join(['f32[1]'] * n))})" for n in counts), *examples]
 
 
 def _probe(catalogue: Catalogue, line: str) -> Array | None:

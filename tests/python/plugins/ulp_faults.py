@@ -92,9 +92,7 @@ def may_wait(sqrt, x):
     return sqrt(x)
 
 
-def cube(x: torch.Tensor) -> torch.Tensor:
-    return (x.double() ** 3).to(x.dtype)
-
-
-torch.library.custom_op("sweeps::cube", cube, mutates_args=())
-op("torch.ops.sweeps.cube", lambda x: x**3, no_gradient={"x": "it has no backward"})
+library = torch.library.Library("sweeps", "DEF")
+library.define("scaled_cube(Tensor x, float by) -> Tensor")
+library.impl("scaled_cube", lambda x, by: by * x**3, "CompositeImplicitAutograd")
+op("torch.ops.sweeps.scaled_cube", lambda x, by: by * x**3, example="f32[3,5], 2.0")
