@@ -1,103 +1,219 @@
 #include "report/cause.h"
 
-#include <fmt/format.h>
+#include <algorithm>
+#include <tuple>
 
 #include "base/text.h"
-#include "pool/crash_site.h"
-#include "report/traits.h"
+#include "report/owners.h"
 #include "verdict/pattern.h"
 
 namespace opdiff {
 namespace {
 
-constexpr size_t kNowhere = std::string_view::npos;
-constexpr size_t kLongestPattern = 240;
+// The first pattern that matches the whole of a text gives its meaning.
+using Meanings = std::initializer_list<std::pair<std::string_view, std::string_view>>;
 
-std::string_view before(std::string_view text, std::string_view mark) {
-  return text.substr(0, text.find(mark));
-}
+constexpr std::string_view kMagnitudes = "magnitudes";
+constexpr std::string_view kScalars = "scalars";
+constexpr std::string_view kSpecialValues = "special";
+// By a fill's id. Families that try the same weakness share a sort; any other is its own.
+const Meanings kSortsOfValues = {
+    {"scaled/*", kMagnitudes},        {"offset/*", kMagnitudes},
+    {"sums/*", kMagnitudes},          {"integers/*", kMagnitudes},
+    {"neighbours/*", "ties"},         {"masked/*/zeros in *", "zeros"},
+    {"special/*/zero in *", "zeros"}, {"special/*/a large value in *", kMagnitudes},
+    {"masked/*", kSpecialValues}};
 
-// "gradient of x: 3 of 100 elements differ; ..." gives "gradient of x:".
-std::string_view without_figures(std::string_view line) {
-  for (size_t at = line.find(": "); at != kNowhere; at = line.find(": ", at + 1)) {
-    if (line.find_first_of("0123456789", at) == at + 2) return line.substr(0, at + 1);
+constexpr std::string_view kStridedOut = "strided out=";
+// By the variant of `forms`.
+const Meanings kSortsOfForms = {{"a * out=", kStridedOut},
+                                {"out=", "out="},
+                                {"out=*", "out= an input"},
+                                {"* on a view", "on a view"}};
+
+// Ways that a framework serves in one place for all its operators, so that they fail together.
+const Meanings kCommonWays = {{"paddle.*", kStridedOut}};
+
+// Checks that fail wherever the plain call's result is wrong. The others compare the subject with
+// itself, and do not.
+constexpr std::array<std::string_view, 4> kJudgingChecks = {"stable", "device", "replay", "e2e"};
+constexpr std::array<std::string_view, 3> kDerivativeChecks = {"gradient", "second_order",
+                                                               "forward_mode"};
+
+std::string_view meaning_of(Meanings meanings, std::string_view text, std::string_view otherwise) {
+  for (const auto& [pattern, meaning] : meanings) {
+    if (matches_whole(pattern, text)) return meaning;
   }
-  return line;
+  return otherwise;
 }
 
-std::string message_pattern(const Outcome& outcome) {
-  std::string_view line = headline(outcome.message);
-  // Whichever tensor shows it first, the kernel computes in float32.
-  if (outcome.kind == Kind::precision) return "";
-  if (outcome.kind) line = without_figures(line);
-  std::string pattern = generalise(before(line, " (at /"));
-  if (pattern.size() <= kLongestPattern) return pattern;
-  pattern = shorten(pattern, kLongestPattern);
-  return pattern.replace(pattern.size() - 3, 3, "*");
+std::string signal_in(std::string_view message) {
+  const std::string_view line = first_line(message);
+  const size_t at = line.find("SIG");
+  return at == std::string_view::npos ? "" : std::string(line.substr(at, line.find(' ', at) - at));
 }
 
-std::string variant_of(const Outcome& outcome, const std::optional<Case>& call) {
-  // An exception or a crash names its own cause. A wrong result does not, but kernels treat these
-  // inputs in code of their own.
-  if (!call || !outcome.kind || outcome.kind == Kind::precision) return "";
-  if (has_empty_tensor(*call)) return "empty input";
-  if (outcome.kind != Kind::value && outcome.kind != Kind::nonfinite) return "";
-  const auto dtype = dtype_named(main_dtype(*call));
-  if (!dtype) return "";
-  if (is_complex(*dtype)) return "complex input";
-  if (!is_inexact(*dtype)) return "integer input";
-  return size_of(*dtype) <= 2 ? "low precision" : "";
+Cause cause_of_crash(const Outcome& outcome, const Symptom& symptom, Cause cause) {
+  cause.verdict = Verdict::crash;
+  if (symptom.variant == kCorruptedHeap) {
+    cause.complaint = kCorruptedHeap;
+    return cause;
+  }
+  const std::string signal = signal_in(outcome.message);
+  cause.complaint = (signal.empty() ? symptom.message : signal) + " in " + symptom.site;
+  const std::string inner = operator_on_stack(text_detail(outcome.details, "native_stack"));
+  if (inner.empty()) {
+    cause.stage = outcome.stage;
+  } else {
+    cause.owner = inner;
+  }
+  return cause;
+}
+
+// From the exception's class on, since a check's variants come before it.
+std::string_view from_class(std::string_view line) {
+  const size_t end = std::min(line.find("Error: "), line.find("Exception: "));
+  return end == std::string_view::npos ? line : line.substr(line.rfind(' ', end) + 1);
+}
+
+Cause cause_of_error(const Row& row, Cause cause) {
+  const Outcome bare = without_fill(row.outcome);
+  const std::string_view exception = from_class(headline(bare));
+  cause.complaint = message_pattern({.verdict = Verdict::error, .message = std::string(exception)});
+  const std::string origin = origin_of_error(row.api, bare, exception);
+  if (!origin.empty()) cause.owner = origin;
+  return cause;
+}
+
+// What a mismatch's pattern says of the result, without the variant before it or the notes after.
+std::string wrong_part(std::string_view pattern, const std::string& variant) {
+  const std::string prefix = generalise(variant) + ": ";
+  if (const size_t at = pattern.find(prefix); !variant.empty() && at != std::string_view::npos) {
+    pattern.remove_prefix(at + prefix.size());
+  }
+  return std::string(pattern.substr(0, pattern.find(';')));
+}
+
+bool is_slight(const Cause& cause) {
+  return cause.kind == Kind::precision || cause.kind == Kind::rounding;
+}
+
+Cause cause_of_mismatch(const Row& row, const Symptom& symptom, Cause cause) {
+  const Outcome& outcome = row.outcome;
+  const std::string variant = text_detail(outcome.details, "variant");
+  const bool any_check_sees_it = variant.empty() && (outcome.kind == Kind::input_changed ||
+                                                     outcome.kind == Kind::state_changed);
+  if (row.check != "accuracy" && !any_check_sees_it) cause.way = row.check;
+  if (row.check == "forms") cause.way = meaning_of(kSortsOfForms, variant, cause.way);
+  if (!cause.way.empty() && meaning_of(kCommonWays, row.api, "") == cause.way) {
+    return {
+        .owner = row.api.substr(0, row.api.find('.')), .verdict = cause.verdict, .way = cause.way};
+  }
+  cause.kind = outcome.kind;
+  cause.stage = outcome.stage;
+  // Whichever tensor and fill show it, digits are lost.
+  if (is_slight(cause)) return cause;
+  if (symptom.variant == kExtremeScale) {
+    cause.values = kExtremeScale;
+    if (symptom.family == kScalars) cause.complaint = kScalars;
+  } else {
+    cause.complaint = wrong_part(symptom.message, variant);
+    cause.values = meaning_of(kSortsOfValues, fill_of(outcome), symptom.family);
+    cause.inputs = symptom.variant;
+  }
+  // A wrong number may overflow. Among special values, a lost NaN is another matter.
+  if (cause.kind == Kind::nonfinite && cause.values != kSpecialValues) cause.kind = Kind::value;
+  return cause;
+}
+
+template <class Names>
+bool is_way_among(const Names& checks, const Cause& cause) {
+  return std::ranges::count(checks, cause.way) > 0;
+}
+
+// Falls strictly from a cause to any that explains it.
+auto depth_of(const Cause& cause) {
+  constexpr auto kWays =
+      std::to_array<std::string_view>({"", "stable", "compiled", "gradient", "second_order"});
+  const bool mixed = cause.values == kSpecialValues || cause.values == kExtremeScale;
+  return std::tuple(std::ranges::find(kWays, cause.way) - kWays.begin(), !cause.values.empty(),
+                    mixed, is_slight(cause), cause.stage, !cause.inputs.empty());
+}
+
+bool explains_way(const Cause& basic, const Cause& other) {
+  if (basic.way.empty() && is_way_among(kJudgingChecks, other)) return true;
+  if (basic.way.empty() || is_way_among(kDerivativeChecks, basic))
+    return is_way_among(kDerivativeChecks, other);
+  // Results that change from run to run differ in every comparison.
+  return basic.way == "stable" || (basic.way == "compiled" && other.way == "dynamic");
+}
+
+bool explains_values(const Cause& basic, const Cause& other) {
+  if (basic.values.empty()) return true;
+  // One fill of special values may meet several faults.
+  if (basic.values == other.values) return basic.way != other.way || basic.values != kSpecialValues;
+  if (basic.way != other.way) return false;
+  if (basic.stage != other.stage || basic.kind != other.kind) return false;
+  if (other.values == kExtremeScale) return basic.values == kMagnitudes;
+  // The special values have zeros and ties among them.
+  return other.values == kSpecialValues && basic.complaint == other.complaint &&
+         (basic.values == "zeros" || basic.values == "ties");
 }
 
 }  // namespace
 
-const std::string& operator_of(const Row& row) {
-  return row.operator_name.empty() ? row.api : row.operator_name;
-}
-
-std::string_view headline(std::string_view message) {
-  message = before(before(message, "\nLast output:"), "\nThe reference refuses too");
-  constexpr std::string_view kCause = "\nCaused by ";
-  if (const size_t at = message.rfind(kCause); at != kNowhere) {
-    message.remove_prefix(at + kCause.size());
-  }
-  // Paddle may put a C++ traceback first.
-  constexpr std::string_view kSummary = "Error Message Summary:";
-  if (const size_t at = message.find(kSummary); at != kNowhere) {
-    const size_t start = message.find_first_not_of("-\n ", at + kSummary.size());
-    if (start != kNowhere) message.remove_prefix(start);
-  }
-  return trim(first_line(message));
-}
-
-Cause cause_of(const Row& row, const std::optional<Case>& call) {
+Cause cause_of(const Row& row, const Symptom& symptom) {
   const Outcome& outcome = row.outcome;
-  Cause cause{operator_of(row), row.check, outcome.verdict, outcome.kind};
-  if (outcome.verdict == Verdict::crash || outcome.verdict == Verdict::flaky) {
-    const CrashSite site = crash_site(text_detail(outcome.details, "native_stack"));
-    // The fault is an earlier stray write. When and where the allocator trips over it is chance.
-    if (site.in_allocator && is_finding(outcome)) {
-      cause.variant = kCorruptedHeap;
-      return cause;
-    }
-    cause.site = site.function;
+  if (!is_finding(outcome)) {
+    return {symptom.operator_name,          symptom.verdict, symptom.kind, symptom.stage,
+            symptom.message + symptom.site, symptom.check};
   }
+  Cause cause{common_name(symptom.operator_name), outcome.verdict};
+  const bool crashed = outcome.verdict == Verdict::crash || symptom.variant == kCorruptedHeap ||
+                       !symptom.site.empty();
+  if (crashed) return cause_of_crash(outcome, symptom, cause);
+  if (outcome.verdict == Verdict::error) return cause_of_error(row, cause);
+  if (outcome.verdict == Verdict::mismatch) return cause_of_mismatch(row, symptom, cause);
   cause.stage = outcome.stage;
-  cause.side = outcome.side;
-  cause.message = message_pattern(outcome);
-  const bool extreme = outcome.reason == Reason::extreme_scale;
-  cause.variant = extreme ? "extreme scale" : variant_of(outcome, call);
+  // A compiler may be what hangs.
+  if (row.check == "compiled" || row.check == "dynamic") cause.way = "compiled";
   return cause;
 }
 
-std::string verdict_phrase(const Outcome& outcome) {
-  std::string phrase(name_of(outcome.verdict));
-  if (outcome.kind) phrase += fmt::format(" ({})", name_of(*outcome.kind));
-  if (outcome.stage) {
-    phrase += fmt::format(" in {}{}", outcome.side == Side::reference ? "the reference's " : "",
-                          name_of(*outcome.stage));
+Evidence explains(const Cause& basic, const Cause& other) {
+  // A stray write makes later calls fail now and then.
+  if (basic.complaint == kCorruptedHeap && other.verdict == Verdict::flaky) return Evidence::always;
+  if (basic.verdict != Verdict::mismatch || !basic.kind) return Evidence::never;
+  if (other.verdict == Verdict::flaky)
+    return is_slight(basic) ? Evidence::never : Evidence::same_cases;
+  if (other.verdict != Verdict::mismatch || !(depth_of(basic) < depth_of(other)))
+    return Evidence::never;
+
+  Cause general = other;
+  general.inputs.clear();
+  if (general == basic) {
+    // Kernels have a path of their own to the shape and the values of an empty result.
+    const bool own_path =
+        other.inputs == kEmptyInput && (other.kind == Kind::shape || other.kind == Kind::value);
+    return own_path ? Evidence::never : Evidence::same_traits;
   }
-  return phrase;
+  // A narrow accumulator is slightly off in a short sum, and far off in a long one.
+  if (other.kind == Kind::rounding && basic.kind == Kind::value && basic.inputs == kLowPrecision &&
+      std::tie(basic.stage, basic.way, basic.values) ==
+          std::tie(other.stage, other.way, other.values)) {
+    return Evidence::same_traits;
+  }
+  // A scalar that is kept in float32 loses digits, and overflows early.
+  if (basic.kind == Kind::precision && other.complaint == kScalars && basic.way == other.way)
+    return Evidence::same_cases;
+  const bool reaches = basic.stage == other.stage || basic.stage == Stage::forward ||
+                       is_way_among(kDerivativeChecks, other);
+  const bool follows = reaches && (!is_slight(basic) || is_slight(other)) &&
+                       (basic.way == other.way || explains_way(basic, other)) &&
+                       explains_values(basic, other);
+  return follows ? Evidence::same_cases : Evidence::never;
 }
+
+int rarity(const Cause& cause) { return int(!cause.way.empty()) + 2 * int(!cause.values.empty()); }
 
 }  // namespace opdiff

@@ -1,40 +1,40 @@
-// What rows must share to count as one problem.
+// What findings must share to count as one bug.
+//
+// A cause is a function of one row, and errs towards keeping findings apart. `explains` then says
+// where one cause may be no more than another seen differently, and what evidence that takes.
 #pragma once
 
-#include <compare>
-
-#include "case/case.h"
-#include "verdict/failures.h"
+#include "report/symptom.h"
 
 namespace opdiff {
 
-inline constexpr std::string_view kCorruptedHeap = "corrupted heap";
-
 struct Cause {
-  std::string operator_name;
-  std::string check;
+  // An operator, under the name that all its spellings share; or code that several operators reach.
+  std::string owner;
   Verdict verdict;
   std::optional<Kind> kind;
   std::optional<Stage> stage;
-  std::optional<Side> side;
-  std::string message;  // a pattern that matches part of each row's message
-  std::string site;     // the function that crashed
-  std::string variant;  // what sets rows apart that the message does not, such as "empty input"
+  std::string complaint;  // the wrong tensor, the exception, or the signal and its site
+  std::string way;        // the check or form that it takes; empty if the plain call shows it
+  std::string values;     // the sort of edge values that it takes
+  std::string inputs;     // the sort of inputs that kernels treat in code of their own
 
   // NOLINTNEXTLINE(modernize-use-nullptr): it mistakes the 0 in the generated comparison.
   auto operator<=>(const Cause&) const = default;
 };
 
-// `call` is the row's case, if it parses.
-Cause cause_of(const Row& row, const std::optional<Case>& call);
+Cause cause_of(const Row& row, const Symptom& symptom);
 
-// The record's name, or the API's where the case never got as far as a record.
-const std::string& operator_of(const Row& row);
+enum class Evidence : uint8_t {
+  never,
+  same_cases,   // the cases fail in both ways
+  same_traits,  // the cases have whatever all the basic cause's cases have, but for their dtype
+  always,
+};
+// For two causes of one owner. No cause is explained by itself, even through others.
+Evidence explains(const Cause& basic, const Cause& other);
 
-// The line of a message that says most: that of the innermost exception.
-std::string_view headline(std::string_view message);
-
-// "mismatch (value) in forward", "crash in the reference's backward".
-std::string verdict_phrase(const Outcome& outcome);
+// 0 if the plain call on typical values shows it; more for a special way, or edge values, or both.
+int rarity(const Cause& cause);
 
 }  // namespace opdiff

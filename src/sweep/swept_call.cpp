@@ -78,8 +78,8 @@ SweptCall::SweptCall(const Context& context) : context_(context) {
   context_.inputs = context.operation.inputs(with_length(context.call, 1), context.key);
   for (size_t i = 0; i < context.inputs.size(); ++i) {
     if (context.parameter(i).free) continue;
-    throw Concluded{skipped(fmt::format("{} cannot take every value; give it as a number",
-                                        context.input_name(i)))};
+    throw Concluded{skipped(
+        fmt::format("{} cannot take every value; give it as a number", context.input_name(i)))};
   }
   Launch launch = standard_launch(typical());
   launch.needs_gradient.assign(launch.inputs.size(), false);
@@ -121,7 +121,8 @@ void SweptCall::choose_gradients() {
   if (!trial.ok()) {
     gradient_gap_ = judge_refusal(trial);
     if (trial.refusal().reason == Refusal::no_derivative) {
-      gradient_gap_ = {.message = fmt::format("no gradient: {}", first_line(trial.refusal().what()))};
+      gradient_gap_ = {.message =
+                           fmt::format("no gradient: {}", first_line(trial.refusal().what()))};
     }
     want(with_possible_gradients(typical()).wanted);
   }
@@ -206,7 +207,9 @@ Outcome SweptCall::explain_refusal(std::span<const Tensor> operands, const Trial
     first += is_later ? half : 0;
     count = is_later ? count - half : half;
   }
-  const Context alone = with_values(cycled(sliced(operands, first, 1), kTailLength));
+  const bool in_tail = operands[0].size() == kTailLength;
+  const Context alone =
+      with_values(cycled(sliced(operands, first, 1), in_tail ? kTailLength : kBodyMultiple));
   Trial trial(alone, context_.operation.subject(), Side::subject, standard_launch(alone));
   trial.backward();
   if (trial.ok()) return refused(refused_trial);
@@ -217,7 +220,7 @@ Outcome SweptCall::explain_refusal(std::span<const Tensor> operands, const Trial
   }
   Outcome outcome = judge_refusal(trial);
   if (is_legal && is_finding(outcome)) {
-    blame_input(outcome, Placing::tail, trial.stage(), input);
+    blame_input(outcome, in_tail ? Placing::tail : Placing::body, trial.stage(), input);
     return outcome;
   }
   return {Verdict::unchecked, std::nullopt, trial.stage(), Side::subject,
