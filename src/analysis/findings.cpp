@@ -3,11 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
 
 #include "analysis/rerunner.h"
-#include "analysis/row_edits.h"
-#include "analysis/smaller_cases.h"
+#include "analysis/shrinker.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -21,37 +19,24 @@ void say(const Row& row, std::string_view text) {
   fmt::print(stderr, "{}: {}\n", id_text(row), printable(text));
 }
 
-// Lines run one at a time, smallest first: only the first failure is of use, and each failure
-// costs a fresh worker.
 Row shrink(Row row, const Rerun& target, Rerunner& rerunner, double budget_seconds) {
   row.outcome = target.outcome;
   say(row, fmt::format("{}: {}", verdict_phrase(row.outcome), headline(row.outcome.message)));
   const double deadline = now() + budget_seconds;
   // A case that hangs is run twice, and must not pass for a hang because its time was cut.
   const double least_share = row.outcome.verdict == Verdict::timeout ? target.timeout : 0;
-  const std::string family(family_of_fill(fill_to_repeat(row.outcome)));
-  std::set<std::string> tried;
-  std::vector<Candidate> candidates = smaller_cases(parse_for_editing(row.text));
-  size_t next = 0;
-  while (next < candidates.size()) {
-    const std::string line = candidates[next].line;
+  Shrinker shrinker(row);
+  while (const std::string* line = shrinker.candidate()) {
     const double share = (deadline - now()) / 2;
-    if (share <= least_share && !tried.contains(line)) break;
-    ++next;
-    if (!tried.insert(line).second) continue;
-    // A smaller tensor meets the same value in another fill of the family.
-    const Outcome found = rerunner.run(line, row.check, std::min(target.timeout, share), family);
-    std::optional<Outcome> outcome = failure_like(target.outcome, found);
-    if (!outcome) continue;
-    row.text = line;
-    row.outcome = std::move(*outcome);
-    say(row, shorten(line, 200));
-    candidates = smaller_cases(parse_for_editing(line));
-    next = 0;
+    if (share <= least_share) break;
+    const double timeout = std::min(target.timeout, share);
+    if (shrinker.take(rerunner.run(*line, row.check, timeout, shrinker.family()))) {
+      say(row, shorten(shrinker.smallest().text, 200));
+    }
   }
-  say(row, fmt::format("tried {}{}", counted(std::ssize(tried), "smaller case"),
-                       next == candidates.size() ? "" : "; the time ran out, see --budget"));
-  return row;
+  say(row, fmt::format("tried {}{}", counted(int64_t(shrinker.tried()), "smaller case"),
+                       shrinker.candidate() == nullptr ? "" : "; the time ran out, see --budget"));
+  return shrinker.smallest();
 }
 
 }  // namespace

@@ -9,23 +9,18 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "checks/checks.h"
-#include "cluster/cluster_pool.h"
 #include "os/interrupt.h"
 #include "pool/local_pool.h"
-#include "pool/placement.h"
 #include "recording/archive.h"
 #include "run/case_list.h"
 #include "run/duration.h"
 #include "run/recording_runs.h"
 #include "run/resume.h"
+#include "run/start.h"
 #include "run/stored_sources.h"
 
 namespace opdiff {
 namespace {
-
-void add_frameworks_of(const Store& store, std::set<std::string>& frameworks) {
-  for (const std::string& api : store.apis()) frameworks.insert(framework_of(api));
-}
 
 class Run {
  public:
@@ -43,8 +38,7 @@ class Run {
   Spent execute(const CaseSources& given) {
     std::vector<Source> sources = read(given);
     catch_interrupts();
-    const std::unique_ptr<WorkerPool> pool = make_pool();
-    start(*pool);
+    const std::unique_ptr<WorkerPool> pool = start();
 
     const Replaced replaced = replace_sources(store_, std::move(sources), options_.keep_slips);
     if (replaced.rows > 0) {
@@ -84,58 +78,20 @@ class Run {
     return sources;
   }
 
-  std::unique_ptr<WorkerPool> make_pool() {
+  std::unique_ptr<WorkerPool> start() {
+    std::set<std::string> frameworks;
     size_t most_tasks = 0;
     bool any_call = false;
     for (const Entry& entry : cases_.entries()) {
       any_call |= entry.complaint_size == 0;
       if (entry.complaint_size > 0 || is_excluded(entry)) continue;
-      frameworks_.insert(framework_of(cases_.api(entry)));
+      frameworks.insert(framework_of(cases_.api(entry)));
       most_tasks += options_.checks.size();
     }
-    const size_t own_frameworks = frameworks_.size();
     // Even with nothing left to run, the code must be that which gave the stored verdicts.
-    if (any_call && !options_.fresh) add_frameworks_of(store_, frameworks_);
-    if (!options_.ray_address.empty() && !frameworks_.empty()) {
-      const Provenance stored = options_.fresh ? Provenance() : stored_provenance(store_);
-      return std::make_unique<ClusterPool>(
-          options_, frameworks_, stored, [this](const std::string& news) { observer_.note(news); });
-    }
-    try {
-      auto pool = std::make_unique<LocalPool>(options_, frameworks_, most_tasks);
-      workers_ = static_cast<int>(pool->workers());
-      return pool;
-    } catch (const NoCommonDevice& error) {
-      if (frameworks_.size() == own_frameworks) throw;
-      throw NeedsAnotherStore(error.what());
-    }
-  }
-
-  // Afterwards the store holds only verdicts that came about as the pool's will.
-  void start(WorkerPool& pool) {
-    Provenance provenance = provenance_for(options_.settings);
-    if (!options_.fresh) require_same_settings(store_, provenance);
-    // If a plugin no longer compiles, its old passes must not read as this run's.
-    const bool was_starting = is_starting(store_);
-    mark_starting(store_, true);
-    store_.commit();
-    if (!frameworks_.empty()) {
-      observer_.importing();
-      provenance = joined(provenance, pool.start());
-      if (runs_check(options_, "replay")) add_recorded_build(options_.settings, provenance);
-    }
-    try {
-      if (!options_.fresh) require_same_settings(store_, provenance);
-    } catch (const UserError&) {
-      mark_starting(store_, was_starting);
-      throw;
-    }
-    if (runs_check(options_, "record") && !frameworks_.empty()) {
-      claim_place(options_.settings, provenance, options_.replace_recordings);
-    }
-    const std::string news = set_aside_if_stale(store_, provenance, options_.fresh);
-    if (!news.empty()) observer_.note(news);
-    record_provenance(store_, provenance);
+    StartedPool started = start_pool(options_, frameworks, any_call, most_tasks, store_, observer_);
+    workers_ = started.workers;
+    return std::move(started.pool);
   }
 
   void record_progress(bool finished, bool covers_shards) {
@@ -210,13 +166,7 @@ class Run {
 
   bool is_excluded(const Entry& entry) const {
     if (options_.only.empty() && options_.skip.empty()) return false;
-    const std::string text = cases_.text(entry);
-    const auto any_matches = [&](const std::vector<std::string>& globs) {
-      return std::ranges::any_of(globs, [&](const std::string& glob) {
-        return matches_glob(glob, cases_.api(entry)) || glob == text || matches_glob(glob, text);
-      });
-    };
-    return (!options_.only.empty() && !any_matches(options_.only)) || any_matches(options_.skip);
+    return opdiff::is_excluded(options_, cases_.api(entry), cases_.text(entry));
   }
 
   void supervise(WorkerPool& pool) {
@@ -293,7 +243,6 @@ class Run {
   CaseList cases_;
   std::vector<Task> tasks_;
   std::vector<Task> unrun_;  // bad lines and excluded cases
-  std::set<std::string> frameworks_;
   int workers_ = 0;
   std::vector<double> fixed_seconds_;  // by check
   TimeLeft time_left_;
