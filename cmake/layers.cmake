@@ -19,6 +19,7 @@ set(layers
   run
   "report trace"
   analysis
+  hunt
   "compat/paddleapitest compat/ttk")
 
 set(lower opdiff_flags)

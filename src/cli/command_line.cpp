@@ -102,6 +102,15 @@ void CommandLine::positionals(const std::string& name, const std::string& help,
   app_->add_option(name, target, help)->type_name("")->required(required);
 }
 
+void CommandLine::reword(const std::string& name, const std::string& part,
+                         const std::string& with) {
+  CLI::Option* option = app_->get_option(name);
+  std::string help = option->get_description();
+  option->description(help.replace(help.find(part), part.size(), with));
+}
+
+void CommandLine::hide(const std::string& name) { app_->get_option(name)->group(""); }
+
 void CommandLine::accept_argparse_spellings() {
   const std::vector<std::string> typed = std::exchange(arguments_, {});
   for (auto word = typed.begin(); word != typed.end(); ++word) {

@@ -40,6 +40,10 @@ class CommandLine {
   void positionals(const std::string& name, const std::string& help,
                    std::vector<std::string>& target, bool required = false);
 
+  // For an option that several commands share: replaces a part of its help, or leaves it out.
+  void reword(const std::string& name, const std::string& part, const std::string& with);
+  void hide(const std::string& name);
+
   // As typed, for a command that reads them by rules of its own.
   const std::vector<std::string>& arguments() const { return arguments_; }
   // For a command that takes its options from the command line alone.

@@ -9,12 +9,15 @@
 #include "cli/commands.h"
 #include "cli/run_options.h"
 #include "os/interrupt.h"
+#include "report/matrix.h"
 #include "report/progress.h"
 #include "report/summary.h"
 #include "report/unused_thresholds.h"
 
 namespace opdiff {
 namespace {
+
+constexpr size_t kMostInMatrix = 40;  // operators
 
 std::filesystem::path new_run_folder() {
   const std::string stem = fmt::format("runs/{:%Y%m%d-%H%M%S}", fmt::localtime(std::time(nullptr)));
@@ -96,7 +99,8 @@ int run_and_report(const RunRequest& request) {
   const std::string folder = terminal.styled(store.folder().string());
   Spent spent;
   try {
-    spent = run_cases(request.sources, request.options, store, progress);
+    spent = request.own_run ? request.own_run(request.options, store, progress, terminal)
+                            : run_cases(request.sources, request.options, store, progress);
   } catch (const Interrupted&) {
     terminal.print_line(fmt::format("Interrupted after {}. To go on, run the same command{}.",
                                     counted(progress.done(), "verdict"),
@@ -107,8 +111,12 @@ int run_and_report(const RunRequest& request) {
   store.set_meta("profile", profile_text(spent));
   store.commit();
 
-  const Summary summary(store, {.fail_on = request.fail_on});
+  Matrix matrix;
+  Summary::Options reading{.fail_on = request.fail_on};
+  if (request.with_matrix) reading.also_visit = std::bind_front(&Matrix::add, &matrix);
+  const Summary summary(store, reading);
   summary.print(terminal);
+  if (request.with_matrix) print_matrix(terminal, matrix, kMostInMatrix, store.folder());
   if (const auto text = unused_thresholds(request.options.settings, store); !text.empty()) {
     terminal.print_line(text);
   }

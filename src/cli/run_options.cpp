@@ -167,7 +167,8 @@ void declare_fail_on(CommandLine& line, std::set<Verdict>& verdicts) {
               verdicts_into(verdicts));
 }
 
-RunRequest parse_run_request(CommandLine& line, const OwnCheck& own) {
+RunRequest parse_run_request(CommandLine& line, const OwnCheck& own,
+                             const std::function<void(RunRequest&)>& prepare) {
   RunRequest request;
   RunOptions& options = request.options;
   Settings& settings = options.settings;
@@ -176,7 +177,7 @@ RunRequest parse_run_request(CommandLine& line, const OwnCheck& own) {
   Standard::Rule named = Standard::adaptive;
   double gibibytes = 0;
 
-  line.positionals("FILE", "Case files or globs; - is standard input", request.sources.files);
+  line.positionals(own.placeholder, own.help, request.sources.files);
   line.option("--case", "LINE", "A case to run; may be repeated", append_to(request.sources.lines));
   line.option("--out", "DIR", "Where results go; an earlier run there is resumed",
               into(request.out));
@@ -220,6 +221,7 @@ RunRequest parse_run_request(CommandLine& line, const OwnCheck& own) {
               into(request.known));
   declare_spreading(line, options);
   line.flag("--profile", "Show where the workers' time went", request.profile);
+  if (prepare) prepare(request);
   line.parse();
 
   if (bitwise && settings.standard.rule != Standard::adaptive) {
@@ -237,8 +239,11 @@ RunRequest parse_run_request(CommandLine& line, const OwnCheck& own) {
   options.memory_bytes = gibibytes * kGibibyte;
   if (!own.name.empty()) options.checks = {own.name};
   if (own.complete) own.complete(request);
+  if (request.own_run) return request;
   if (request.sources.files.empty() && request.sources.lines.empty()) {
-    throw UserError("no cases given: name a file, - for standard input, or use --case");
+    throw UserError(
+        "no cases given: name a file, - for standard input, or use --case. "
+        "opdiff hunt 'paddle.*' writes its own");
   }
   // Before a folder is made for a run that cannot happen.
   request.sources.files = expand_paths(request.sources.files);

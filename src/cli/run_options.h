@@ -5,6 +5,8 @@
 
 namespace opdiff {
 
+class Terminal;
+
 // The options of `opdiff run`, for every command that runs cases.
 struct RunRequest {
   CaseSources sources;
@@ -15,6 +17,9 @@ struct RunRequest {
   bool seed_given = false;
   bool profile = false;
   std::function<void(const Store&)> after_summary;
+  // For a command that makes its cases as it goes. `sources.files` are then its own words.
+  std::function<Spent(const RunOptions&, Store&, RunObserver&, Terminal&)> own_run;
+  bool with_matrix = false;  // after the groups
 };
 
 // For a command that stands for one check, and so has no --check.
@@ -22,10 +27,15 @@ struct OwnCheck {
   std::string name;
   // Sees the parsed request before it must have cases.
   std::function<void(RunRequest&)> complete;
+  // Of the words that it finds in `sources.files`.
+  std::string placeholder = "FILE";
+  std::string help = "Case files or globs; - is standard input";
 };
 
 // Declares them after any that the command has declared itself, parses, and checks the whole.
-RunRequest parse_run_request(CommandLine& line, const OwnCheck& own = {});
+// `prepare` may change their defaults first.
+RunRequest parse_run_request(CommandLine& line, const OwnCheck& own = {},
+                             const std::function<void(RunRequest&)>& prepare = {});
 
 // The same and the place of the recordings, which `flag` names. `own.complete` finds it set.
 RunRequest parse_with_place(CommandLine& line, const std::string& flag, const OwnCheck& own);

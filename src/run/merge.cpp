@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "run/hunted.h"
 #include "run/resume.h"
 #include "run/stored_sources.h"
 #include "store/provenance.h"
@@ -50,6 +51,14 @@ class Merger {
       join_source(sources_, std::move(source));
     }
     starting_ |= is_starting(run);
+    if (holds_hunt(run)) {
+      HuntPlaces& places = hunt_ ? *hunt_ : hunt_.emplace(hunt_places(out_));
+      for (const auto& [api, place] : hunt_places(run)) {
+        places[api] = {std::max(places[api].line, place.line),
+                       std::max(places[api].account, place.account)};
+      }
+      if (hunt_gap_.empty()) hunt_gap_ = hunt_gap(run);
+    }
     if (!run.has_rows()) return;
     for (const char* key : {"opdiff", "known", "known_file"}) {
       if (const auto value = run.meta(key)) out_.set_meta(key, *value);
@@ -69,6 +78,7 @@ class Merger {
     for (const StoredShard& shard : shards) record_shard(out_, shard);
     out_.set_meta("merged", "1");
     mark_starting(out_, starting_);
+    if (hunt_) record_hunt(out_, *hunt_, hunt_gap_);
     for (const StoredVerdict& row : out_.verdicts()) {
       held_[row.id] = {row.place, row.verdict, row.excluded ? earlier_exclusion : earlier_verdict};
     }
@@ -102,6 +112,8 @@ class Merger {
   std::vector<StoredShard> shards_;
   std::vector<Source> sources_;
   bool starting_ = false;
+  std::optional<HuntPlaces> hunt_;
+  std::string hunt_gap_;
   int64_t differing_ = 0;
 };
 

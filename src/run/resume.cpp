@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "recording/archive.h"
+#include "run/hunted.h"
 
 namespace opdiff {
 
@@ -42,16 +43,21 @@ RerunRules::RerunRules(const RunOptions& options, const Store& store) : options_
   more_memory_ =
       options.memory_bytes == 0 ? before != 0 : std::round(options.memory_bytes) > before;
   if (runs_check(options, "record")) recorded_ = recorded_cases(options.settings);
+  if (holds_hunt(store)) {
+    store.for_each_row([&](const Row& row) {
+      if (is_partial(row.outcome)) lacking_.insert(row.id);
+    });
+  }
   if (!runs_check(options, "replay")) return;
   store.for_each_row(
       [&](const Row& row) {
-        if (lacks_recording(row)) lacked_recording_.insert(row.id);
+        if (lacks_recording(row)) lacking_.insert(row.id);
       },
       "verdict != 'pass'");
 }
 
 bool RerunRules::must_rerun(const StoredVerdict& row, uint64_t identity) const {
-  if (row.excluded || lacked_recording_.contains(row.id)) return true;
+  if (row.excluded || lacking_.contains(row.id)) return true;
   // There was no room, on the host or the device. To ask again costs next to nothing.
   if (row.verdict == Verdict::skipped) return row.stage == Stage::inputs;
   if (row.verdict == Verdict::oom) return more_memory_;

@@ -37,7 +37,7 @@ class RerunRules {
   const RunOptions& options_;
   bool more_memory_ = false;
   std::optional<std::unordered_set<uint64_t>> recorded_;  // cases, in a run that records
-  std::unordered_set<uint64_t> lacked_recording_;         // rows, in a replay
+  std::unordered_set<uint64_t> lacking_;  // rows without their recording, or their edge values
 };
 
 // The stored rows that a search has not yet cleared. The store's `doubted` lists them, so that a

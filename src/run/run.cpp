@@ -29,10 +29,7 @@ class Run {
         store_(store),
         observer_(observer),
         cases_(store.folder(), options_.shard.value_or(Shard())) {
-    if (!options_.dump.empty()) {
-      options_.settings.local.dump_folder = std::filesystem::absolute(store.folder() / "dumps");
-      options_.settings.local.dump_all = options_.dump == "all";
-    }
+    choose_dump_folder(options_, store);
   }
 
   Spent execute(const CaseSources& given) {
@@ -266,15 +263,7 @@ Provenance present_provenance(RunOptions options, const Store& store) {
 
 Spent run_cases(const CaseSources& sources, const RunOptions& options, Store& store,
                 RunObserver& observer) {
-  try {
-    const Spent spent = Run(options, store, observer).execute(sources);
-    store.commit();
-    return spent;
-  } catch (...) {
-    // Settings that were refused are not worth keeping, but verdicts always are.
-    if (store.has_rows()) store.commit();
-    throw;
-  }
+  return committing(store, [&] { return Run(options, store, observer).execute(sources); });
 }
 
 }  // namespace opdiff

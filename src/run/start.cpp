@@ -74,6 +74,24 @@ StartedPool start_pool(RunOptions& options, std::set<std::string> frameworks, bo
   return started;
 }
 
+void choose_dump_folder(RunOptions& options, const Store& store) {
+  if (options.dump.empty()) return;
+  options.settings.local.dump_folder = std::filesystem::absolute(store.folder() / "dumps");
+  options.settings.local.dump_all = options.dump == "all";
+}
+
+Spent committing(Store& store, const std::function<Spent()>& run) {
+  try {
+    const Spent spent = run();
+    store.commit();
+    return spent;
+  } catch (...) {
+    // Settings that were refused are not worth keeping, but verdicts always are.
+    if (store.has_rows()) store.commit();
+    throw;
+  }
+}
+
 bool is_excluded(const RunOptions& options, const std::string& api, const std::string& text) {
   const auto any_matches = [&](const std::vector<std::string>& globs) {
     return std::ranges::any_of(globs, [&](const std::string& glob) {

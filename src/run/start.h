@@ -1,4 +1,4 @@
-// What every run does before its first case.
+// What every run does around its cases, whether they are given or generated as it goes.
 #pragma once
 
 #include "pool/worker_pool.h"
@@ -18,6 +18,11 @@ void add_frameworks_of(const Store& store, std::set<std::string>& frameworks);
 // refers to `options`, and puts the devices that it chose there. Throws UserError.
 StartedPool start_pool(RunOptions& options, std::set<std::string> frameworks, bool checks_store,
                        size_t most_tasks, Store& store, RunObserver& observer);
+
+void choose_dump_folder(RunOptions& options, const Store& store);
+
+// Calls `run`, and commits what it has settled whether it returns or throws.
+Spent committing(Store& store, const std::function<Spent()>& run);
 
 // By --only and --skip.
 bool is_excluded(const RunOptions& options, const std::string& api, const std::string& text);

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "checks/checks.h"
+#include "run/hunted.h"
 #include "store/shard.h"
 
 namespace opdiff {
@@ -147,6 +148,7 @@ std::vector<std::string> gaps_of(const Store& store) {
                                        : "the run has not got as far as its cases");
   }
   if (std::string rows = missing_rows(store); !rows.empty()) gaps.push_back(std::move(rows));
+  if (std::string gap = hunt_gap(store); !gap.empty()) gaps.push_back(std::move(gap));
   // One shard is whole by itself, until it is merged.
   for (std::string& gap : gaps_in(shards_in(store), store.meta("merged").has_value())) {
     gaps.push_back(std::move(gap));
