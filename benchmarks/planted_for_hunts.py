@@ -1,7 +1,7 @@
 """A plugin with 30 faults that each need a particular shape or combination of attributes.
 
-As a script it hunts over their APIs and says which are found: planted_for_hunts.py [SECONDS [SEED]],
-with SECONDS an API. Each condition is a path that real kernels treat apart, and have had wrong.
+As a script it hunts over their APIs and says which are found. Its arguments are the seconds for an
+API, and the seed. Each condition is a path that real kernels treat apart, and have had wrong.
 """
 
 import functools
