@@ -35,6 +35,12 @@ class Call:
 def follow_supervisor() -> None:
     """Makes this process die with the supervisor."""
 
+def use_huge_arenas(wanted: bool) -> None:
+    """Whether Python's small objects go on huge pages from now on, which makes forks cheaper."""
+
+def collapse_into_huge_pages() -> None:
+    """The same for what else the process has filled."""
+
 def serve(
     greeting: str,
     settings: str,
