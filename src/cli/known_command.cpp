@@ -6,6 +6,7 @@
 #include "cli/shared_options.h"
 #include "report/export.h"
 #include "report/summary.h"
+#include "run/hunted.h"
 
 namespace opdiff {
 namespace {
@@ -18,15 +19,16 @@ int known_command(CommandLine& line) {
   line.flag("--new", "Only findings that are not accepted yet, to append to a file", only_new);
   line.parse();
   if (trim(reason).empty()) throw UserError("--reason is empty");
-  const Summary summary(Store::open(reading.folder),
-                        {.known_file = reading.known_file, .list_all = true});
+  const Store store = Store::open(reading.folder);
+  const Summary summary(store, {.known_file = reading.known_file, .list_all = true});
   for (const std::string& warning : summary.warnings()) {
     fmt::print(stderr, "{}\n", printable(warning));
   }
   std::vector<Group> groups = summary.groups();
   if (only_new) std::erase_if(groups, [](const Group& group) { return !group.label.empty(); });
   if (!only_new) put(stdout, "# Accepted findings, for opdiff run --known.\n");
-  put(stdout, known_file_for(groups, reason));
+  // The next hunt meets the same causes in other cases.
+  put(stdout, known_file_for(groups, reason, holds_hunt(store)));
   return kExitClean;
 }
 

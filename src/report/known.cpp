@@ -257,7 +257,8 @@ const std::string& Known::match(const Row& row, const Visit& visit) {
   return *first;
 }
 
-std::string known_file_for(const std::vector<Group>& groups, const std::string& reason) {
+std::string known_file_for(const std::vector<Group>& groups, const std::string& reason,
+                           bool any_case) {
   std::string text;
   for (const Group& group : groups) {
     std::map<std::string, std::vector<Example>> entries;
@@ -270,9 +271,9 @@ std::string known_file_for(const std::vector<Group>& groups, const std::string& 
     }
     text += fmt::format("\n# {}\n", one_ascii_line(shorten(title_of(group), 200)));
     for (const auto& [entry, examples] : entries) {
-      text +=
-          fmt::format("{}  reason: {}\n{}", entry,
-                      yaml_quoted(group.label.empty() ? reason : group.label), ids_of(examples));
+      text += fmt::format("{}  reason: {}\n{}", entry,
+                          yaml_quoted(group.label.empty() ? reason : group.label),
+                          any_case ? "" : ids_of(examples));
     }
   }
   return text;

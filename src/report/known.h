@@ -59,7 +59,8 @@ class Known {
 };
 
 // Entries that accept the examples of these groups, failing as they do, and no other case. A
-// group's label, if any, is its reason.
-std::string known_file_for(const std::vector<Group>& groups, const std::string& reason);
+// group's label, if any, is its reason. With `any_case` they accept other cases that fail so too.
+std::string known_file_for(const std::vector<Group>& groups, const std::string& reason,
+                           bool any_case = false);
 
 }  // namespace opdiff

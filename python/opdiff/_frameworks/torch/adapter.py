@@ -35,7 +35,11 @@ def warm_up() -> None:
 
     With any vendor's card in sight, a backward starts autograd's threads, and no fork can run one.
     """
-    for name in ("fx.experimental.symbolic_shapes", "nested._internal.nested_tensor", "utils._device"):
+    for name in (
+        "fx.experimental.symbolic_shapes",
+        "nested._internal.nested_tensor",
+        "utils._device",
+    ):
         importlib.import_module(f"torch.{name}")
 
 
