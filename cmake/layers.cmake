@@ -4,7 +4,7 @@ set(layers
   base
   "os tensor"
   "case exact"
-  "inputs compare"
+  "inputs compare generate"
   "table verdict devices"
   exec
   "recording remote/wire"
@@ -19,6 +19,7 @@ set(layers
   run
   "report trace"
   analysis
+  hunt
   "compat/paddleapitest compat/ttk")
 
 set(lower opdiff_flags)
