@@ -156,7 +156,8 @@ def transpose(x: Tensor, perm: Any, dim0: Any, dim1: Any) -> Tensor:
 
 
 op(
-    "transpose transpose_ swapaxes Tensor.transpose Tensor.transpose_ Tensor.swapaxes",
+    "transpose transpose_ swapaxes swapdims"
+    " Tensor.transpose Tensor.transpose_ Tensor.swapaxes Tensor.swapdims",
     lambda x, order, dim0, dim1, perm: transpose(x, order if perm is None else perm, dim0, dim1),
     signature=lambda x, order=None, dim1=None, name=None, *, dim0=None, perm=None: ...,
     order=Axis(),
@@ -296,11 +297,11 @@ op(
     lambda input: torch.broadcast_tensors(*unpromoted(input)),
     output_elements=broadcast_elements,
     example="[f32[3,1], f32[2,1,4], f32[4]]",
-    legal="input: many(T[~...], 1..4)",
+    legal="input: many(T[~...], 2..4)",
 )
 
 
-def _broadcast_shape(x_shape: Any, y_shape: Any) -> list[int]:
+def broadcast_shape(x_shape: Any, y_shape: Any) -> list[int]:
     """An unknown extent, -1, yields to any but 1."""
     demand(min([*x_shape, *y_shape], default=0) >= -1, "an extent is below -1")
     known = torch.broadcast_shapes(*([1 if n == -1 else n for n in s] for s in (x_shape, y_shape)))
@@ -310,7 +311,7 @@ def _broadcast_shape(x_shape: Any, y_shape: Any) -> list[int]:
 
 op(
     "broadcast_shape",
-    _broadcast_shape,
+    broadcast_shape,
     example="[2,1,3], [4,1]; [-1,-1,3], [4,-1]",
     legal="x_shape, y_shape: ~...",
 )
