@@ -61,6 +61,7 @@ Outcome flaky_outcome(const Outcome& first, const Outcome& second) {
                               name_of(second.verdict),
                               by_reference ? " on the reference's side" : "", first.message);
   add_text_detail(flaky.details, "first_verdict", name_of(first.verdict));
+  add_text_detail(flaky.details, "second_verdict", name_of(second.verdict));
   return flaky;
 }
 
