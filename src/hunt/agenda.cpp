@@ -43,9 +43,10 @@ Row row_of(const Errand& errand, Result result) {
 }
 
 bool is_stop(const Outcome& outcome) {
-  return outcome.verdict == Verdict::timeout ||
-         (outcome.verdict == Verdict::flaky &&
-          text_detail(outcome.details, "first_verdict") == name_of(Verdict::timeout));
+  if (outcome.verdict != Verdict::flaky) return outcome.verdict == Verdict::timeout;
+  return std::ranges::any_of(std::array{"first_verdict", "second_verdict"}, [&](const char* key) {
+    return text_detail(outcome.details, key) == name_of(Verdict::timeout);
+  });
 }
 
 bool has_run(const Outcome& outcome) {
@@ -151,7 +152,8 @@ std::optional<Errand> Agenda::next_proof(double seconds_left, bool idle) {
 
 void Agenda::suspect_hang(const Errand& errand, const Outcome& stop) {
   const Attempt& attempt = errand.attempt;
-  if (stop.side != Side::subject || policy_.approaches()[attempt.approach].setup_seconds > 0)
+  if (stop.verdict != Verdict::timeout || stop.side != Side::subject ||
+      policy_.approaches()[attempt.approach].setup_seconds > 0)
     return;
   // The one fill alone, so that a case that is only long does not pass for a hang.
   std::string fill = fill_of(stop);
@@ -228,6 +230,7 @@ void Agenda::settle(const Errand& errand, Result result) {
                  family_of_fill(other.order.only_fill) == family_of_fill(errand.order.only_fill);
         });
       }
+      if (row.outcome.verdict == Verdict::flaky && is_stop(row.outcome)) return;
       return keep(errand, std::move(row));
     case Errand::try_smaller:
       errand.shrinking->seconds_left -= seconds;

@@ -11,6 +11,11 @@ namespace {
 constexpr std::array kRepeatShares = {1.0, 0.1, 0.03, 0.4, 0.2, 0.1};
 // So that a quick behaviour is met a few times before its lines are shunned.
 constexpr double kFreeSeconds = 0.01;
+struct SizeShare {
+  double elements;  // the lines with more
+  double share;
+};
+constexpr std::array<SizeShare, 2> kSizeShares = {{{1000, 0.45}, {16000, 0.15}}};
 constexpr size_t kMostRecent = 96;
 // Beyond these, lines are not told apart by anything that the features hold.
 constexpr int kMostRegionsPerKey = 4;
@@ -23,6 +28,14 @@ bool Experience::shuns(const Features& line) const {
     return met.seconds > kFreeSeconds + kRepeatShares[met.behaviour.sort] * seconds_ &&
            met.region.predicts(line);
   });
+}
+
+bool Experience::is_too_large(const HuntLine& line) const {
+  for (size_t size = 0; size < kSizeShares.size(); ++size) {
+    const auto [elements, share] = kSizeShares[size];
+    if (line.elements > elements && seconds_by_size_[size] >= share * seconds_) return true;
+  }
+  return false;
 }
 
 std::vector<const Features*> Experience::lines_without(uint64_t key) const {
@@ -65,6 +78,9 @@ void Experience::add(const SharedLine& line, std::span<const Behaviour> behaviou
   ++cases_;
   seconds_ += seconds;
   seen_ |= line->features;
+  for (size_t size = 0; size < kSizeShares.size(); ++size) {
+    if (line->elements > kSizeShares[size].elements) seconds_by_size_[size] += seconds;
+  }
   Judged judged{line};
   bool got_far = false;
   for (const Behaviour& behaviour : behaviours) {

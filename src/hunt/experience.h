@@ -1,6 +1,7 @@
 // What one way of checking has met in one API, and so which of its lines are not worth their time.
 #pragma once
 
+#include <array>
 #include <deque>
 #include <vector>
 
@@ -28,6 +29,8 @@ class Experience {
   // Whether the line would only show a known behaviour again, which has had its share of the time.
   // No behaviour's share is nothing, since another fault may lie behind it.
   bool shuns(const Features& line) const;
+  // Whether lines of its size have had their share. A few would otherwise take most of the time.
+  bool is_too_large(const HuntLine& line) const;
   // Whether the behaviour is known here, but from lines that have nothing telling in common with
   // this one. It may then be a second fault with the same symptom.
   bool is_elsewhere(const Behaviour& behaviour, const Features& line) const;
@@ -55,6 +58,7 @@ class Experience {
   std::vector<Met> met_;
   std::deque<Judged> recent_;  // those that got far enough to have shown any behaviour
   Features seen_;
+  std::array<double, 2> seconds_by_size_ = {};  // of the large lines, and of the very large
   int64_t cases_ = 0;
   double seconds_ = 0;
 };

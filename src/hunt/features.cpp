@@ -91,6 +91,7 @@ SharedLine read_hunt_line(std::string text) {
   const Case call = parse_case(text);
   HuntLine line{std::move(text), call.api, hash_bytes(print_case(call))};
   line.dtype = hash_bytes(main_dtype(call));
+  line.elements = input_elements(call);
   line.bytes = predict_bytes(call);
   for (size_t i = 0; i < call.arguments.size(); ++i) {
     const auto& [keyword, value] = call.arguments[i];

@@ -21,7 +21,8 @@ struct HuntLine {
   uint64_t identity = 0;  // as in row_id
   Features features;
   uint64_t dtype = 0;  // a hash of the main one
-  double bytes = 0;    // that it is predicted to need
+  double elements = 0;
+  double bytes = 0;  // that it is predicted to need
 };
 using SharedLine = std::shared_ptr<const HuntLine>;
 

@@ -130,12 +130,14 @@ SharedLine HuntPolicy::scout(size_t number) {
   Api& api = apis_[number];
   const Experience& experience = api.arms[0].experience;
   SharedLine best;
+  std::pair<bool, size_t> highest;
   for (int draws = 0; draws < kMostPassedOver && api.has_lines; ++draws) {
     SharedLine line = draw_(number);
     api.has_lines = line != nullptr;
     if (!line) break;
-    if (!experience.shuns(line->features)) return line;
-    if (!best || experience.unseen(line->features) > experience.unseen(best->features)) best = line;
+    const std::pair score(!experience.is_too_large(*line), experience.unseen(line->features));
+    if (score.first && !experience.shuns(line->features)) return line;
+    if (!best || score > highest) std::tie(best, highest) = std::pair(line, score);
   }
   return best;
 }
@@ -149,7 +151,8 @@ SharedLine HuntPolicy::choose_legal(Api& api, size_t approach) {
     const HuntLine& line = *legal.line;
     const double news = 1 + double(arm.experience.unseen(line.features)) +
                         (arm.dtypes.contains(line.dtype) ? 0 : kWorthOfDtype);
-    const std::pair score(!arm.experience.shuns(line.features), news * legal.worth);
+    const bool welcome = !arm.experience.shuns(line.features) && !arm.experience.is_too_large(line);
+    const std::pair score(welcome, news * legal.worth);
     if (best != nullptr && score < highest) continue;
     best = &legal;
     highest = score;

@@ -73,7 +73,7 @@ Sightings::News Sightings::add(const Row& row) {
     ++causes_;
     news.any_cause = true;
     if (can_be_shrunk(failure.outcome)) {
-      unshrunk_.emplace(severity(failure.outcome), sighting.cause);
+      unshrunk_.emplace(severity(failure.outcome), sighting.own);
     }
   });
   return news;

@@ -46,7 +46,8 @@ struct FakeHunt {
   SharedLine draw(size_t api) {
     if (lines_left-- <= 0) return nullptr;
     std::vector<int64_t> shape(1 + random() % 4);
-    for (int64_t& extent : shape) extent = 1 + int64_t(random() % 200);
+    for (int64_t& extent : shape) extent = 1 + int64_t(random() % 3);
+    shape.back() = 1 + int64_t(random() % 37) * (random() % 16 == 0 ? 1000 : 1);
     const std::array dtypes = {"float32", "float64", "float16"};
     return read_hunt_line(fmt::format("paddle.op{}(Tensor([{}],\"{}\"), axis={})", api,
                                       fmt::join(shape, ","), dtypes[random() % 3],
@@ -100,6 +101,18 @@ TEST(Hunt, ApisShareTimeAndNotCases) {
     return giving(Verdict::pass, "", call.api == "paddle.op0" ? 0.05 : 0.005);
   });
   for (const auto& [api, seconds] : hunt.run().by_api) EXPECT_NEAR(seconds, 3, 0.5) << api;
+}
+
+TEST(Hunt, LargeLinesRunButDoNotTakeTheTimeOfTheSmall) {
+  double large = 0;
+  FakeHunt(1, 20, [&](const Case& call, const Order&) {
+    const bool is_large = input_elements(call) > 16000;
+    large += is_large ? 0.5 : 0;
+    return giving(Verdict::pass, "", is_large ? 0.5 : 0.005);
+  }).run();
+  // As they come, they would take four fifths.
+  EXPECT_GT(large, 1);
+  EXPECT_LT(large, 0.3 * 20);
 }
 
 TEST(Hunt, AnApiThatShowsNewCausesGetsMoreAndOneWithoutKernelsLess) {
