@@ -5,12 +5,10 @@ import math
 import os
 import subprocess
 import sys
-import tempfile
 import time
 import timeit
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from harness import (
@@ -19,7 +17,6 @@ from harness import (
     OPDIFF,
     Run,
     corpus_lines,
-    measure,
     report,
     run,
     run_named,
@@ -201,10 +198,8 @@ def slips() -> None:
 
 
 def opinfo() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        trace = Path(folder, "opinfo.txt")
-        measure(OPDIFF, "trace", "-o", trace, "--", sys.executable, HERE / "opinfo.py")
-        lines = trace.read_text().splitlines()
+    written = subprocess.check_output([OPDIFF, "generate", "--opinfo", "torch.*"], text=True)
+    lines = written.splitlines()
     exact, plain = run(lines), run(lines, "--reference", "torch")
     figures = f"{exact.seconds:.1f} s, with float64 {plain.seconds:.1f} s"
     report("OpInfo, exact / PyTorch's float64", exact.seconds / plain.seconds, "at most 2", figures)

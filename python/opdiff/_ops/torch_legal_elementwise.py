@@ -53,7 +53,7 @@ legal_calls(
         # Two operands.
         "add": f"{_OR_NUMBER}; alpha: number(T); {USUAL}",
         "sub subtract rsub": f"{_OR_NUMBER}; alpha: number(T); T: Number",
-        "mul multiply eq ne not_equal": f"{_OR_NUMBER}; {USUAL}",
+        "mul multiply eq Tensor.__eq__ ne not_equal": f"{_OR_NUMBER}; {USUAL}",
         "ge gt le lt greater greater_equal less less_equal": f"{_OR_NUMBER}; T: Real | Bool",
         "Tensor.__eq__ Tensor.__ne__": f"takes(input, other); {_OR_NUMBER}; {USUAL}",
         "Tensor.__ge__ Tensor.__gt__ Tensor.__le__ Tensor.__lt__": "takes(input, other);"
@@ -61,8 +61,10 @@ legal_calls(
         "true_divide": f"{_OR_NUMBER}; {_TO_FLOAT}",
         "div divide": f"{_OR_NUMBER}; {_TO_FLOAT} || input: T[~...]; other: T[~...] | 1..9;"
         ' rounding_mode!: "floor" | "trunc"; T: Real',
-        "floor_divide fmod remainder ops.aten.fmod ops.aten.remainder": "input: T[~...]; other: T[~...] | 1..9; T: Real",
-        "pow": "input: T[~...]; exponent: T[~...] | 0..4 | (0.5 | -1 | -2.5 if T in Inexact else 2);"
+        "floor_divide fmod remainder ops.aten.fmod ops.aten.remainder": "input: T[~...];"
+        " other: T[~...] | 1..9; T: Real",
+        "pow": "input: T[~...];"
+        " exponent: T[~...] | 0..4 | (0.5 | -1 | -2.5 if T in Inexact else 2);"
         " T: Number",
         "float_power": "input: T[~...]; exponent: T[~...] | -2..3 | 0.5;"
         " T: f64 | c128 if InPlace else Number",
