@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <random>
 
 #include "base/text.h"
@@ -116,7 +117,7 @@ TEST(Hunt, LargeLinesRunButDoNotTakeTheTimeOfTheSmall) {
 }
 
 TEST(Hunt, AnApiThatShowsNewCausesGetsMoreAndOneWithoutKernelsLess) {
-  FakeHunt hunt(3, 6, [](const Case& call, const Order&) {
+  FakeHunt hunt(3, 3, [](const Case& call, const Order&) {
     if (call.api == "paddle.op0") return giving(Verdict::unsupported, "no kernel", 0.005);
     const bool fails = call.api == "paddle.op2" && axis_in(call) != 0 && rank_in(call) == 4;
     const std::string complaint = fmt::format("{:c}{:c}", 'e' + axis_in(call), 'z');
