@@ -30,18 +30,6 @@ constexpr double kLongestShrinking = 10;
 constexpr double kLastSeconds = 1;
 constexpr size_t kMostFatalFills = 8;
 
-Row row_of(const Errand& errand, Result result) {
-  const HuntLine& line = *errand.attempt.line;
-  return {row_id(line.identity, errand.order.check),
-          line.text,
-          line.api,
-          result.operator_name.empty() ? line.api : result.operator_name,
-          errand.order.check,
-          "",
-          std::move(result.outcome),
-          result.seconds};
-}
-
 bool is_stop(const Outcome& outcome) {
   if (outcome.verdict != Verdict::flaky) return outcome.verdict == Verdict::timeout;
   return std::ranges::any_of(std::array{"first_verdict", "second_verdict"}, [&](const char* key) {
@@ -66,16 +54,28 @@ void say_what_was_left_out(Outcome& outcome, const Order& order) {
 
 Agenda::Agenda(const std::vector<double>& weights, std::vector<Approach> approaches,
                AgendaLimits limits, Known known, HuntPolicy::Draw draw, Keep keep)
-    : limits_(limits),
-      policy_(weights, std::move(approaches), limits.seconds * limits.workers, std::move(draw)),
+    : limits_(std::move(limits)),
+      policy_(weights, std::move(approaches), limits_.seconds * limits_.workers, std::move(draw)),
       sightings_(std::move(known)),
       keep_(std::move(keep)),
       fatal_fills_(weights.size()),
-      seconds_left_(limits.seconds) {}
+      seconds_left_(limits_.seconds) {}
+
+Row Agenda::row_of(const Errand& errand, Result result) const {
+  const HuntLine& line = *errand.attempt.line;
+  return {row_id(line.identity, errand.order.check),
+          line.text,
+          line.api,
+          result.operator_name.empty() ? line.api : result.operator_name,
+          errand.order.check,
+          limits_.device,
+          std::move(result.outcome),
+          result.seconds};
+}
 
 double Agenda::patience(const Approach& approach) const {
   double seconds = approach.edge_values ? kPatienceAtEdges : kPatience;
-  if (limits_.on_accelerator) seconds = kPatienceOnAccelerator;
+  if (limits_.device != "cpu") seconds = kPatienceOnAccelerator;
   seconds = std::min(seconds, limits_.timeout_seconds);
   if (approach.setup_seconds == 0) return seconds;
   const double share = policy_.approaches()[0].setup_seconds > 0 ? 1 : kOneCompile;

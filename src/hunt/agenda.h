@@ -38,13 +38,13 @@ struct AgendaLimits {
   double seconds;  // of the whole hunt
   int workers = 1;
   double timeout_seconds;  // after which a case is a hang
-  bool on_accelerator = false;
+  std::string device = "cpu";
 };
 
 class Agenda {
  public:
-  // Stores the row in place of another, or of none for 0, and returns its place. It has no device.
-  using Keep = std::function<int64_t(Row row, int64_t replaces)>;
+  // Stores the row in place of another, or of none for 0, and returns its place.
+  using Keep = std::function<int64_t(const Row& row, int64_t replaces)>;
 
   Agenda(const std::vector<double>& weights, std::vector<Approach> approaches, AgendaLimits limits,
          Known known, HuntPolicy::Draw draw, Keep keep);
@@ -74,6 +74,7 @@ class Agenda {
   };
 
   static Weight weight_of(const Outcome& outcome);
+  Row row_of(const Errand& errand, Result result) const;
   Errand errand_for(Errand::Purpose purpose, SharedLine line, const std::string& check,
                     std::string only_fill) const;
   Errand exploring(Attempt attempt) const;

@@ -21,6 +21,9 @@ constexpr size_t kMostRecent = 96;
 constexpr int kMostRegionsPerKey = 4;
 constexpr size_t kMostRegions = 64;
 
+// In small cases.
+double work_of(const HuntLine& line) { return 1 + line.elements / 1500; }
+
 }  // namespace
 
 bool Experience::shuns(const Features& line) const {
@@ -31,11 +34,21 @@ bool Experience::shuns(const Features& line) const {
 }
 
 bool Experience::is_too_large(const HuntLine& line) const {
+  const double work = work_of(line);
   for (size_t size = 0; size < kSizeShares.size(); ++size) {
     const auto [elements, share] = kSizeShares[size];
-    if (line.elements > elements && seconds_by_size_[size] >= share * seconds_) return true;
+    if (line.elements > elements && work_by_size_[size] + work > share * (work_ + work))
+      return true;
   }
   return false;
+}
+
+void Experience::give(const HuntLine& line) {
+  dtypes_.insert(line.dtype);
+  work_ += work_of(line);
+  for (size_t size = 0; size < kSizeShares.size(); ++size) {
+    if (line.elements > kSizeShares[size].elements) work_by_size_[size] += work_of(line);
+  }
 }
 
 std::vector<const Features*> Experience::lines_without(uint64_t key) const {
@@ -78,9 +91,6 @@ void Experience::add(const SharedLine& line, std::span<const Behaviour> behaviou
   ++cases_;
   seconds_ += seconds;
   seen_ |= line->features;
-  for (size_t size = 0; size < kSizeShares.size(); ++size) {
-    if (line->elements > kSizeShares[size].elements) seconds_by_size_[size] += seconds;
-  }
   Judged judged{line};
   bool got_far = false;
   for (const Behaviour& behaviour : behaviours) {

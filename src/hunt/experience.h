@@ -3,6 +3,7 @@
 
 #include <array>
 #include <deque>
+#include <set>
 #include <vector>
 
 #include "hunt/region.h"
@@ -29,8 +30,11 @@ class Experience {
   // Whether the line would only show a known behaviour again, which has had its share of the time.
   // No behaviour's share is nothing, since another fault may lie behind it.
   bool shuns(const Features& line) const;
-  // Whether lines of its size have had their share. A few would otherwise take most of the time.
+  // Whether it would take lines of its size past their share. A few would otherwise take most of
+  // the time. This goes by the lines that were given, since many may be under way.
   bool is_too_large(const HuntLine& line) const;
+  void give(const HuntLine& line);
+  bool has_had(uint64_t dtype) const { return dtypes_.contains(dtype); }
   // Whether the behaviour is known here, but from lines that have nothing telling in common with
   // this one. It may then be a second fault with the same symptom.
   bool is_elsewhere(const Behaviour& behaviour, const Features& line) const;
@@ -58,7 +62,9 @@ class Experience {
   std::vector<Met> met_;
   std::deque<Judged> recent_;  // those that got far enough to have shown any behaviour
   Features seen_;
-  std::array<double, 2> seconds_by_size_ = {};  // of the large lines, and of the very large
+  std::set<uint64_t> dtypes_;
+  double work_ = 0;
+  std::array<double, 2> work_by_size_ = {};  // of the large lines, and of the very large
   int64_t cases_ = 0;
   double seconds_ = 0;
 };

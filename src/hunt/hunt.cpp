@@ -90,23 +90,21 @@ class Hunt {
 
  private:
   void plan() {
-    const auto keep = [this](Row row, int64_t replaces) {
-      row.device = options_.settings.device;
+    const auto keep = [this](const Row& row, int64_t replaces) {
       doubts_->settled(row.id);
       observer_.settled(row);
       return store_.add(row, replaces);
     };
     agenda_.emplace(
         supply_.weights(), approaches_for(options_.checks, options_.settings),
-        AgendaLimits{seconds_, workers_, options_.timeout_seconds, is_on_accelerator()}, known_,
-        [this](size_t api) { return supply_.draw(api); }, keep);
+        AgendaLimits{seconds_, workers_, options_.timeout_seconds, options_.settings.device},
+        known_, [this](size_t api) { return supply_.draw(api); }, keep);
     standing_ = {.seconds = seconds_, .apis = int64_t(supply_.size())};
   }
 
-  bool is_on_accelerator() const { return options_.settings.device != "cpu"; }
-
   double hunt_timeout() const {
-    const double least = is_on_accelerator() ? kLeastTimeoutOnAccelerator : kLeastHuntTimeout;
+    const double least =
+        options_.settings.device == "cpu" ? kLeastHuntTimeout : kLeastTimeoutOnAccelerator;
     return std::clamp(kTimeoutShare * seconds_, least, kMostHuntTimeout);
   }
 

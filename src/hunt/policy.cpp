@@ -90,7 +90,7 @@ std::vector<Attempt> HuntPolicy::turn_of(size_t number) {
       continue;
     }
     const double expected = expected_seconds(api, approach);
-    api.arms[approach].dtypes.insert(line->dtype);
+    api.arms[approach].experience.give(*line);
     turn.push_back({number, approach, std::move(line), expected});
     ++tallies_[approach].under_way;
     charge(api, approach, expected);
@@ -150,7 +150,7 @@ SharedLine HuntPolicy::choose_legal(Api& api, size_t approach) {
     if ((legal.taken_by >> approach & 1) != 0) continue;
     const HuntLine& line = *legal.line;
     const double news = 1 + double(arm.experience.unseen(line.features)) +
-                        (arm.dtypes.contains(line.dtype) ? 0 : kWorthOfDtype);
+                        (arm.experience.has_had(line.dtype) ? 0 : kWorthOfDtype);
     const bool welcome = !arm.experience.shuns(line.features) && !arm.experience.is_too_large(line);
     const std::pair score(welcome, news * legal.worth);
     if (best != nullptr && score < highest) continue;
@@ -245,7 +245,7 @@ void HuntPolicy::recall(const Attempt& attempt, std::span<const Behaviour> behav
                         double seconds) {
   remember(attempt, behaviours, seconds, /*kept=*/true);
   Api& api = apis_[attempt.api];
-  api.arms[attempt.approach].dtypes.insert(attempt.line->dtype);
+  api.arms[attempt.approach].experience.give(*attempt.line);
   api.arms[attempt.approach].account += seconds;
   for (LegalLine& legal : api.legal) {
     if (attempt.approach > 0 && legal.line->identity == attempt.line->identity) {

@@ -59,7 +59,6 @@ class HuntPolicy {
   // One approach to one API.
   struct Arm {
     Experience experience;
-    std::set<uint64_t> dtypes;  // that it has been given
     double account = 0;
     int idle = 0;  // cases in a row that showed only a known fault, or were not judged
   };

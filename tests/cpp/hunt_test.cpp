@@ -107,11 +107,11 @@ TEST(Hunt, ApisShareTimeAndNotCases) {
 TEST(Hunt, LargeLinesRunButDoNotTakeTheTimeOfTheSmall) {
   double large = 0;
   FakeHunt(1, 20, [&](const Case& call, const Order&) {
-    const bool is_large = input_elements(call) > 16000;
-    large += is_large ? 0.5 : 0;
-    return giving(Verdict::pass, "", is_large ? 0.5 : 0.005);
+    const double seconds = 0.005 * (1 + input_elements(call) / 1000);
+    large += input_elements(call) > 16000 ? seconds : 0;
+    return giving(Verdict::pass, "", seconds);
   }).run();
-  // As they come, they would take four fifths.
+  // As they come, they would take two thirds.
   EXPECT_GT(large, 1);
   EXPECT_LT(large, 0.3 * 20);
 }
@@ -207,7 +207,7 @@ TEST(Hunt, OneCaseOfACauseIsShrunkUnlessItIsAccepted) {
     return true;
   };
   EXPECT_EQ(FakeHunt(1, 4, failing_on_long_rows).run().count(is_shrunk), 1);
-  FakeHunt accepted(1, 2, failing_on_long_rows, {"accuracy"}, "- {verdict: error, reason: old}");
+  FakeHunt accepted(1, 2, failing_on_long_rows, {"accuracy"}, "- {device: cpu, reason: old}");
   EXPECT_EQ(accepted.run().count(is_shrunk), 0);
   EXPECT_EQ(accepted.agenda.sightings().causes(), 0);
   EXPECT_LT(accepted.count(Verdict::error), 12);
