@@ -7,6 +7,7 @@
 #include "checks/checks.h"
 #include "checks/differential.h"
 #include "checks/directions.h"
+#include "oracles/oracles.h"
 #include "tensor/access.h"
 
 namespace opdiff {
@@ -144,6 +145,7 @@ Outcome check_direction(const Context& context, const Trial& centre, const Diffe
     const auto& [low, high, either_sign, whole] = kDirectionRecipe;
     add_detail(outcome.details, "differences",
                to_text({{"step", step},
+                        {"slope", estimate->slope},
                         {"doubt", estimate->doubt},
                         {"tolerance", kTolerance},
                         {"key", key},
@@ -153,13 +155,16 @@ Outcome check_direction(const Context& context, const Trial& centre, const Diffe
 }
 
 // Such as a padding row that gets no gradient: then the reference's backward says the same.
-bool is_by_design(const Context& context, const Trial& centre) {
-  if (context.oracle.is_subjects_function()) return false;
+// Nothing if no independent reference serves.
+std::optional<bool> is_by_design(const Context& context, const Trial& centre) {
+  Backend* backend =
+      context.oracle.is_subjects_function() ? find_judge(context) : &context.operation.reference();
+  if (backend == nullptr) return std::nullopt;
   Launch launch = widened_launch(context);
   launch.observed = centre.execution();
-  Trial reference(context, context.operation.reference(), Side::reference, std::move(launch));
+  Trial reference(context, *backend, Side::reference, std::move(launch));
   reference.backward();
-  if (!reference.ok()) return false;
+  if (!reference.ok()) return std::nullopt;
   Comparison comparison(context, centre, reference, {{Standard::tolerance, 1e-9, 1e-6}});
   return comparison.outputs_agree() && comparison.gradients_agree();
 }
@@ -208,8 +213,15 @@ Outcome check_gradient(const Context& context) {
       Outcome outcome = check_direction(context, centre, differences, input, number);
       agreed += outcome.verdict == Verdict::pass;
       if (outcome.verdict != Verdict::mismatch) continue;
-      if (context.unreferenced.empty() && is_by_design(context, centre)) {
+      const std::optional<bool> meant =
+          context.unreferenced.empty() ? is_by_design(context, centre) : false;
+      if (meant == true) {
         return skipped("the reference's gradient also differs from the derivative, by design");
+      }
+      if (!meant && context.oracle.is_subjects_function() &&
+          parse_json(outcome.details)["differences"]["slope"] == 0) {
+        return {Verdict::unchecked, std::nullopt, Stage::backward, Side::reference,
+                "a step function has a gradient, and nothing says which estimator is meant"};
       }
       add_detail(outcome.details, "input", std::to_string(input));
       outcome.gradients_compared = total.gradients_compared + 1;
