@@ -69,6 +69,10 @@ class _Exact(Torch):
         self._wanted = [id(x) for x, needs in zip(tensors, needs_gradient, strict=True) if needs]
         return tensors
 
+    def takes_gradient(self, tensor: Any) -> bool:
+        # Every exact tensor is a leaf, even an input that has been overwritten.
+        return id(tensor) in self._wanted
+
     def clone(self, tensor: Any) -> Any:
         with self.exact:
             return tensor.clone()
