@@ -13,7 +13,7 @@ from opdiff._ops.common import Tensor, elements, listed, plain
 from opdiff._ops.joining import block_elements, grid_elements
 from opdiff._ops.manipulation import broadcast_elements
 from opdiff._ops.torch_common import DIM, ONE, cuts, each, since_edition_1, underived
-from opdiff._records.domains import Index, Range, Scalar, Size, Slot, Whole
+from opdiff._records.domains import Arguments, Index, Range, Scalar, Size, Slot, Whole
 from opdiff._records.record import Function
 
 
@@ -193,6 +193,12 @@ def _one_hot_classes(num_classes: int) -> int:
     return 10 if num_classes == -1 else num_classes
 
 
+class _OneHotClass(Index):
+    def limits(self, slot: Slot | None, arguments: Arguments) -> Any:
+        # Without a number of classes, the largest index sets it.
+        return None if arguments["num_classes"] == -1 else super().limits(slot, arguments)
+
+
 def _diagonal_matrices(input: Slot, offset: int = 0) -> float:
     return elements(input.shape[:-1]) * (input.shape[-1] + abs(offset)) ** 2
 
@@ -205,7 +211,7 @@ def _combined(input: Slot, r: int) -> float:
 each(
     "F.one_hot",
     "i64[3,5], 7",
-    input=Index(_one_hot_classes),
+    input=_OneHotClass(_one_hot_classes),
     output_elements=lambda input, num_classes: input.size * _one_hot_classes(num_classes),
 )
 each(

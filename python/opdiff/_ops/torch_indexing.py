@@ -169,6 +169,11 @@ class _Indices(Subscript):
         return arguments["input"], _as_item(arguments["indices"]), arguments["values"]
 
 
+class _ClampedIndices(_Indices):
+    def limits(self, slot: Slot | None, arguments: Arguments) -> None:
+        return None
+
+
 def _indices_of_edition_1(slot: Slot, input: Slot, indices: Any) -> Any:
     if slot.dtype == "bool":
         return None
@@ -187,11 +192,11 @@ since_edition_1(
     formerly={1: {"indices": Computed(_indices_of_edition_1)}},
 )
 each("_index_put_impl_ aten._index_put_impl _unsafe_index_put", _PUT, indices=_Indices())
-each("_unsafe_masked_index", f"{ONE}, b[2], [i64[2], i64[2]], 0.5", indices=_Indices())
+each("_unsafe_masked_index", f"{ONE}, b[2], [i64[2], i64[2]], 0.5", indices=_ClampedIndices())
 each(
     "_unsafe_masked_index_put_accumulate",
     f"{ONE}, b[2], [i64[2], i64[2]], f32[2]",
-    indices=_Indices(),
+    indices=_ClampedIndices(),
 )
 each(
     "aten.index _unsafe_index",
