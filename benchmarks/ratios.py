@@ -9,6 +9,7 @@ import time
 import timeit
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 from harness import (
