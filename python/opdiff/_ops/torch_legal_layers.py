@@ -118,7 +118,7 @@ legal_calls(
         "F.bilinear": "S: shape(0, 2, 1); input1: T[S, M]; input2: T[S, N]; weight: T[K, M, N];"
         " bias: T[K]; M, N, K: size(1, 33)",
         "F.embedding": "input: I[shape(0, 3)]; weight: T[N, D]; N: size(1); padding_idx: -N..N - 1;"
-        " max_norm: 0.5..2.0; norm_type: 1.0 | 2.0; sparse: absent",
+        " max_norm: 0.5..2.0; norm_type: 1.0 | 2.0; sparse: absent; I: i32 | i64",
         "F.embedding_bag": forms(
             "weight: T[N, D]; N, D: size(1); padding_idx: 0..N - 1; sparse: absent;"
             " scale_grad_by_freq: absent",

@@ -174,8 +174,8 @@ legal_calls(
         "F.channel_shuffle channel_shuffle": "groups: 1..4;"
         f" input: T[N, groups * size(1), shape(1, 3)]; {USUAL}",
         # Indices and masks.
-        "index_select": f"{_SAME_BUT_ALONG}; index: I[K] | I[]; T: Any",
-        "index_add": f"{_LINES}; alpha: number(T); {USUAL}",
+        "index_select": f"{_SAME_BUT_ALONG}; index: I[K] | I[]; I: i32 | i64; T: Any",
+        "index_add": f"{_LINES}; I: i32 | i64; alpha: number(T); {USUAL}",
         "index_reduce": f'{_LINES}; reduce: "prod" | "mean" | "amax" | "amin"; T: Real',
         "index_copy": f"{_SAME_BUT_ALONG}; K: 0..S[dim]; index: i64[K]; source: T[put(S, dim, K)];"
         f" {USUAL}",
