@@ -67,7 +67,7 @@ def run(lines: Iterable[str], *flags: object, workers: int = 1, program: Path = 
         cost = measure(program, "run", cases, "-j", workers, "--out", folder, *flags)
         with closing(sqlite3.connect(Path(folder, "results.sqlite"))) as store:
             meta = dict(store.execute("SELECT key, value FROM meta"))
-            # The first release names neither.
+            # The first release names no reference and no reason.
             reference, reason = ("reference", "reason") if program == OPDIFF else ("NULL", "NULL")
             columns = f"api, verdict, coalesce(message, ''), seconds, {reference}, case_text"
             query = f"SELECT {columns}, kind, {reason} FROM results"

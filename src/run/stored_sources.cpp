@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "checks/checks.h"
+#include "run/hunted.h"
 #include "store/session_store.h"
 #include "store/shard.h"
 
@@ -149,6 +150,7 @@ std::vector<std::string> gaps_of(const Store& store) {
   }
   if (is_unfinished_session(store)) gaps.emplace_back("pytest was stopped or is still going");
   if (std::string rows = missing_rows(store); !rows.empty()) gaps.push_back(std::move(rows));
+  if (std::string gap = hunt_gap(store); !gap.empty()) gaps.push_back(std::move(gap));
   // One shard is whole by itself, until it is merged.
   for (std::string& gap : gaps_in(shards_in(store), store.meta("merged").has_value())) {
     gaps.push_back(std::move(gap));
