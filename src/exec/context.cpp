@@ -12,27 +12,32 @@ Context Context::with_call(const Case& other, std::vector<Input> other_inputs) c
 
 Context Context::with_operation(Operation& other, const Case& other_call,
                                 std::vector<Input> other_inputs) const {
-  return {settings,
-          host,
+  // With a field more, this does not compile, so none is dropped unseen.
+  const auto& [its_settings, its_host, its_operation, its_call, its_key, its_inputs, arguments,
+               bytes, first, its_standard, its_observer, its_rules, edit, its_environment,
+               its_wanted, its_catalogue, its_unreferenced, its_oracle, declined, patterns,
+               shapes] = *this;
+  return {its_settings,
+          its_host,
           other,
           other_call,
-          key,
+          its_key,
           std::move(other_inputs),
-          argument_of,
-          predicted_bytes,
-          reference_first,
-          standard,
-          observer,
-          rules,
-          edit_gradient,
-          environment,
-          wanted,
-          catalogue,
-          unreferenced,
-          oracle,
+          arguments,
+          bytes,
+          first,
+          its_standard,
+          its_observer,
+          its_rules,
+          edit,
+          its_environment,
+          its_wanted,
+          its_catalogue,
+          its_unreferenced,
+          its_oracle,
           /*oracles_declined=*/0,
-          seeks_patterns,
-          open_shapes};
+          patterns,
+          shapes};
 }
 
 std::string Context::input_name(size_t input) const {
