@@ -59,7 +59,7 @@ def _results(api: str, inputs: torch.Tensor, backward: bool) -> list[set[float]]
 
     def call(x: torch.Tensor) -> list[float]:
         x = x.clone().requires_grad_(backward)
-        y = function(x)  # type: ignore[operator]
+        y = function(x)
         return list((torch.autograd.grad(y, x, torch.ones_like(y))[0] if backward else y).tolist())
 
     tails = [y for few in inputs.split(3) for y in call(few)]
