@@ -13,6 +13,7 @@
 #include "cli/commands.h"
 #include "cli/run_options.h"
 #include "os/capture.h"
+#include "os/exit_status.h"
 #include "os/interrupt.h"
 #include "os/python.h"
 #include "sweep/space.h"
@@ -55,7 +56,8 @@ std::vector<Case> calls_named(const std::vector<std::string>& names, const Setti
   const Captured said = capture(python_command("_commands.ulp", {exchange}));
   throw_if_interrupted();
   if (!said.succeeded()) {
-    throw UserError("cannot look up the operators:\n" + last_words(said.output, 4000));
+    throw UserError(fmt::format("cannot look up the operators: Python {}\n{}",
+                                describe_exit(said.wait_status), last_words(said.output, 4000)));
   }
   const Json answer = parse_json(read_file(exchange));
   if (answer.contains("problem")) throw UserError(answer["problem"].get<std::string>());
@@ -66,7 +68,8 @@ std::vector<Case> calls_named(const std::vector<std::string>& names, const Setti
     if (operands > 0 && found["by_glob"] == true && std::ssize(call.tensors) != operands) continue;
     calls.push_back(std::move(call));
   }
-  if (calls.empty()) throw UserError("no operator that matches has " + counted(operands, "operand"));
+  if (calls.empty())
+    throw UserError("no operator that matches has " + counted(operands, "operand"));
   return calls;
 }
 
@@ -90,7 +93,8 @@ std::string swept_line(Case call, std::optional<DType> dtype, const SweepChoices
     if (!choices.range || tensor.range) continue;
     const DTypeInfo& type = info(tensor.dtype);
     const auto [low, high] = *choices.range;
-    tensor.range = {std::isinf(low) ? type.lowest : low, std::isinf(high) ? type.highest : high};
+    tensor.range = {std::isinf(low) ? std::min(type.lowest, high) : low,
+                    std::isinf(high) ? std::max(type.highest, low) : high};
   }
   std::string text = print_case(call);
   try {
@@ -139,14 +143,16 @@ int ulp_command(CommandLine& line) {
   for (const DTypeInfo& type : kDTypes) {
     if (is_sweepable(*dtype_named(type.name))) names.emplace_back(type.name);
   }
-  line.option(
-      "--dtype", "NAME,...", "(default: a line's own, or else float16,bfloat16,float32)",
-      each_of(names, [&](const std::string& name) { choices.dtypes.push_back(*dtype_named(name)); }));
+  line.option("--dtype", "NAME,...", "(default: a line's own, or else float16,bfloat16,float32)",
+              each_of(names, [&](const std::string& name) {
+                choices.dtypes.push_back(*dtype_named(name));
+              }));
   line.option("--max-ulp", "X", "A larger error is a finding (default: what edge values report)",
               number_into(max_ulp));
   line.option("--range", "LOW,HIGH", "Only operands between these, both included",
               [&](const std::string& text) { choices.range = parse_range(text); });
-  line.flag("--all-pairs", "Try every pair of two 16-bit operands, instead of searching", all_pairs);
+  line.flag("--all-pairs", "Try every pair of two 16-bit operands, instead of searching",
+            all_pairs);
   line.option("--operands", "N", "Of a glob's operators, only those with so many",
               whole_into(choices.operands, 1));
   const auto complete = [&](RunRequest& request) {
