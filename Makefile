@@ -79,9 +79,11 @@ fuzz:
 	scripts/fuzz.sh $(FUZZ_SECONDS)
 
 bench: all
-	cmake --build build/dev --target opdiff_kernel_benchmarks
+	cmake --build build/dev --target opdiff_kernel_benchmarks opdiff_mpfr_loop
 	CUDA_VISIBLE_DEVICES= $(BIN)/python benchmarks/ratios.py
 	CUDA_VISIBLE_DEVICES= $(BIN)/python benchmarks/check_kernels.py
+	CUDA_VISIBLE_DEVICES= $(BIN)/python benchmarks/ulp_speed.py --every 31
+	CUDA_VISIBLE_DEVICES= $(BIN)/python benchmarks/ulp_mpmath.py
 
 bench-scale: all
 	cmake --build build/dev --target opdiff_null_worker
