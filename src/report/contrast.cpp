@@ -13,6 +13,7 @@ namespace {
 constexpr size_t kMostTraits = 40;
 constexpr size_t kMostNamed = 3;
 constexpr size_t kMostCombinations = 512;
+constexpr int64_t kLeastPasses = 3;
 constexpr double kLeastTellingSize = 256;
 
 class Contrast {
@@ -50,7 +51,7 @@ class Contrast {
       left = passes_with(chosen);
       named.push_back(traits_[best]);
     }
-    if (named.empty() || left * 3 > total) return;
+    if (named.empty() || total < kLeastPasses || left * 3 > total) return;
     group_->contrast =
         fmt::format("{} ({} of {})", fmt::join(named, " and "),
                     left == 0 ? "none" : with_commas(left), counted(total, "passing case"));

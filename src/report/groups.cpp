@@ -183,8 +183,8 @@ std::vector<Group> Grouper::ranked() const {
   }
   std::ranges::stable_sort(groups, {}, [](const Group& group) {
     const int rare = std::max(rarity(group.cause), 2 * int(!group.symptom.family.empty()));
-    return std::tuple(severity(group.smallest.outcome), rare, -std::ssize(group.operators),
-                      -group.cases);
+    return std::tuple(severity(group.smallest.outcome), group.cause.kind == Kind::rounding, rare,
+                      -std::ssize(group.operators), -group.cases);
   });
   return groups;
 }

@@ -16,6 +16,7 @@ using Words = std::initializer_list<std::string_view>;
 const Words kSameOperators = {"Tensor", "linalg", "special", "nn.functional", "ops.aten", "_C_ops"};
 // Tensor.unfold slides a window, and functional.unfold is im2col.
 const Words kHomonyms = {"unfold"};
+constexpr std::string_view kWithIndices = "_with_indices";
 constexpr auto kSynonyms = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"absolute", "abs"},
     {"arccos", "acos"},
@@ -41,6 +42,9 @@ constexpr auto kSynonyms = std::to_array<std::pair<std::string_view, std::string
     {"gammaincc", "igammac"},
     {"gammaln", "lgamma"},
     {"ger", "outer"},
+    {"grid_sampler", "grid_sample"},
+    {"grid_sampler_2d", "grid_sample"},
+    {"grid_sampler_3d", "grid_sample"},
     {"inverse", "inv"},
     {"mod", "remainder"},
     {"rmod", "remainder"},
@@ -141,6 +145,7 @@ std::string common_name(std::string_view api) {
   for (const std::string_view prefix : {"native_", "linalg_", "special_"}) {
     if (rest.starts_with(prefix)) rest.remove_prefix(prefix.size());
   }
+  if (rest.ends_with(kWithIndices)) rest.remove_suffix(kWithIndices.size());
   for (const auto& [synonym, name] : kSynonyms) {
     if (rest == synonym) rest = name;
   }

@@ -170,25 +170,28 @@ TEST(Groups, EndlessMessagesMakeFewGroupsAndLoseNoRow) {
 
 TEST(Contrast, NamesWhatThePassingCasesLack) {
   const auto contrast = [](const std::vector<std::string>& failing,
-                           const std::vector<std::string>& passing) {
+                           const std::vector<std::string>& passing, int times = 3) {
     std::vector<Row> rows;
     rows.reserve(failing.size() + passing.size());
     for (const std::string& arguments : failing) rows.push_back(row_of(arguments, raised("no")));
-    for (const std::string& arguments : passing) rows.push_back(row_of(arguments));
+    for (const std::string& arguments : passing) {
+      for (int i = 0; i < times; ++i) rows.push_back(row_of(arguments + std::string(i, ' ')));
+    }
     return groups_of(rows).at(0).contrast;
   };
   const std::string single = tensor_text("2");
   const std::string wide = tensor_text("2", "float64");
   EXPECT_EQ(contrast({tensor_text("0"), tensor_text("3,0")}, {single}),
-            "a zero dimension (none of 1 passing case)");
+            "a zero dimension (none of 3 passing cases)");
   EXPECT_EQ(contrast({wide + ",p=1"}, {wide + ",p=2", single + ",p=1"}),
-            "float64 and p=1 (none of 2 passing cases)");
+            "float64 and p=1 (none of 6 passing cases)");
   EXPECT_EQ(contrast({single + ",axis=-1", single + ",axis=-2"}, {single + ",axis=0"}),
-            "axis negative (none of 1 passing case)");
+            "axis negative (none of 3 passing cases)");
   EXPECT_EQ(contrast({tensor_text("500"), tensor_text("900")}, {single}),
-            "500 input elements or more (none of 1 passing case)");
+            "500 input elements or more (none of 3 passing cases)");
   EXPECT_EQ(contrast({single}, {tensor_text("3")}), "");
   EXPECT_EQ(contrast({single}, {}), "");
+  EXPECT_EQ(contrast({wide}, {single}, 2), "");
 }
 
 TEST(Known, AStartingFileAcceptsItsRowsAndNoOtherCaseOrCause) {
