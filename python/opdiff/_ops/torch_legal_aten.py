@@ -11,8 +11,10 @@ _SMALL = "S: many(size(0, 3), 0..2); M, N, K: size(0, 33); T: f32 | f64 | Comple
 _PLANES = "P: [size(1, 3), size(1, 9)]"
 _CHANNELS = "X: [size(2, 9), C, *shape(0, 3, 1)]; C: size(1); input: T[X]; eps: 1e-5 | 0.1"
 _NORM = f"{_CHANNELS}; weight, bias, running_mean, running_var: T[C]; momentum: 0.0..1.0"
+# The gradient of `input` takes in that of the saved statistics, so it is no partial derivative.
 _NORM_BACKWARD = (
-    f"{_CHANNELS}; grad_out: T[X]; weight, running_mean, running_var, save_mean: T[C];"
+    _CHANNELS.replace("input: T[X]", "input: frozen(T[X])")
+    + "; grad_out: T[X]; weight, running_mean, running_var, save_mean: T[C];"
     " output_mask: [True, Flag, Flag]; T: f32 | f64"
 )
 _ALONG = "S: shape(1, 4, 1); dim: axis(S)"
@@ -145,8 +147,8 @@ legal_calls(
         "batch_norm_update_stats": f"{_CHANNELS}; running_mean, running_var: T[C]",
         _aten("native_batch_norm_backward"): f"{_NORM_BACKWARD}; save_invstd: T[C]",
         _aten("batch_norm_backward"): f"{_NORM_BACKWARD}; save_var: T[C]; reserve: u8[0]",
-        _aten("native_layer_norm_backward"): "N, C: size(1); grad_out, input: T[N, C];"
-        " normalized_shape: [C]; mean, rstd: T[N, 1]; weight, bias: T[C];"
+        _aten("native_layer_norm_backward"): "N, C: size(1); grad_out: T[N, C];"
+        " input: frozen(T[N, C]); normalized_shape: [C]; mean, rstd: T[N, 1]; weight, bias: T[C];"
         " output_mask: [True, Flag, Flag]; T: f32 | f64",
         _aten("native_group_norm_backward"): "group: 1..4; N: size(1, 5); C: group * size(1, 17);"
         " HxW: size(1); grad_out, input: T[N, C, HxW]; mean, rstd: T[N, group]; weight: T[C];"
