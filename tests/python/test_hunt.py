@@ -1,7 +1,6 @@
 """opdiff hunt. tests/cpp/hunt_test.cpp has its decisions."""
 
 import re
-import shutil
 
 import pytest
 from runner import FINDINGS, PLUGINS, export, line, opdiff
@@ -54,17 +53,8 @@ def test_known_accepts_a_hunts_causes_in_other_cases(whole, tmp_path):
     done = hunt(tmp_path, "torch.hunted.two_faults", *flags, "--seed", "1")
     assert done.returncode == 0, done.stdout + done.stderr
     rows = findings(export(tmp_path), "two_faults")
-    assert all(r["known"] and "shrunk_from" not in r["details"] for r in rows)
+    assert all(r["known"] and "shrunk_from" not in (r["details"] or {}) for r in rows)
     assert {r["verdict"] for r in rows} == {"crash", "mismatch"}
-
-
-def test_run_completes_a_row_that_had_typical_values_only(whole, tmp_path):
-    shutil.copytree(whole[0], tmp_path / "run")
-    row = next(r for r in whole[2] if (r["details"] or {}).get("partial") and "clean" in r["api"])
-    assert (row["verdict"], row["message"]) == ("pass", "typical values only")
-    opdiff("run", "--case", row["case"], *PLUGIN, "--values", "edge", "--out", tmp_path / "run")
-    (again,) = (r for r in export(tmp_path / "run") if r["id"] == row["id"])
-    assert "fills of edge values" in again["message"]
 
 
 def test_shards_divide_the_lines_and_merge(whole, tmp_path):
@@ -79,7 +69,7 @@ def test_shards_divide_the_lines_and_merge(whole, tmp_path):
     assert opdiff("merge", *parts, "--out", tmp_path / "b").returncode == 0
 
 
-def test_it_stops_in_a_hang_says_what_it_missed_and_goes_on_from_there(tmp_path):
+def test_it_stops_in_a_hang_goes_on_from_there_and_run_completes_its_rows(tmp_path):
     flags = ("--check", "accuracy", "--minutes", "0.015")
     cut = hunt(tmp_path, "torch.endless.hang", "torch.endless.clean", *flags)
     assert cut.returncode == 2
@@ -92,6 +82,12 @@ def test_it_stops_in_a_hang_says_what_it_missed_and_goes_on_from_there(tmp_path)
         assert cases > before
         before = cases
     assert "stored verdicts" in done.stdout
+
+    rows = (r for r in export(tmp_path) if r["message"] == "typical values only")
+    row = next(r for r in rows if "[0" not in r["case"] and " 0" not in r["case"])
+    opdiff("run", "--case", row["case"], *PLUGIN, "--values", "edge", "--out", tmp_path)
+    (again,) = (r for r in export(tmp_path) if r["id"] == row["id"])
+    assert "fills of edge values" in again["message"]
 
 
 @pytest.mark.parametrize(
