@@ -290,7 +290,15 @@ def _label_sets(slot: Slot) -> Any:
 def _multi_label_margin_loss(input: Tensor, label: Tensor, reduction: str) -> Tensor:
     same_shape(input, label)
     demand(input.ndim == 2, "input must be a matrix")
-    return reduced(F.multilabel_margin_loss(input, label.long(), reduction="none"), reduction)
+    # For its refusals alone: PyTorch's kernel skips a NaN.
+    F.multilabel_margin_loss(input, label.long())
+    listed = (label < 0).cumsum(1) == 0
+    listed = listed[:, : int(listed.any(0).sum())]
+    targets = label[:, : listed.shape[1]].long() * listed
+    is_other = torch.zeros_like(label).long().scatter_add(1, targets, listed.long()) == 0
+    margins = 1 - input.gather(1, targets)[:, :, None] + input[:, None]
+    terms = margins.where(listed[:, :, None] & is_other[:, None], 0).relu()
+    return reduced(terms.sum(1).mean(1), reduction)
 
 
 op(

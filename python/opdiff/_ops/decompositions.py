@@ -266,7 +266,7 @@ def _lu_unpack(x: Tensor, y: Tensor, unpack_ludata: bool, unpack_pivots: bool) -
     covers(not y.is_floating_point(), "only integers are documented for the pivots")
     fits = x.ndim >= 2 and y.shape == (*x.shape[:-2], min(x.shape[-2:]))
     demand(fits or not unpack_pivots, "the pivots do not fit x")
-    permutation, *factors = torch.lu_unpack(x, y.int())
+    permutation, *factors = torch.lu_unpack(x, y.int(), unpack_pivots=unpack_pivots)
     return [
         permutation if unpack_pivots else UNSPECIFIED,
         *(factors if unpack_ludata else [UNSPECIFIED] * 2),
