@@ -79,7 +79,8 @@ void work(WorkerEnds ends, std::string_view greeting, const Settings& settings,
   serve_orders(
       std::move(ends), settings, bound,
       {after_large_case, device_memory(accelerator), [&] { return plainly_changed().is(Py_True); },
-       [&] { return nb::cast<ChangedSwitches>(state.attr("changes")()); }, take_fallbacks, get_ready});
+       [&] { return nb::cast<ChangedSwitches>(state.attr("changes")()); }, take_fallbacks,
+       get_ready});
   // The frameworks' exit handlers are slow, and belong to the template.
   _exit(0);
 }

@@ -79,7 +79,8 @@ void collapse_into_huge_pages() {
       // A sparse one would grow.
       const size_t bytes = std::stoul(line.substr(line.find(' '))) << 10;
       // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      if (bytes > (end - begin) / 10 * 9) madvise(reinterpret_cast<void*>(begin), end - begin, kCollapse);
+      if (bytes > (end - begin) / 10 * 9)
+        madvise(reinterpret_cast<void*>(begin), end - begin, kCollapse);
     }
   }
 }

@@ -32,8 +32,8 @@ class WorkerHeap {
   std::vector<std::vector<char>> ballast_;
 };
 
-// Zeroed memory for munmap to free, cut from a larger mapping that asks for huge pages. `bytes` is a
-// multiple of the page size. Null if there is none. For one thread at a time.
+// Zeroed memory for munmap to free, cut from a larger mapping that asks for huge pages. `bytes` is
+// a multiple of the page size. Null if there is none. For one thread at a time.
 void* carve_from_huge_pages(size_t bytes);
 // Moves the full anonymous mappings onto huge pages, such as the CUDA libraries' static data. Where
 // the kernel cannot, nothing changes.

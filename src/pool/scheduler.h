@@ -23,7 +23,7 @@ struct Job {
   int outside_kills = 0;
   int steps_done = 0;                      // see Host::go_on_afresh
   std::shared_ptr<const Outcome> earlier;  // the failure that this attempt is to confirm
-  size_t failed_in = 0;  // the worker of that failure
+  size_t failed_in = 0;                    // the worker of that failure
   PastCases suspects;                      // what the worker of that failure had run before
   Spent spent;                             // by earlier attempts
   std::vector<Outcome> deaths;             // on the fills that the order now spares
@@ -55,8 +55,8 @@ class Scheduler {
   // Says that a worker runs on an accelerator, with so much memory (0: unknown). The workers on one
   // device reserve no more than that between them.
   void place(size_t worker, size_t device, double device_bytes);
-  // Adds a worker that takes only what needs a fresh process: second attempts and experiments. While
-  // one is `available`, the others leave these to it, and keep their warm processes.
+  // Adds a worker that takes only what needs a fresh process: second attempts and experiments.
+  // While one is `available`, the others leave these to it, and keep their warm processes.
   void set_background(size_t worker, bool available);
   bool has_background_work(size_t worker) const;
   // From now on a batch is one job.
@@ -104,11 +104,11 @@ class Scheduler {
     std::optional<Job> next;  // one that is to run alone, until the device's other workers are idle
     std::optional<Experiment> experiment;
     History history;
-    uint32_t recorded = 0;         // how much of the batch is in the history
-    std::string kept_for;          // the crashed operator that its process has run, if it has
+    uint32_t recorded = 0;  // how much of the batch is in the history
+    std::string kept_for;   // the crashed operator that its process has run, if it has
     bool background = false;
     bool available = true;
-    bool doubted = false;  // a failure in its process did not recur
+    bool doubted = false;          // a failure in its process did not recur
     size_t crashed_operators = 0;  // how many were known at its last batch
   };
 

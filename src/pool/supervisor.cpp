@@ -63,7 +63,8 @@ void Supervisor::run(Scheduler& scheduler, const Limits& limits,
   limits_ = limits;
   for (size_t index = 0; index < workers_.size(); ++index) {
     const WorkerGroup& group = groups_[workers_[index].group];
-    if (is_background(index)) scheduler.set_background(index, spares_[workers_[index].group].wanted());
+    if (is_background(index))
+      scheduler.set_background(index, spares_[workers_[index].group].wanted());
     if (group.device_bytes) scheduler.place(index, workers_[index].group, *group.device_bytes);
     if (group.wrapper_error_status != 0) scheduler.hand_out_singly();
   }
