@@ -65,9 +65,11 @@ struct FakeHunt {
         if (const double limit = errand.order.timeout_seconds; result.seconds > limit) {
           result = giving(Verdict::timeout, "still running", limit);
         }
-        if (is_finding(result.outcome) && agenda.confirms(errand, result)) ++confirmations;
-        clock += result.seconds;
-        by_api[call.api] += result.seconds;
+        const bool confirmed = is_finding(result.outcome) && agenda.confirms(errand, result);
+        confirmations += confirmed;
+        const double taken = result.seconds + (confirmed ? kFreshWorkerCharge : 0);
+        clock += taken;
+        by_api[call.api] += taken;
         by_check[errand.order.check] += result.seconds;
         by_verdict[result.outcome.verdict] += result.seconds;
         agenda.settle(errand, std::move(result));
