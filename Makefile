@@ -3,10 +3,10 @@ BIN := .venv/bin
 CXX_FILES = $(shell find src bindings tests fuzz benchmarks -name '*.cpp' -o -name '*.h')
 # Ordered by their number of tests, the longest files would come last and leave a core idle.
 # They test the CPU, whatever else the machine has.
-PYTEST := CUDA_VISIBLE_DEVICES= $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder --durations 5
+PYTEST := CUDA_VISIBLE_DEVICES= $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder --durations 5 -p no:opdiff
 FUZZ_SECONDS ?= 10
 
-.PHONY: all system demo test test-all test-gpu lint format sanitize sanitize-threads fuzz soak bench bench-scale clean
+.PHONY: all system demo test test-all test-gpu lint format sanitize sanitize-threads fuzz soak bench bench-scale accuracy clean
 
 all: build/dev/build.ninja
 	cmake --build build/dev --target opdiff _native
@@ -79,12 +79,19 @@ fuzz:
 	scripts/fuzz.sh $(FUZZ_SECONDS)
 
 bench: all
-	cmake --build build/dev --target opdiff_kernel_benchmarks
+	cmake --build build/dev --target opdiff_kernel_benchmarks opdiff_mpfr_loop
 	CUDA_VISIBLE_DEVICES= $(BIN)/python benchmarks/ratios.py
+	CUDA_VISIBLE_DEVICES= $(BIN)/python benchmarks/check_kernels.py
+	CUDA_VISIBLE_DEVICES= $(BIN)/python benchmarks/ulp_speed.py --every 31
+	CUDA_VISIBLE_DEVICES= $(BIN)/python benchmarks/ulp_mpmath.py
 
 bench-scale: all
 	cmake --build build/dev --target opdiff_null_worker
 	CUDA_VISIBLE_DEVICES= $(BIN)/python benchmarks/scale.py
+
+# It goes on where it was stopped.
+accuracy: all
+	CUDA_VISIBLE_DEVICES= $(BIN)/python benchmarks/accuracy.py
 
 clean:
 	rm -rf build python/opdiff/_bin python/opdiff/_native.*.so

@@ -7,10 +7,10 @@ set(layers
   "inputs compare generate"
   "table verdict devices"
   exec
-  "recording remote/wire"
-  oracles
+  "recording remote/wire ulp"
+  "oracles sweep"
   checks
-  "store sources"
+  "store sources kernel"
   worker
   remote/http
   remote/client

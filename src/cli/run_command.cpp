@@ -12,7 +12,9 @@
 #include "report/matrix.h"
 #include "report/progress.h"
 #include "report/summary.h"
+#include "report/ulp_rows.h"
 #include "report/unused_thresholds.h"
+#include "run/resume.h"
 
 namespace opdiff {
 namespace {
@@ -107,6 +109,7 @@ int run_and_report(const RunRequest& request) {
                                     request.out.empty() ? " with --out " + folder : ""));
     throw;
   }
+  if (runs_check(request.options, "ulp")) print_ulp_table(store, terminal);
   store.set_meta("seconds", std::to_string(progress.seconds()));
   store.set_meta("profile", profile_text(spent));
   store.commit();

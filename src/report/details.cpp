@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "base/json.h"
+#include "exec/kernel_entry.h"
 #include "exec/settings.h"
+#include "report/ulp_rows.h"
 #include "store/provenance.h"
 
 namespace opdiff {
@@ -59,7 +61,12 @@ Json changed_settings(const Store& store) {
 
 Fields fields_of(std::string_view object) {
   Fields fields;
-  add_fields(parse_json(object), fields);
+  Json members = parse_json(object);
+  if (members.contains("ulp")) {
+    fields = ulp_fields(members["ulp"]);
+    members.erase("ulp");
+  }
+  add_fields(members, fields);
   return fields;
 }
 
@@ -123,8 +130,10 @@ std::vector<std::string> setting_flags(const Store& store) {
       if (spelling.value != nullptr) values = spelling.value;
     }
     for (const Json& value : values.is_array() ? values : Json::array({values})) {
-      words.push_back(flag);
-      if (!value.is_boolean()) words.push_back(plain_text(value));
+      const std::string text = plain_text(value);
+      const std::string_view kernel = kernel_in(text);
+      words.push_back(kernel.empty() ? flag : "--kernel");
+      if (!value.is_boolean()) words.emplace_back(kernel.empty() ? text : kernel);
     }
   }
   return words;
