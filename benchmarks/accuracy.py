@@ -47,7 +47,9 @@ def cell(row: Row | None, stage: str) -> str:
         is_cause = row["stage"] == stage or (stage == "forward" and row["stage"] != "backward")
         if is_cause and row["verdict"] != "pass":
             return WITHOUT_FIGURES.get(row["verdict"]) or row["verdict"]
-        return "no gradient" if "ulp" in (row["details"] or {}) else ""
+        if "ulp" not in (row["details"] or {}):
+            return ""
+        return "no gradient" if row["verdict"] == "pass" else "not measured"
     text = "none" if found["max"] is None else f"{found['max']:.4g}".replace("e+0", "e")
     if (found["max"] or 0) > 0.5:
         digits = 9 if "float32" in row["case"] else 5
@@ -87,7 +89,6 @@ def tables(folder: Path) -> str:
     rows = list(map(json.loads, subprocess.run(command, capture_output=True).stdout.splitlines()))
     with closing(sqlite3.connect(folder / "results.sqlite")) as store:
         (environment,) = store.execute("SELECT value FROM meta WHERE key='environment'").fetchone()
-        stopped = store.execute("SELECT 1 FROM sources WHERE unfinished != ''").fetchone()
     versions = json.loads(environment)["versions"]
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     lines = [
@@ -95,8 +96,6 @@ def tables(folder: Path) -> str:
         + " and ".join(f"{title} {versions[name]}" for name, title in FRAMEWORKS.items())
         + "."
     ]
-    if stopped:
-        lines += ["", "The run was stopped, so some operators are missing."]
     for dtype in ("float32", "float16", "bfloat16"):
         own = [row for row in rows if f'"{dtype}"' in row["case"]]
         lines += ["", f"## {dtype}", *(["", *table(own)] if own else [])]
