@@ -49,8 +49,8 @@ std::set<std::string> frameworks_of(std::span<const Row> rows) {
   return frameworks;
 }
 
-Symptom symptom_in_any_size(const Outcome& outcome) {
-  Symptom symptom = symptom_of({.outcome = outcome}, std::nullopt);
+FailureSymptom symptom_in_any_size(const Outcome& outcome) {
+  FailureSymptom symptom = symptom_of({.outcome = outcome}, std::nullopt);
   // A smaller tensor meets the same value in another fill, so the fill's name does not count.
   if (!symptom.family.empty()) symptom.family = "any";
   // For a table's row it is the leg, the output and the standard that count, with its limits.

@@ -103,7 +103,7 @@ Errand Agenda::errand_for(Errand::Purpose purpose, SharedLine line, const std::s
   return {purpose, {.line = std::move(line)}, std::move(order)};
 }
 
-Errand Agenda::exploring(Attempt attempt) const {
+Errand Agenda::exploring(HuntAttempt attempt) const {
   const Approach& approach = policy_.approaches()[attempt.approach];
   Errand errand = errand_for(Errand::explore, attempt.line, approach.check,
                              std::string(approach.partial ? kNoFill : ""));
@@ -132,7 +132,8 @@ std::vector<Errand> Agenda::next(double seconds_left) {
     } else if (std::optional<Errand> proof = next_proof(seconds_left, idle)) {
       errands.push_back(std::move(*proof));
     } else if (!idle) {
-      for (Attempt& attempt : policy_.next_turn()) errands.push_back(exploring(std::move(attempt)));
+      for (HuntAttempt& attempt : policy_.next_turn())
+        errands.push_back(exploring(std::move(attempt)));
     }
     if (!errands.empty()) break;
   }
@@ -151,7 +152,7 @@ std::optional<Errand> Agenda::next_proof(double seconds_left, bool idle) {
 }
 
 void Agenda::suspect_hang(const Errand& errand, const Outcome& stop) {
-  const Attempt& attempt = errand.attempt;
+  const HuntAttempt& attempt = errand.attempt;
   if (stop.verdict != Verdict::timeout || stop.side != Side::subject ||
       policy_.approaches()[attempt.approach].setup_seconds > 0)
     return;

@@ -28,7 +28,7 @@ struct Errand {
     complete,  // a row that the store lacks, or has only in part
     repeat,    // a stored row, whatever comes of it
   } purpose;
-  Attempt attempt;  // only its line, unless the purpose is to explore
+  HuntAttempt attempt;  // only its line, unless the purpose is to explore
   Order order;
   std::shared_ptr<Shrinking> shrinking;
   std::optional<bool> confirmed;  // once it has failed
@@ -77,7 +77,7 @@ class Agenda {
   Row row_of(const Errand& errand, Result result) const;
   Errand errand_for(Errand::Purpose purpose, SharedLine line, const std::string& check,
                     std::string only_fill) const;
-  Errand exploring(Attempt attempt) const;
+  Errand exploring(HuntAttempt attempt) const;
   double patience(const Approach& approach) const;
   const Approach* approach_to(const std::string& check, bool partial) const;
   std::optional<Errand> next_proof(double seconds_left, bool idle);

@@ -82,7 +82,7 @@ void Experience::place(const Behaviour& behaviour, const Features& line, double 
     return;
   }
   if (regions < kMostRegionsPerKey && met_.size() < kMostRegions) {
-    met_.push_back({behaviour, Region(line, others), seconds});
+    met_.push_back({behaviour, FailingRegion(line, others), seconds});
   }
 }
 

@@ -48,7 +48,7 @@ class Experience {
  private:
   struct Met {
     Behaviour behaviour;
-    Region region;
+    FailingRegion region;
     double seconds = 0;
   };
   struct Judged {

@@ -59,25 +59,25 @@ HuntPolicy::HuntPolicy(const std::vector<double>& weights, std::vector<Approach>
   for (const double weight : weights) apis_.push_back({weight, std::vector<Arm>(tallies_.size())});
 }
 
-std::vector<Attempt> HuntPolicy::next_turn() {
+std::vector<HuntAttempt> HuntPolicy::next_turn() {
   while (true) {
     const auto api = std::ranges::min_element(apis_, {}, [](const Api& one) {
       return std::tuple(one.stalled, one.account, -one.weight);
     });
     if (api == apis_.end() || api->stalled) return {};
-    std::vector<Attempt> turn = turn_of(api - apis_.begin());
+    std::vector<HuntAttempt> turn = turn_of(api - apis_.begin());
     if (!turn.empty()) return turn;
     api->stalled = true;
   }
 }
 
-std::vector<Attempt> HuntPolicy::turn_of(size_t number) {
+std::vector<HuntAttempt> HuntPolicy::turn_of(size_t number) {
   Api& api = apis_[number];
   // Few at first, since all of them may hang.
   const int64_t most = std::min(2 + 4 * api.arms[0].experience.cases(), kMostInTurn);
   std::vector<size_t> ready(approaches_.size());
   std::iota(ready.begin(), ready.end(), 0);
-  std::vector<Attempt> turn;
+  std::vector<HuntAttempt> turn;
   const double length = api.kills_workers ? kLongestTurn : turn_seconds_;
   for (double seconds = 0; seconds < length && std::ssize(turn) < most && !ready.empty();) {
     const auto first =
@@ -178,7 +178,7 @@ void HuntPolicy::charge(Api& api, size_t approach, double seconds, double factor
   api.account += seconds * (approach == 0 ? factor : 1) / api.weight / (1 + api.curiosity);
 }
 
-bool HuntPolicy::worth_confirming(Attempt& attempt, std::span<const Behaviour> behaviours) {
+bool HuntPolicy::worth_confirming(HuntAttempt& attempt, std::span<const Behaviour> behaviours) {
   const Experience& experience = apis_[attempt.api].arms[attempt.approach].experience;
   bool worth = false;
   for (const Behaviour& behaviour : behaviours) {
@@ -196,7 +196,7 @@ bool HuntPolicy::worth_confirming(Attempt& attempt, std::span<const Behaviour> b
   return worth;
 }
 
-bool HuntPolicy::remember(const Attempt& attempt, std::span<const Behaviour> behaviours,
+bool HuntPolicy::remember(const HuntAttempt& attempt, std::span<const Behaviour> behaviours,
                           double seconds, bool kept) {
   Api& api = apis_[attempt.api];
   api.arms[attempt.approach].experience.add(attempt.line, behaviours, seconds);
@@ -218,7 +218,7 @@ bool HuntPolicy::remember(const Attempt& attempt, std::span<const Behaviour> beh
   return is_new;
 }
 
-void HuntPolicy::learn(const Attempt& attempt, std::span<const Behaviour> behaviours,
+void HuntPolicy::learn(const HuntAttempt& attempt, std::span<const Behaviour> behaviours,
                        double seconds, bool kept) {
   for (const uint64_t finding : attempt.confirming) confirming_.erase(finding);
   Tally& tally = tallies_[attempt.approach];
@@ -241,7 +241,7 @@ void HuntPolicy::reward(size_t api) {
   apis_[api].curiosity = std::min(apis_[api].curiosity + kCuriosityForCause, kMostCuriosity);
 }
 
-void HuntPolicy::recall(const Attempt& attempt, std::span<const Behaviour> behaviours,
+void HuntPolicy::recall(const HuntAttempt& attempt, std::span<const Behaviour> behaviours,
                         double seconds) {
   remember(attempt, behaviours, seconds, /*kept=*/true);
   Api& api = apis_[attempt.api];

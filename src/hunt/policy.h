@@ -20,7 +20,7 @@ namespace opdiff {
 // About what it takes to replace a worker and warm the new one up.
 inline constexpr double kFreshWorkerCharge = 0.05;
 
-struct Attempt {
+struct HuntAttempt {
   size_t api = 0;
   size_t approach = 0;
   SharedLine line;
@@ -40,12 +40,12 @@ class HuntPolicy {
   const std::vector<Approach>& approaches() const { return approaches_; }
 
   // Cases of one API. None if no API has any, unless an attempt that is under way changes that.
-  std::vector<Attempt> next_turn();
+  std::vector<HuntAttempt> next_turn();
   // Whether these findings say anything that the kept ones do not. If so, others like them are not
   // worth confirming until this attempt has been learnt from.
-  bool worth_confirming(Attempt& attempt, std::span<const Behaviour> behaviours);
+  bool worth_confirming(HuntAttempt& attempt, std::span<const Behaviour> behaviours);
   // `kept` says whether the verdict is stored.
-  void learn(const Attempt& attempt, std::span<const Behaviour> behaviours, double seconds,
+  void learn(const HuntAttempt& attempt, std::span<const Behaviour> behaviours, double seconds,
              bool kept);
   // The API has shown a new cause.
   void reward(size_t api);
@@ -53,7 +53,7 @@ class HuntPolicy {
   // For resuming: an API's account, and a stored verdict, which is not charged again.
   double account(size_t api) const { return apis_[api].account; }
   void set_account(size_t api, double seconds) { apis_[api].account = seconds; }
-  void recall(const Attempt& attempt, std::span<const Behaviour> behaviours, double seconds);
+  void recall(const HuntAttempt& attempt, std::span<const Behaviour> behaviours, double seconds);
 
  private:
   // One approach to one API.
@@ -85,7 +85,7 @@ class HuntPolicy {
     int64_t under_way = 0;
   };
 
-  std::vector<Attempt> turn_of(size_t api);
+  std::vector<HuntAttempt> turn_of(size_t api);
   double expected_seconds(const Api& api, size_t approach) const;
   double due(size_t api, size_t approach) const;
   bool may_set_up(size_t approach) const;
@@ -94,7 +94,7 @@ class HuntPolicy {
   void mark_taken(LegalLine& legal, size_t approach) const;
   void charge(Api& api, size_t approach, double seconds, double factor = 1);
   // Whether anything was new.
-  bool remember(const Attempt& attempt, std::span<const Behaviour> behaviours, double seconds,
+  bool remember(const HuntAttempt& attempt, std::span<const Behaviour> behaviours, double seconds,
                 bool kept);
 
   std::vector<Approach> approaches_;

@@ -5,14 +5,14 @@
 
 namespace opdiff {
 
-bool Region::can_take(const Features& line, Others others) const {
+bool FailingRegion::can_take(const Features& line, Others others) const {
   const Features wider = common_ & line;
   return wider == common_ || std::ranges::none_of(others, [&](const Features* other) {
            return has_all(*other, wider);
          });
 }
 
-void Region::take(const Features& line, Others others) {
+void FailingRegion::take(const Features& line, Others others) {
   if (has_all(line, common_)) return;
   common_ &= line;
   tell_from(others);
@@ -20,7 +20,7 @@ void Region::take(const Features& line, Others others) {
 
 // Greedily, by the feature that the fewest of the remaining others have. Equally good ones are all
 // taken: to pick one would be to shun an innocent feature.
-void Region::tell_from(Others others) {
+void FailingRegion::tell_from(Others others) {
   std::vector<size_t> bits;
   for (size_t bit = 0; bit < common_.size(); ++bit) {
     if (common_[bit]) bits.push_back(bit);

@@ -8,11 +8,11 @@
 
 namespace opdiff {
 
-class Region {
+class FailingRegion {
  public:
   using Others = std::span<const Features* const>;
 
-  Region(const Features& line, Others others) : common_(line) { tell_from(others); }
+  FailingRegion(const Features& line, Others others) : common_(line) { tell_from(others); }
 
   // Whether what its lines share with this one still sets them apart.
   bool can_take(const Features& line, Others others) const;

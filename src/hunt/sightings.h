@@ -33,7 +33,7 @@ class Sightings {
 
   Known known_;
   Grouper grouper_;
-  std::map<std::pair<Symptom, bool>, uint64_t> keys_;
+  std::map<std::pair<FailureSymptom, bool>, uint64_t> keys_;
   std::multimap<int, size_t> unshrunk_;  // causes, by severity
   int64_t causes_ = 0;
 };

@@ -53,7 +53,7 @@ std::string signal_in(std::string_view message) {
   return at == std::string_view::npos ? "" : std::string(line.substr(at, line.find(' ', at) - at));
 }
 
-Cause cause_of_crash(const Outcome& outcome, const Symptom& symptom, Cause cause) {
+Cause cause_of_crash(const Outcome& outcome, const FailureSymptom& symptom, Cause cause) {
   cause.verdict = Verdict::crash;
   if (symptom.variant == kCorruptedHeap) {
     cause.complaint = kCorruptedHeap;
@@ -98,7 +98,7 @@ bool is_slight(const Cause& cause) {
   return cause.kind == Kind::precision || cause.kind == Kind::rounding;
 }
 
-Cause cause_of_mismatch(const Row& row, const Symptom& symptom, Cause cause) {
+Cause cause_of_mismatch(const Row& row, const FailureSymptom& symptom, Cause cause) {
   const Outcome& outcome = row.outcome;
   const std::string variant = text_detail(outcome.details, "variant");
   const bool any_check_sees_it = variant.empty() && (outcome.kind == Kind::input_changed ||
@@ -162,7 +162,7 @@ bool explains_values(const Cause& basic, const Cause& other) {
 
 }  // namespace
 
-Cause cause_of(const Row& row, const Symptom& symptom) {
+Cause cause_of(const Row& row, const FailureSymptom& symptom) {
   const Outcome& outcome = row.outcome;
   if (!is_finding(outcome)) {
     return {symptom.operator_name,          symptom.verdict, symptom.kind, symptom.stage,
@@ -180,14 +180,15 @@ Cause cause_of(const Row& row, const Symptom& symptom) {
   return cause;
 }
 
-Evidence explains(const Cause& basic, const Cause& other) {
+CauseEvidence explains(const Cause& basic, const Cause& other) {
   // A stray write makes later calls fail now and then.
-  if (basic.complaint == kCorruptedHeap && other.verdict == Verdict::flaky) return Evidence::always;
-  if (basic.verdict != Verdict::mismatch || !basic.kind) return Evidence::never;
+  if (basic.complaint == kCorruptedHeap && other.verdict == Verdict::flaky)
+    return CauseEvidence::always;
+  if (basic.verdict != Verdict::mismatch || !basic.kind) return CauseEvidence::never;
   if (other.verdict == Verdict::flaky)
-    return is_slight(basic) ? Evidence::never : Evidence::same_cases;
+    return is_slight(basic) ? CauseEvidence::never : CauseEvidence::same_cases;
   if (other.verdict != Verdict::mismatch || !(depth_of(basic) < depth_of(other)))
-    return Evidence::never;
+    return CauseEvidence::never;
 
   Cause general = other;
   general.inputs.clear();
@@ -195,23 +196,23 @@ Evidence explains(const Cause& basic, const Cause& other) {
     // Kernels have a path of their own to the shape and the values of an empty result.
     const bool own_path =
         other.inputs == kEmptyInput && (other.kind == Kind::shape || other.kind == Kind::value);
-    return own_path ? Evidence::never : Evidence::same_traits;
+    return own_path ? CauseEvidence::never : CauseEvidence::same_traits;
   }
   // A narrow accumulator is slightly off in a short sum, and far off in a long one.
   if (other.kind == Kind::rounding && basic.kind == Kind::value && basic.inputs == kLowPrecision &&
       std::tie(basic.stage, basic.way, basic.values) ==
           std::tie(other.stage, other.way, other.values)) {
-    return Evidence::same_traits;
+    return CauseEvidence::same_traits;
   }
   // A scalar that is kept in float32 loses digits, and overflows early.
   if (basic.kind == Kind::precision && other.complaint == kScalars && basic.way == other.way)
-    return Evidence::same_cases;
+    return CauseEvidence::same_cases;
   const bool reaches = basic.stage == other.stage || basic.stage == Stage::forward ||
                        is_way_among(kDerivativeChecks, other);
   const bool follows = reaches && (!is_slight(basic) || is_slight(other)) &&
                        (basic.way == other.way || explains_way(basic, other)) &&
                        explains_values(basic, other);
-  return follows ? Evidence::same_cases : Evidence::never;
+  return follows ? CauseEvidence::same_cases : CauseEvidence::never;
 }
 
 int rarity(const Cause& cause) { return int(!cause.way.empty()) + 2 * int(!cause.values.empty()); }

@@ -23,16 +23,16 @@ struct Cause {
   auto operator<=>(const Cause&) const = default;
 };
 
-Cause cause_of(const Row& row, const Symptom& symptom);
+Cause cause_of(const Row& row, const FailureSymptom& symptom);
 
-enum class Evidence : uint8_t {
+enum class CauseEvidence : uint8_t {
   never,
   same_cases,   // the cases fail in both ways
   same_traits,  // the cases have whatever all the basic cause's cases have, but for their dtype
   always,
 };
 // For two causes of one owner. No cause is explained by itself, even through others.
-Evidence explains(const Cause& basic, const Cause& other);
+CauseEvidence explains(const Cause& basic, const Cause& other);
 
 // 0 if the plain call on typical values shows it; more for a special way, or edge values, or both.
 int rarity(const Cause& cause);

@@ -9,7 +9,7 @@ namespace {
 
 constexpr size_t kMostInReach = 4;
 
-std::string title_with(const Symptom& symptom, std::string_view others) {
+std::string title_with(const FailureSymptom& symptom, std::string_view others) {
   return fmt::format("{}{}: {}{}{}",
                      symptom.operator_name.empty() ? "(no API)" : symptom.operator_name, others,
                      verdict_phrase({symptom.verdict, symptom.kind, symptom.stage, symptom.side}),
@@ -19,31 +19,31 @@ std::string title_with(const Symptom& symptom, std::string_view others) {
 
 }  // namespace
 
-std::string title_of(const Symptom& symptom) { return title_with(symptom, ""); }
+std::string title_of(const FailureSymptom& symptom) { return title_with(symptom, ""); }
 
 std::string title_of(const Group& group) {
   const int64_t others = std::ssize(group.operators) - 1;
   return title_with(group.symptom, others == 0 ? "" : " and " + counted(others, "other operator"));
 }
 
-std::string gist_of(const Sample& sample) {
+std::string gist_of(const Failures& sample) {
   return std::string(headline(sample.smallest.outcome)) +
          (sample.symptom.site.empty() ? "" : " in " + sample.symptom.site);
 }
 
 std::string reach_of(const Group& group) {
   struct Dimension {
-    std::string Symptom::*field;
+    std::string FailureSymptom::*field;
     std::string_view word;
   };
-  constexpr std::array<Dimension, 4> kDimensions = {{{&Symptom::operator_name, "in"},
-                                                     {&Symptom::check, "under"},
-                                                     {&Symptom::family, "with the fills"},
-                                                     {&Symptom::variant, "for"}}};
+  constexpr std::array<Dimension, 4> kDimensions = {{{&FailureSymptom::operator_name, "in"},
+                                                     {&FailureSymptom::check, "under"},
+                                                     {&FailureSymptom::family, "with the fills"},
+                                                     {&FailureSymptom::variant, "for"}}};
   std::vector<std::string> phrases;
   for (const auto& [field, word] : kDimensions) {
     std::set<std::string> others;
-    for (const Sample& sample : group.symptoms) others.insert(sample.symptom.*field);
+    for (const Failures& sample : group.symptoms) others.insert(sample.symptom.*field);
     others.erase(group.symptom.*field);
     others.erase("");
     if (others.empty()) continue;

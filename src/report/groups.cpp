@@ -27,8 +27,8 @@ auto size_key(double elements, const Row& row) {
 }
 
 // A sample of the plain call on typical values comes first.
-auto plainness(const Sample& sample) {
-  const Symptom& symptom = sample.symptom;
+auto plainness(const Failures& sample) {
+  const FailureSymptom& symptom = sample.symptom;
   return std::tuple(severity(sample.smallest.outcome), !symptom.family.empty(),
                     symptom.check != "accuracy", size_key(sample.elements, sample.smallest));
 }
@@ -63,7 +63,7 @@ size_t Grouper::node_for(const Cause& cause, const std::string& label) {
 
 Sighting Grouper::add(const Row& row, const std::string& label, const std::string& note) {
   const std::optional<Case> call = try_parse(row.text);
-  Symptom symptom = symptom_of(row, call);
+  FailureSymptom symptom = symptom_of(row, call);
   Cause cause = cause_of(row, symptom);
   std::set<std::string>& messages = messages_[symptom.operator_name];
   const std::string message = cause.complaint;
@@ -78,7 +78,7 @@ Sighting Grouper::add(const Row& row, const std::string& label, const std::strin
   Node& node = nodes_[number];
   node.cases.push_back(hash_bytes(row.text));
 
-  Sample& sample = node.symptoms[symptom];
+  Failures& sample = node.symptoms[symptom];
   const bool first = sample.count++ == 0;
   const double elements = call ? input_elements(*call) : 0;
   if (first || size_key(elements, row) < size_key(sample.elements, sample.smallest)) {
@@ -113,14 +113,14 @@ size_t Grouper::root_of(size_t number) const {
   size_t best = number;
   size_t most = 0;
   for (const auto& [cause, candidate] : by_owner_.at({node.cause.owner, node.label})) {
-    const Evidence evidence = explains(cause, node.cause);
-    if (evidence == Evidence::never) continue;
+    const CauseEvidence evidence = explains(cause, node.cause);
+    if (evidence == CauseEvidence::never) continue;
     const Node& basic = nodes_[candidate];
     const size_t cases = node.distinct_cases().size();
     size_t explained = cases;
-    if (evidence == Evidence::same_cases) {
+    if (evidence == CauseEvidence::same_cases) {
       explained = overlap(node.distinct_cases(), basic.distinct_cases());
-    } else if (evidence == Evidence::same_traits &&
+    } else if (evidence == CauseEvidence::same_traits &&
                basic.distinct_cases().size() >= kLeastCasesWithTraits) {
       const std::vector<std::string> own = node.traits();
       const auto is_shared = [&](const std::string& trait) {
@@ -135,14 +135,14 @@ size_t Grouper::root_of(size_t number) const {
 }
 
 Group Grouper::merged(size_t root, const std::vector<size_t>& members) const {
-  std::vector<Sample> symptoms;
+  std::vector<Failures> symptoms;
   std::vector<uint64_t> cases;
   for (const size_t member : members) {
     for (const auto& [symptom, sample] : nodes_[member].symptoms) symptoms.push_back(sample);
     std::ranges::copy(nodes_[member].distinct_cases(), std::back_inserter(cases));
   }
   const auto& own = nodes_[root].symptoms;
-  std::ranges::sort(symptoms, {}, [&](const Sample& sample) {
+  std::ranges::sort(symptoms, {}, [&](const Failures& sample) {
     const auto found = own.find(sample.symptom);
     const bool explained = found == own.end() || found->second.smallest.id != sample.smallest.id;
     return std::pair(explained, plainness(sample));
@@ -152,7 +152,7 @@ Group Grouper::merged(size_t root, const std::vector<size_t>& members) const {
   Group group{symptoms[0], nodes_[root].cause, nodes_[root].label,
               std::unique(cases.begin(), cases.end()) - cases.begin()};
   group.count = 0;
-  for (const Sample& sample : symptoms) {
+  for (const Failures& sample : symptoms) {
     group.count += sample.count;
     group.operators.insert(sample.symptom.operator_name);
     group.apis.insert(sample.apis.begin(), sample.apis.end());

@@ -21,8 +21,8 @@ struct Example {
 };
 
 // Some rows: those of one symptom, or of one cause.
-struct Sample {
-  Symptom symptom;                // of the smallest case
+struct Failures {
+  FailureSymptom symptom;         // of the smallest case
   int64_t count = 0;              // of rows, or of their failures
   Row smallest;                   // its id stands for them all
   double elements = 0;            // in the smallest case's inputs
@@ -35,12 +35,12 @@ struct Sample {
 };
 
 // Its `smallest` is the smallest case of those that show the cause most plainly.
-struct Group : Sample {
+struct Group : Failures {
   Cause cause;
   std::string label;  // the caller's own distinction, such as the reason why it is accepted
   int64_t cases = 0;  // however many checks and fills each has failed
   std::set<std::string> operators;
-  std::vector<Sample> symptoms;  // that of `smallest` first
+  std::vector<Failures> symptoms;  // that of `smallest` first
   // "float64 and axis=-1 (none of 30 passing cases)", or empty if nothing sets the cases apart.
   std::string contrast;
 };
@@ -74,7 +74,7 @@ class Grouper {
   struct Node {
     Cause cause;
     std::string label;
-    std::map<Symptom, Sample> symptoms;
+    std::map<FailureSymptom, Failures> symptoms;
     int64_t count = 0;
     mutable std::vector<uint64_t> cases;  // hashes of their lines; distinct_cases() sorts them
     mutable size_t sorted = 0;
@@ -100,11 +100,11 @@ class Grouper {
 void contrast_with_passes(const Store& store, std::vector<Group>& groups);
 
 // "paddle.abs: mismatch (value) in forward, complex input [compiled]".
-std::string title_of(const Symptom& symptom);
+std::string title_of(const FailureSymptom& symptom);
 // The same for its first symptom, with the number of further operators.
 std::string title_of(const Group& group);
 // The smallest case's message in one line, with the site of a crash.
-std::string gist_of(const Sample& sample);
+std::string gist_of(const Failures& sample);
 // What else the group spans: "in paddle.b; under gradient; with zeros". Empty if nothing.
 std::string reach_of(const Group& group);
 

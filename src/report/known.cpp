@@ -130,8 +130,8 @@ std::string quoted_pattern(std::string pattern) {
   return yaml_quoted(pattern);
 }
 
-std::string entry_for(const Sample& sample, const std::string& message) {
-  const Symptom& symptom = sample.symptom;
+std::string entry_for(const Failures& sample, const std::string& message) {
+  const FailureSymptom& symptom = sample.symptom;
   const bool heap = symptom.variant == kCorruptedHeap;
   std::string text =
       fmt::format("- api: {}\n  check: {}\n  verdict: {}\n",
@@ -262,7 +262,7 @@ std::string known_file_for(const std::vector<Group>& groups, const std::string& 
   std::string text;
   for (const Group& group : groups) {
     std::map<std::string, std::vector<Example>> entries;
-    for (const Sample& sample : group.symptoms) {
+    for (const Failures& sample : group.symptoms) {
       std::map<std::string, std::vector<Example>> by_message;
       for (const Example& example : sample.examples) by_message[example.message].push_back(example);
       for (const auto& [message, examples] : by_message) {

@@ -126,7 +126,7 @@ void print_whole_group(const Group& group, Sheet& sheet) {
   sheet.field("among others", others);
   if (group.symptoms.size() == 1) return;
   std::string symptoms;
-  for (const Sample& sample : group.symptoms) {
+  for (const Failures& sample : group.symptoms) {
     symptoms +=
         fmt::format("{} {}, {}\n    {}\n", id_text(sample.smallest), title_of(sample.symptom),
                     counted(sample.count, "case"), shorten(gist_of(sample), kLongestGist));

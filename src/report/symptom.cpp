@@ -98,9 +98,9 @@ Outcome without_fill(const Outcome& outcome) {
   return bare;
 }
 
-Symptom symptom_of(const Row& row, const std::optional<Case>& call) {
+FailureSymptom symptom_of(const Row& row, const std::optional<Case>& call) {
   const Outcome& outcome = row.outcome;
-  Symptom symptom{operator_of(row), row.check, outcome.verdict, outcome.kind};
+  FailureSymptom symptom{operator_of(row), row.check, outcome.verdict, outcome.kind};
   if (outcome.verdict == Verdict::crash || outcome.verdict == Verdict::flaky) {
     const CrashSite site = crash_site(text_detail(outcome.details, "native_stack"));
     // The fault is an earlier stray write. When and where the allocator trips over it is chance.

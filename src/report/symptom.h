@@ -13,7 +13,7 @@ inline constexpr std::string_view kEmptyInput = "empty input";
 inline constexpr std::string_view kLowPrecision = "low precision";
 inline constexpr std::string_view kExtremeScale = "extreme scale";
 
-struct Symptom {
+struct FailureSymptom {
   std::string operator_name;
   std::string check;
   Verdict verdict;
@@ -26,11 +26,11 @@ struct Symptom {
   std::string family;   // of the edge values; empty for the typical ones
 
   // NOLINTNEXTLINE(modernize-use-nullptr): it mistakes the 0 in the generated comparison.
-  auto operator<=>(const Symptom&) const = default;
+  auto operator<=>(const FailureSymptom&) const = default;
 };
 
 // `call` is the row's case, if it parses.
-Symptom symptom_of(const Row& row, const std::optional<Case>& call);
+FailureSymptom symptom_of(const Row& row, const std::optional<Case>& call);
 
 // The record's name, or the API's where the case never got as far as a record.
 const std::string& operator_of(const Row& row);

@@ -22,7 +22,7 @@ Json failing_tensors(const Outcome& outcome) {
   return list;
 }
 
-Json symptom_json(const Sample& sample) {
+Json symptom_json(const Failures& sample) {
   return {{"id", id_text(sample.smallest)},
           {"operator", clipped(sample.symptom.operator_name)},
           {"check", clipped(sample.symptom.check)},
