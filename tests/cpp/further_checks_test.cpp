@@ -13,7 +13,7 @@ namespace {
 using testing::HasSubstr;
 
 // One element of one result of a derivative's pass.
-struct Term {
+struct SpoiltTerm {
   const Launch& launch;
   size_t result;
   double x;
@@ -65,7 +65,7 @@ class FakeDerivatives : public Backend {
     return execution;
   }
 
-  std::function<void(const Term&)> spoil = [](const Term&) {};
+  std::function<void(const SpoiltTerm&)> spoil = [](const SpoiltTerm&) {};
 };
 
 class FurtherChecks : public testing::Test, public FakeFramework {
@@ -103,7 +103,7 @@ TEST_F(FurtherChecks, SecondOrderJudgesTheInputsAndTheOutputsGradient) {
   const std::array names = {"gradient of the gradient of output", "second gradient of x",
                             "second gradient of w"};
   for (size_t result = 0; result < names.size(); ++result) {
-    gradients.spoil = [=](const Term& term) {
+    gradients.spoil = [=](const SpoiltTerm& term) {
       if (term.order() == 2 && term.result == result) term.value *= 1.0001;
     };
     EXPECT_EQ(verdict("second_order"), "mismatch value");
@@ -113,9 +113,9 @@ TEST_F(FurtherChecks, SecondOrderJudgesTheInputsAndTheOutputsGradient) {
 }
 
 TEST_F(FurtherChecks, AWrongGradientWithItsOwnDerivativeFailsUnlessItIsTheConvention) {
-  gradients.spoil = [](const Term& term) { term.value *= term.result > 0 ? 2 : 1; };
+  gradients.spoil = [](const SpoiltTerm& term) { term.value *= term.result > 0 ? 2 : 1; };
   EXPECT_EQ(verdict("second_order"), "unchecked");
-  gradients.spoil = [](const Term& term) {
+  gradients.spoil = [](const SpoiltTerm& term) {
     if (term.result > 0 || term.order() == 2) term.value *= 2;
   };
   const auto doubled = [](const Launch&, Product& product) {
@@ -131,14 +131,16 @@ TEST_F(FurtherChecks, AWrongGradientWithItsOwnDerivativeFailsUnlessItIsTheConven
 TEST_F(FurtherChecks, ForwardModeJudgesBothOrders) {
   EXPECT_EQ(verdict("forward_mode"), "pass");
   for (const size_t order : {1, 2}) {
-    tangents.spoil = [=](const Term& term) { term.value *= term.order() == order ? 1.0001 : 1; };
+    tangents.spoil = [=](const SpoiltTerm& term) {
+      term.value *= term.order() == order ? 1.0001 : 1;
+    };
     EXPECT_EQ(verdict("forward_mode"), "mismatch value");
     EXPECT_THAT(last.message, HasSubstr(order == 1 ? "tangent of output" : "of the tangent"));
   }
 }
 
 TEST_F(FurtherChecks, EachInputAlsoMovesAlone) {
-  tangents.spoil = [](const Term& term) {
+  tangents.spoil = [](const SpoiltTerm& term) {
     if (term.order() == 1 && !term.launch.arrangement.tensors[0][0]) term.value = 0;
   };
   EXPECT_EQ(verdict("forward_mode"), "mismatch value");
@@ -146,7 +148,7 @@ TEST_F(FurtherChecks, EachInputAlsoMovesAlone) {
 }
 
 TEST_F(FurtherChecks, TheLinesOwnDtypeMustAgreeWithFloat64) {
-  tangents.spoil = [](const Term& term) {
+  tangents.spoil = [](const SpoiltTerm& term) {
     if (term.order() == 1 && !term.launch.widened) term.value *= 1.01;
   };
   EXPECT_EQ(verdict("forward_mode"), "mismatch value");
@@ -155,7 +157,7 @@ TEST_F(FurtherChecks, TheLinesOwnDtypeMustAgreeWithFloat64) {
 
 TEST_F(FurtherChecks, ADerivativeThatIsNotImplementedIsUnsupported) {
   const auto lacking = [](size_t order, Refusal::Reason reason) {
-    return [=](const Term& term) {
+    return [=](const SpoiltTerm& term) {
       if (term.order() >= order) throw Refusal(reason, "none");
     };
   };
@@ -173,24 +175,26 @@ TEST_F(FurtherChecks, ADerivativeThatIsNotImplementedIsUnsupported) {
 TEST_F(FurtherChecks, EdgeValuesJudgeASmoothPointAndNoKink) {
   settings.edge_values = true;
   EXPECT_EQ(verdict("second_order"), "pass");
-  gradients.spoil = [](const Term& term) {
+  gradients.spoil = [](const SpoiltTerm& term) {
     if (term.order() == 2 && term.x == 0) term.value = NAN;
   };
   EXPECT_EQ(verdict("second_order"), "mismatch nonfinite");
   EXPECT_THAT(last.message, HasSubstr("x = 0"));
 
   // |x| w, with any slope at 0.
-  tangents.spoil = [](const Term& term) { term.value *= term.x == 0 ? 0.3 : term.x < 0 ? -1 : 1; };
+  tangents.spoil = [](const SpoiltTerm& term) {
+    term.value *= term.x == 0 ? 0.3 : term.x < 0 ? -1 : 1;
+  };
   EXPECT_EQ(verdict("forward_mode"), "pass") << last.message;
 }
 
 TEST_F(FurtherChecks, ADtypeMayChooseItsOwnSigns) {
-  tangents.spoil = [](const Term& term) { term.value *= term.launch.widened ? 1 : -1; };
+  tangents.spoil = [](const SpoiltTerm& term) { term.value *= term.launch.widened ? 1 : -1; };
   EXPECT_EQ(verdict("forward_mode"), "pass");
 }
 
 TEST_F(FurtherChecks, ACallThatIsSmoothNowhereIsUnchecked) {
-  tangents.spoil = [](const Term& term) { term.value += std::sin(1e13 * term.value); };
+  tangents.spoil = [](const SpoiltTerm& term) { term.value += std::sin(1e13 * term.value); };
   EXPECT_EQ(verdict("forward_mode"), "unchecked");
 }
 

@@ -56,7 +56,7 @@ class Paddle(Framework):
     signs: Signs = (
         (
             Reason.UNSUPPORTED,
-            r"\(NotFound\)[^\n]*(?i:kernel)|(?i:The data type of) .* must be .*but received"
+            r"\(NotFound\)[^\n]*(?i:kernel)|(?i:The data type of) .* must be .*but (received|got)"
             r"|\(Unimplemented\)|Type promotion only support|(?i:not compiled with)"
             r"|eager\.ops\.legacy' has no attribute|Currently, arch only support|only support CUDA"
             r"|NOT supported quant|not supported in CPU-only|does not have '\S+' op registered"

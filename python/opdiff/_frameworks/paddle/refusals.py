@@ -11,7 +11,7 @@ from opdiff._base.refusal import Reason
 from opdiff._frameworks.framework import FailedCall
 
 _MISSING_KERNEL = re.compile(r"kernel with key \([^`]*, (\w+)\) of kernel `(\w+)`")
-_DTYPE_CHECK = re.compile(r"(?i:The data type of) .* must be .*but received")
+_DTYPE_CHECK = re.compile(r"(?i:The data type of) .* must be .*but (received|got)")
 _PROMOTION = "Type promotion only support"
 _UNKNOWN_CUSTOM_OPERATOR = "in Eager OpMetaInfoMap"
 # The docs list these for every device, though only some have kernels for them.
