@@ -131,6 +131,10 @@ Term draw_parts(FunctionCall& call) {
 Term draw_many(FunctionCall& call) {
   std::vector<Term> items(list_length(call.arguments[0].as_whole()));
   for (Term& item : items) item = call.drawing.evaluate(call.formula.parts[0]);
+  // The first that is drawn gets the extent in focus, and that must be met in any place.
+  if (items.size() > 1) {
+    std::ranges::rotate(items, items.begin() + call.drawing.chooser.below(std::ssize(items)));
+  }
   return Term::of(std::move(items));
 }
 

@@ -64,6 +64,16 @@ std::string refusal_of(const std::string& statement) {
   }
 }
 
+TEST(Generate, TheExtentInFocusMeetsEveryPlaceOfAList) {
+  std::set<size_t> places;
+  for (const Case& call : generated_cases(described("x", "x: many(T[size()], 3); T: Any"))) {
+    for (size_t place = 0; place < call.tensors.size(); ++place) {
+      if (call.tensors[place].shape[0] > 100) places.insert(place);
+    }
+  }
+  EXPECT_EQ(places.size(), 3U);
+}
+
 TEST(Generate, ALineDependsOnSeedApiAndIndexAlone) {
   ApiDescription api = described("x, y, axis=0, keep=False");
   LineGenerator forwards(api, 7);
