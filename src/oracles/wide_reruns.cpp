@@ -1,5 +1,6 @@
 #include "oracles/wide_reruns.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <utility>
@@ -15,6 +16,8 @@ constexpr double kShakeSize = 0x1p-30;
 // Large enough to round every step differently, and too small for curvature to show.
 constexpr double kNoiseShakeSize = 0x1p-40;
 constexpr double kLoudestNoise = 1e-10;
+// Rounding leaves such an integer in range.
+constexpr int64_t kLargestRounded = int64_t{1} << 62;
 
 Tensor shaken(const Tensor& tensor, double size, Key key, bool moves_all = false) {
   if (size == 0 || !is_inexact(tensor.dtype)) return tensor;
@@ -36,6 +39,28 @@ Tensor without_subnormals(const Tensor& tensor, DType stored, bool to_zero) {
       if (x != 0 && std::fabs(x) < least) x = std::copysign(to_zero ? 0 : least, x);
     }
   });
+}
+
+// A call that turns integers into floats, as sinc does, then rounds as it would for floats.
+std::optional<std::pair<Case, std::vector<Input>>> with_floats_for_integers(const Context& context,
+                                                                            const Trial& subject,
+                                                                            ResultIndex which) {
+  const auto is_float = [](const Input& input) { return is_inexact(input.spec.dtype); };
+  if (which.stage != Stage::forward || std::ranges::any_of(context.inputs, is_float))
+    return std::nullopt;
+  const DType dtype = subject.outputs()[which.index].values.dtype;
+  if (!is_inexact(dtype)) return std::nullopt;
+  std::pair floats(context.call, context.inputs);
+  for (size_t i = 0; i < context.inputs.size(); ++i) {
+    if (!context.parameter(i).free) continue;
+    Input& input = floats.second[i];
+    input.values = convert(input.make(), info(dtype).part);
+    input.spec.strides.clear();
+    input.spec.dtype = info(dtype).part;
+    floats.first.tensors[i] = input.spec;
+  }
+  return std::ranges::any_of(floats.second, is_float) ? std::optional(std::move(floats))
+                                                      : std::nullopt;
 }
 
 // Float64 takes more memory than the case asks for, so to run out of it is no finding.
@@ -128,6 +153,12 @@ std::optional<Tensor> WideReruns::with_rounded_numbers(ResultIndex which, DType 
   bool changed = false;
   for (Argument& argument : call.arguments) {
     for_each_value(argument.value, [&](Value& value) {
+      if (int64_t* whole = value.as<int64_t>();
+          whole != nullptr && info(dtype).part == DType::float32 && *whole > -kLargestRounded &&
+          *whole < kLargestRounded) {
+        const auto rounded = int64_t(float(*whole));
+        changed |= std::exchange(*whole, rounded) != rounded;
+      }
       double* number = value.as<double>();
       if (number == nullptr || !std::isfinite(*number)) return;
       const double rounded = round_to(info(dtype).part, *number);
@@ -172,6 +203,10 @@ std::optional<Tensor> WideReruns::probe(ResultIndex which, double size, Measure 
 }
 
 std::optional<Tensor> WideReruns::sensitivity(ResultIndex which) {
+  if (const auto floats = with_floats_for_integers(context_, subject_, which)) {
+    const Context promoted = context_.with_call(floats->first, floats->second);
+    return WideReruns(promoted, baseline_, subject_).sensitivity(which);
+  }
   return probe(which, kShakeSize, [](Number step, Number double_step) {
     // A jump, as in floor or a comparison, does not grow with the shake and excuses nothing.
     const bool linear = magnitude(double_step - 2.0 * step) <= 0.1 * magnitude(double_step);
