@@ -7,7 +7,6 @@
 #include "checks/checks.h"
 #include "checks/differential.h"
 #include "checks/directions.h"
-#include "oracles/oracles.h"
 #include "tensor/access.h"
 
 namespace opdiff {
@@ -157,12 +156,16 @@ Outcome check_direction(const Context& context, const Trial& centre, const Diffe
 // Such as a padding row that gets no gradient: then the reference's backward says the same.
 // Nothing if no independent reference serves.
 std::optional<bool> is_by_design(const Context& context, const Trial& centre) {
-  Backend* backend =
-      context.oracle.is_subjects_function() ? find_judge(context) : &context.operation.reference();
-  if (backend == nullptr) return std::nullopt;
+  if (context.oracle.is_subjects_function()) {
+    Context quiet = context;
+    quiet.observer = nullptr;
+    const Outcome judged = check_accuracy(quiet);
+    if (judged.verdict == Verdict::unchecked) return std::nullopt;
+    return judged.verdict == Verdict::pass && judged.reference == "exact";
+  }
   Launch launch = widened_launch(context);
   launch.observed = centre.execution();
-  Trial reference(context, *backend, Side::reference, std::move(launch));
+  Trial reference(context, context.operation.reference(), Side::reference, std::move(launch));
   reference.backward();
   if (!reference.ok()) return std::nullopt;
   Comparison comparison(context, centre, reference, {{Standard::tolerance, 1e-9, 1e-6}});

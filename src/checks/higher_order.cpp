@@ -223,8 +223,13 @@ class HigherOrder {
     Context quiet = context_;
     quiet.observer = nullptr;
     if (context_.rules == nullptr && !gradient_is_slope(quiet, moving)) {
-      if (check_accuracy(quiet).verdict == Verdict::pass) {
+      const Verdict first = check_accuracy(quiet).verdict;
+      if (first == Verdict::pass) {
         return skipped("the reference's gradient also differs from the derivative, by design");
+      }
+      if (first == Verdict::unchecked && context_.oracle.is_subjects_function()) {
+        return {Verdict::unchecked, std::nullopt, finding.stage, Side::reference,
+                "the first gradient is no derivative, and nothing says whether that is meant"};
       }
       add_note(finding, "the first gradient is no derivative either");
     }
