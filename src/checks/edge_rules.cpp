@@ -104,6 +104,7 @@ class DifferingElements {
   std::optional<Disagreement> judge(std::string& remark) {
     collect();
     if (is_inexact(dtype_)) {
+      dismiss([&](const Element& e) { return starts_from_rounded_integer(e); });
       dismiss_floats();
     } else {
       dismiss([&](const Element& e) { return e.actual == e.exact && e.exact != e.expected; });
@@ -298,6 +299,18 @@ class DifferingElements {
     return !operands_.empty() &&
            (operands_.has_nonfinite(e.index) ||
             (output.shape == pair_.actual.shape && !is_finite(rounded(element(output, e.index)))));
+  }
+
+  // cos(16777217) in float32 is cos(16777216). A cast has no such excuse.
+  bool starts_from_rounded_integer(const Element& e) const {
+    const auto is_float = [](const Input& input) { return is_inexact(input.spec.dtype); };
+    if (std::ranges::any_of(context_.inputs, is_float)) return false;
+    return std::ranges::any_of(operands_.tensors(), [&](const Tensor& operand) {
+      const double x = element(operand, e.index).real();
+      const double held = round_to(info(dtype_).part, x);
+      // Beyond 2^53, x itself has been rounded.
+      return (held != x || std::fabs(x) > 0x1p53) && e.expected != Number(held);
+    });
   }
 
   // C++ leaves that undefined, and so do the frameworks.

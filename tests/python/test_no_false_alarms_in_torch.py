@@ -1,0 +1,51 @@
+"""Sound PyTorch calls of the kinds that generated lines bring, which must be no findings."""
+
+from runner import line, run
+
+FROZEN = 'Tensor([3],"float64",stop_gradient=True), Tensor([3],"float64")'
+
+
+def verdicts(folder, lines, *flags):
+    done = run(folder, lines, *flags)
+    return [done[text]["verdict"] for text in lines]
+
+
+def test_frozen_receivers_and_integers_that_become_floats(tmp_path):
+    lines = [
+        f"torch.Tensor.mul_({FROZEN})",
+        line("torch.Tensor.igamma_", "f64[3], f64[3]"),
+        'torch.special.sinc(Tensor([1],"int16",range=[7, 7]))',
+        'torch.special.airy_ai(Tensor([90],"int64",range=[-100, -10]))',
+    ]
+    done = run(tmp_path, lines)
+    assert [done[text]["verdict"] for text in lines] == ["pass"] * 4
+    assert done[lines[0]]["gradients_compared"] == 1
+
+
+def test_a_gradient_that_is_no_slope_by_design(tmp_path):
+    lines = [
+        line("torch.embedding", "f32[1,2], i64[2], scale_grad_by_freq=True"),
+        line("torch.fake_quantize_per_tensor_affine", "f32[9], 1.0, 0, -5, 5"),
+        # Its gradient is really wrong, and the exact reference says so.
+        line("torch.as_strided_scatter", "f32[6], f32[2,2], [2,2], [1,2]"),
+    ]
+    assert verdicts(tmp_path, lines, "--check=gradient") == ["skipped", "unchecked", "mismatch"]
+
+
+def test_an_estimator_has_no_second_derivative_to_judge(tmp_path):
+    lines = [line("torch.fake_quantize_per_tensor_affine", "f32[9], 1.0, 0, -5, 5")]
+    assert verdicts(tmp_path, lines, "--check=second_order") == ["unchecked"]
+
+
+def test_an_integer_that_the_result_cannot_hold(tmp_path):
+    lines = [line("torch.cos", "i32[64]"), line("torch.sin", "i64[64]")]
+    assert verdicts(tmp_path, lines, "--fills=special") == ["pass", "pass"]
+
+
+def test_an_index_that_has_no_bound(tmp_path):
+    lines = [
+        line("torch.nn.functional.one_hot", "i64[3]"),
+        line("torch._unsafe_masked_index_put_accumulate", "f32[4], b[2], [i64[2]], f32[2]"),
+        line("torch.nn.functional.one_hot", "i64[3], 4"),
+    ]
+    assert verdicts(tmp_path, lines, "--check=bounds") == ["skipped", "skipped", "pass"]
