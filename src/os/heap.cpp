@@ -78,9 +78,9 @@ void collapse_into_huge_pages() {
     } else if (line.starts_with("Anonymous:")) {
       // A sparse one would grow.
       const size_t bytes = std::stoul(line.substr(line.find(' '))) << 10;
+      if (bytes <= (end - begin) / 10 * 9) continue;
       // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      if (bytes > (end - begin) / 10 * 9)
-        madvise(reinterpret_cast<void*>(begin), end - begin, kCollapse);
+      madvise(reinterpret_cast<void*>(begin), end - begin, kCollapse);
     }
   }
 }

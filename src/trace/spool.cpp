@@ -35,7 +35,7 @@ std::string variable(const char* name) {
 // Empty if it is not there.
 fs::path find_on_path(const std::string& program) {
   for (const std::string& folder : split(variable("PATH"), ':')) {
-    const fs::path file = fs::absolute(fs::path(folder) / program);
+    fs::path file = fs::absolute(fs::path(folder) / program);
     if (access(file.c_str(), X_OK) == 0 && !fs::is_directory(file)) return file;
   }
   return {};

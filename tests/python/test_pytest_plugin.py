@@ -104,7 +104,9 @@ def test_loading_it_imports_nothing_heavy_and_leaves_nothing(tmp_path):
         "    assert 'opdiff._pytest_plugin' in sys.modules\n"
         "    assert not {'torch', 'paddle', 'numpy', 'opdiff._native'} & set(sys.modules)\n"
     )
-    status, output = session(tmp_path)
+    # That is about the finder of an editable install.
+    finder = "ignore:Module already imported so cannot be rewritten; _editable"
+    status, output = session(tmp_path, "-W", finder)
     assert status == 0 and "opdiff" not in output, output
     assert not (tmp_path / ".pytest_cache/d").exists()
 

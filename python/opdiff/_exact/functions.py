@@ -1,6 +1,7 @@
 """The calls that never reach ATen whole, and so are caught above it."""
 
 import inspect
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -120,6 +121,7 @@ def _handlers() -> dict[Any, Handler]:
 
 
 _HANDLERS = _handlers()
+_TORCH = os.path.join(os.path.dirname(torch.__file__), "")
 
 
 class Functions:
@@ -133,5 +135,10 @@ class Functions:
     ) -> Any:
         handler = _HANDLERS.get(function)
         if handler is None:
+            # PyTorch finds a method or an ATen operator by its name, and so hands over a patch.
+            if inspect.isfunction(function) and not function.__code__.co_filename.startswith(
+                _TORCH
+            ):
+                raise Unserved(function.__name__, "it is a plugin's code, and would meet itself")
             return (over_lists(function) or function)(*args, **(kwargs or {}))
         return handler(self._dispatcher, *args, **(kwargs or {}))

@@ -195,3 +195,5 @@ torch.sin = lambda x: sin(x) + 0.1 * torch.randn_like(x)
 torch.cos = lambda x: cos(x).half()
 torch.tan = lambda x: tan(x)
 torch.ops.aten.exp = lambda x: exp(x) * 1.001
+expm1 = torch.Tensor.expm1
+torch.Tensor.expm1 = lambda x: expm1(x) * 1.001
