@@ -133,7 +133,8 @@ Term draw_many(FunctionCall& call) {
   for (Term& item : items) item = call.drawing.evaluate(call.formula.parts[0]);
   // The first that is drawn gets the extent in focus, and that must be met in any place.
   if (items.size() > 1) {
-    std::ranges::rotate(items, items.begin() + call.drawing.chooser.below(std::ssize(items)));
+    const auto first = items.begin() + call.drawing.chooser.below(std::ssize(items));
+    std::rotate(items.begin(), first, items.end());
   }
   return Term::of(std::move(items));
 }
