@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <span>
 
 #include "base/text.h"
 
@@ -33,9 +34,9 @@ Shape strides_like(const TensorSpec& example, const Shape& shape) {
 
 std::string unnamed_text(const Case& call, const Traits& traits, Dimension first) {
   const size_t rank = call.tensors[first.tensor].shape.size();
-  const std::string place = first.axis + 1 == rank ? "the last extent"
-                            : first.axis == 0      ? "the first extent"
-                                              : fmt::format("the extent of axis {}", first.axis);
+  std::string place = first.axis + 1 == rank ? "the last extent"
+                      : first.axis == 0      ? "the first extent"
+                                             : fmt::format("the extent of axis {}", first.axis);
   if (first.tensor == 0) return place;
   return place + " of " + traits.parameters[tensor_arguments(call)[first.tensor]].name;
 }
