@@ -129,6 +129,7 @@ class FailureSearch {
   std::string shared() const {
     const std::vector<size_t> free = dimensions_.free();
     std::vector<std::string> names;
+    names.reserve(free.size());
     for (const size_t d : free) names.push_back(dimensions_[d].name);
     std::vector<Extents> failing;
     std::vector<Extents> passing;

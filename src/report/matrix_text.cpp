@@ -115,6 +115,7 @@ void print_totals(Terminal& terminal, const std::vector<MatrixColumn>& columns,
   }
   std::string headings = fmt::format("{:<21}", counted(std::ssize(lines), "operator"));
   std::vector<std::string> texts;
+  texts.reserve(columns.size());
   for (const MatrixColumn& column : columns) {
     texts.push_back(fmt::format("{:<5}{:<16}", column.heading,
                                 column.name.empty() ? "no tensor" : column.name));
