@@ -50,7 +50,10 @@ PATCHED_TORCH = {
     line("torch.cos", "f32[99]"): ("mismatch", "dtype"),
     line("torch.tan", "f64[99]"): ("pass", None),
     line("torch.ops.aten.exp", "f32[99]"): ("mismatch", "value"),
-    line("torch.Tensor.expm1", "f32[99]"): ("mismatch", "value"),
+    **{
+        line(f"torch.{name}", "f32[99]"): ("mismatch", "value")
+        for name in ("Tensor.expm1", "Tensor.asinh", "Tensor.erf", "ops.aten.erfc", "ops.aten.cosh")
+    },
 }
 TOO_LARGE = planted("clean", "f32[100000,100000]")
 CONTROLS = [planted("clean", f"f32[{size}]") for size in range(40)]

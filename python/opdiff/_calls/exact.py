@@ -114,7 +114,8 @@ class _Exact(Torch):
 
 
 class ExactRunner(Runner):
-    """`own` is the subject's function, if that is what the body calls."""
+    """`own` is the subject's function, if that is what the body calls. If a plugin has replaced
+    it, `patch` is the replacement."""
 
     def __init__(
         self,
@@ -124,11 +125,13 @@ class ExactRunner(Runner):
         procedure: Procedure,
         follows: bool,
         own: Function | None,
+        patch: Function | None,
     ) -> None:
         super().__init__(name, reference, body, procedure)
         self._sample = int(name.partition(":")[2] or 0)
         self._observes = follows or self._sample > 0
         self._own = own
+        self._patch = patch
 
     def forward(
         self,
@@ -157,7 +160,7 @@ class ExactRunner(Runner):
             runner = ReferenceRunner(self.name, tensors, body, self.procedure)
             return runner.run(call, inputs, seen), tensors
 
-        run, tensors = run_in(Pass(MOST_STEPS, seed))
+        run, tensors = run_in(Pass(MOST_STEPS, seed, patch=self._patch))
 
         def doubt() -> str:
             places = [[id(leaf) for leaf in run.leaves].index(id(x)) for x in tensors.outputs]
@@ -198,7 +201,7 @@ class ElementsRunner(ExactRunner):
     def forward(
         self, call: Call, operands: list[Operand], needs_gradient: list[bool], seed: int, *_: Any
     ) -> Run:
-        exact = Pass(MOST_STEPS, seed)
+        exact = Pass(MOST_STEPS, seed, patch=self._patch)
         tensors = _Exact(exact, self.framework, 0, None)
         inputs = tensors.inputs(call, operands, needs_gradient)
         trace = exact.start_trace(inputs)

@@ -164,7 +164,8 @@ class Plan:
                 body = bodies.refusing(Reason.NO_REFERENCE, "a kernel's formula would meet itself")
             own = (self.alias.unpatched or self.alias.function) if self._is_own_reference else None
             kind = ElementsRunner if name == "exact_elements" else ExactRunner
-            return kind(name, reference, body, self.procedure, self.follows, own)
+            patch = None if self.alias.unpatched is None else self.alias.function
+            return kind(name, reference, body, self.procedure, self.follows, own, patch)
         if name.startswith("stepwise"):
             reference = frameworks.references[root]
             return StepwiseRunner(name, reference, self._reference_body(reference), self.procedure)

@@ -124,21 +124,24 @@ _HANDLERS = _handlers()
 _TORCH = os.path.join(os.path.dirname(torch.__file__), "")
 
 
-class Functions:
-    """A function mode."""
+def _is_foreign(function: Any) -> bool:
+    return inspect.isfunction(function) and not function.__code__.co_filename.startswith(_TORCH)
 
-    def __init__(self, dispatcher: Dispatcher) -> None:
+
+class Functions:
+    """A function mode. `patch` is what a plugin has put in the subject's place, if anything."""
+
+    def __init__(self, dispatcher: Dispatcher, patch: object) -> None:
         self._dispatcher = dispatcher
+        self._patch = patch
 
     def __torch_function__(
         self, function: Any, _: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
+        # PyTorch finds a method or an ATen operator by its name, and so hands over a patch.
+        if function is self._patch or _is_foreign(function):
+            raise Unserved("", "it is a plugin's code, and would meet itself")
         handler = _HANDLERS.get(function)
         if handler is None:
-            # PyTorch finds a method or an ATen operator by its name, and so hands over a patch.
-            if inspect.isfunction(function) and not function.__code__.co_filename.startswith(
-                _TORCH
-            ):
-                raise Unserved(function.__name__, "it is a plugin's code, and would meet itself")
             return (over_lists(function) or function)(*args, **(kwargs or {}))
         return handler(self._dispatcher, *args, **(kwargs or {}))

@@ -27,10 +27,13 @@ class Pass:
 
     Results are lazy, so `export` and `gradients` raise Unserved as well as the calls do. With a
     `side`, the inputs that need a gradient are moved by that many steps along the direction that
-    `seed` gives, for `slopes`.
+    `seed` gives, for `slopes`. A call that reaches `patch` is refused.
     """
 
-    def __init__(self, limit: int = WORK_LIMIT, seed: int = 0, side: int | None = None) -> None:
+    def __init__(
+        self, limit: int = WORK_LIMIT, seed: int = 0, side: int | None = None, patch: object = None
+    ) -> None:
+        self._patch = patch
         self.limit = limit
         self.seed = seed
         self.native = ExactPass(limit, DTYPE_NAMES[torch.get_default_dtype()], seed, side)
@@ -53,7 +56,7 @@ class Pass:
         self._guards.append(torch._C._AutoDispatchBelowADInplaceOrView())
         self._guards[-1].__enter__()
         torch._C._push_on_torch_dispatch_stack(self._dispatcher)
-        torch._C._push_on_torch_function_stack(Functions(self._dispatcher))
+        torch._C._push_on_torch_function_stack(Functions(self._dispatcher, self._patch))
         return self
 
     def __exit__(self, *error: object) -> None:

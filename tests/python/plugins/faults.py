@@ -1,6 +1,7 @@
 """Operators that should compute tanh, each with one fault: paddle.planted.NAME."""
 
 import ctypes
+import functools
 import os
 import subprocess
 import sys
@@ -197,3 +198,8 @@ torch.tan = lambda x: tan(x)
 torch.ops.aten.exp = lambda x: exp(x) * 1.001
 expm1 = torch.Tensor.expm1
 torch.Tensor.expm1 = lambda x: expm1(x) * 1.001
+# Patches that are no plain functions.
+torch.Tensor.asinh = torch.Tensor.atan
+torch.ops.aten.erfc = torch.ops.aten.erf
+torch.ops.aten.cosh = functools.partial(torch.pow, exponent=2)
+torch.Tensor.erf = torch.enable_grad()(torch.Tensor.tanh)

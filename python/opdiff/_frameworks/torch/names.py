@@ -3,7 +3,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from inspect import Signature
-from types import FunctionType
 from typing import Any
 
 from opdiff._base.namespaces import MISSING, look_up
@@ -77,10 +76,13 @@ class TorchNames(Names):
         )
 
     def unpatched(self, api: str, current: Any) -> Any:
-        if not isinstance(current, FunctionType) or not re.match(r"torch\.ops\.\w+\.", api):
+        if not callable(current) or not re.match(r"torch\.ops\.\w+\.", api):
+            return current
+        # An operator prints as its name.
+        if str(current) == api.removeprefix("torch.ops."):
             return current
         _, _, library, *path = api.split(".")
-        found = type(look_up(f"torch.ops.{library}"))(library)
+        found = look_up("torch._ops")._OpNamespace(library)
         for part in path:
             found = getattr(found, part, MISSING)
         return found
