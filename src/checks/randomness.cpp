@@ -41,6 +41,37 @@ bool repeats(const Trial& first, const Trial& second) {
                     });
 }
 
+struct SamplePair {
+  Sample actual;
+  Sample expected;
+  DType dtype = DType::float64;
+};
+using Samples = std::map<std::string, SamplePair>;  // by label
+
+bool holds_draws(const Output& output) {
+  return output.kind == Output::draws && output.values.size() > 0;
+}
+
+// True if it has stopped halfway, because every pair will agree.
+bool draw_expected(const Context& context, const Pairing& pairing, int rounds, Samples& samples) {
+  for (int round = 0; round < rounds; ++round) {
+    const auto will_agree = [&](auto& entry) {
+      auto& [actual, expected, dtype] = entry.second;
+      const auto so_far = double(expected.size());
+      return so_far > 0 && actual.will_agree_with(expected, so_far * rounds / round);
+    };
+    if (round == (rounds + 1) / 2 && std::ranges::all_of(samples, will_agree)) return true;
+    const Trial baseline =
+        draw(context, pairing.baseline, Side::reference, round, pairing.baseline_widened);
+    for (const Output& output : baseline.outputs()) {
+      const auto pair = samples.find(output.label);
+      if (!holds_draws(output) || pair == samples.end()) continue;
+      pair->second.expected.add(convert(output.values, pair->second.dtype));
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 Outcome check_randomness(const Context& context, const Pairing& pairing) {
@@ -59,41 +90,39 @@ Outcome check_randomness(const Context& context, const Pairing& pairing) {
             "shape, dtype and repeatability under a seed were checked"};
   }
 
-  std::map<std::string, std::pair<Sample, Sample>> samples;
+  Samples samples;
   int64_t draws = 0;
   const double affordable = kMostElements / std::max<double>(input_elements(context.call), 1);
-  const int rounds = static_cast<int>(std::clamp<double>(affordable, 1, kMostRounds));
-  for (int round = 0; round < rounds && draws < Sample::kWanted; ++round) {
+  const int most_rounds = static_cast<int>(std::clamp<double>(affordable, 1, kMostRounds));
+  int rounds = 0;
+  // The subject has all its rounds, since any one draw may leave the support.
+  do {
     const Trial subject =
-        first ? *std::exchange(first, {}) : draw(context, pairing.subject, Side::subject, round);
-    const Trial baseline =
-        draw(context, pairing.baseline, Side::reference, round, pairing.baseline_widened);
-    for (size_t i = 0; i < subject.outputs().size(); ++i) {
-      const Output& output = subject.outputs()[i];
+        first ? *std::exchange(first, {}) : draw(context, pairing.subject, Side::subject, rounds);
+    for (const Output& output : subject.outputs()) {
       if (output.kind == Output::violation) {
         return mismatch(Kind::distribution, Stage::forward, output.label);
       }
-      if (output.kind != Output::draws || output.values.size() == 0 ||
-          i >= baseline.outputs().size() || baseline.outputs()[i].kind != Output::draws) {
-        continue;
-      }
-      auto& [actual, expected] = samples[output.label];
-      actual.add(output.values);
-      expected.add(convert(baseline.outputs()[i].values, output.values.dtype));
-      draws = std::max(draws, actual.size());
+      if (!holds_draws(output)) continue;
+      SamplePair& pair = samples[output.label];
+      pair.actual.add(output.values);
+      pair.dtype = output.values.dtype;
+      draws = std::max(draws, pair.actual.size());
     }
-    if (draws == 0) break;
-  }
+  } while (++rounds < most_rounds && draws > 0 && draws < Sample::kWanted);
 
+  const bool settled = draw_expected(context, pairing, rounds, samples);
+  std::erase_if(samples, [](const auto& entry) { return entry.second.expected.size() == 0; });
+  if (samples.empty()) draws = 0;
   for (auto& [label, pair] : samples) {
-    if (pair.second.size() == 0 || pair.first.surely_agrees_with(pair.second)) continue;
-    const Sample::Gap gap = pair.first.gap_to(pair.second);
+    if (settled || pair.actual.surely_agrees_with(pair.expected)) continue;
+    const Sample::Gap gap = pair.actual.gap_to(pair.expected);
     if (gap.distance <= gap.limit) continue;
     Outcome outcome =
         mismatch(Kind::distribution, Stage::forward,
                  fmt::format("{}: {:.1f}% of {} are at most {:.4g}, expected {:.1f}% (chance "
                              "explains a gap of {:.1f}%)",
-                             label, 100 * gap.share, counted(pair.first.size(), "draw"), gap.at,
+                             label, 100 * gap.share, counted(pair.actual.size(), "draw"), gap.at,
                              100 * gap.other_share, 100 * gap.limit));
     // JSON has no infinity, so the bound is text.
     add_detail(outcome.details, "draws",

@@ -13,6 +13,13 @@ namespace opdiff {
 namespace {
 
 constexpr double kFalseAlarms = 1e-7;
+constexpr double kHastyPasses = 1e-3;
+
+// The Dvoretzky-Kiefer-Wolfowitz bound, with the factor e that lets each element have a
+// distribution of its own. For two samples, `spread` is the sum of their sizes' reciprocals.
+double gap_by_chance(double chance, double spread) {
+  return std::sqrt(std::log(2 * std::numbers::e / chance) * spread / 2);
+}
 
 // By radix, several times faster than by comparisons at a sample's size. There is no NaN.
 void sort_numbers(std::vector<double>& numbers) {
@@ -62,15 +69,22 @@ void Sample::add(const Tensor& draws) {
   }
 }
 
-// The Dvoretzky-Kiefer-Wolfowitz bound, with the factor e that lets each element have a
-// distribution of its own.
-double Sample::limit_with(const Sample& other) const {
-  const auto n = double(size());
-  const auto m = double(other.size());
-  return std::sqrt(std::log(2 * std::numbers::e / kFalseAlarms) * (n + m) / (2 * n * m));
+double Sample::limit_with(double draws) const {
+  return gap_by_chance(kFalseAlarms, 1 / double(size()) + 1 / draws);
 }
 
 bool Sample::surely_agrees_with(const Sample& other) const {
+  return is_surely_within(limit_with(double(other.size())), other);
+}
+
+bool Sample::will_agree_with(Sample& other, double planned) {
+  // The gap can grow only by as much as the other's further draws move its own curve.
+  const double move = gap_by_chance(kHastyPasses, 1 / double(other.size()) - 1 / planned);
+  const double limit = limit_with(planned) - move;
+  return is_surely_within(limit, other) || gap_to(other).distance <= limit;
+}
+
+bool Sample::is_surely_within(double limit, const Sample& other) const {
   constexpr size_t kBins = 1 << 16;
   // A few values sort faster than the bins are cleared.
   if (values_.size() < kBins / 16) return false;
@@ -84,7 +98,7 @@ bool Sample::surely_agrees_with(const Sample& other) const {
     }
   }
   // A little less, for the rounding of the sums.
-  const double limit = limit_with(other) * (1 - 1e-6);
+  limit *= 1 - 1e-6;
   double lead = 0;  // of this sample's cumulative share
   for (const Bin& bin : bins) {
     const double mine = bin.counts[0] / double(size());
@@ -102,7 +116,7 @@ Sample::Gap Sample::gap_to(Sample& other) {
   sort_numbers(other.values_);
   const auto n = double(size());
   const auto m = double(other.size());
-  Gap gap{0, limit_with(other)};
+  Gap gap{0, limit_with(m)};
   auto mine = values_.begin();
   auto theirs = other.values_.begin();
   while (mine != values_.end() && theirs != other.values_.end()) {

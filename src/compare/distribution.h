@@ -29,9 +29,13 @@ class Sample {
   Gap gap_to(Sample& other);
   // Without a sort. True only where that gap is within its limit, and usually there.
   bool surely_agrees_with(const Sample& other) const;
+  // Whether the gap is so small that it would pass its limit less than once in 1,000 times, if the
+  // other sample grew to `planned` draws. That holds whatever the two distributions are.
+  bool will_agree_with(Sample& other, double planned);
 
  private:
-  double limit_with(const Sample& other) const;
+  double limit_with(double draws) const;
+  bool is_surely_within(double limit, const Sample& other) const;
 
   std::vector<double> values_;
 };

@@ -82,6 +82,30 @@ TEST(Distribution, TheScreenPassesWhatIsPlainlyEqualAndNothingThatAlarms) {
   EXPECT_FALSE(screened(near(1), near(1.0001)));
 }
 
+TEST(Distribution, HalfTheExpectedDrawsMostlySufficeAndHideNoAlarm) {
+  constexpr int kHalf = 300;
+  int stops_on_equal = 0;
+  int alarmed = 0;
+  for (Key key = 0; key < 400; ++key) {
+    // From equal distributions to a shift that always alarms.
+    const double shift = key < 100 ? 0 : 0.1 + 0.0005 * double(key - 100);
+    Sample actual;
+    Sample expected;
+    actual.add(
+        random_tensor(DType::float64, {2 * kHalf}, {shift, 1 + shift}, derive_key(key, "a")));
+    expected.add(random_tensor(DType::float64, {kHalf}, {0, 1}, derive_key(key, "first")));
+    const bool stops = actual.will_agree_with(expected, 2 * kHalf);
+    expected.add(random_tensor(DType::float64, {kHalf}, {0, 1}, derive_key(key, "second")));
+    const Sample::Gap gap = actual.gap_to(expected);
+    EXPECT_FALSE(stops && gap.distance > gap.limit) << key;
+    stops_on_equal += shift == 0 && stops;
+    alarmed += gap.distance > gap.limit;
+  }
+  EXPECT_GT(stops_on_equal, 80);
+  EXPECT_GT(alarmed, 100);
+  EXPECT_LT(alarmed, 250);
+}
+
 TEST(Distribution, EqualDistributionsRaiseNoAlarm) {
   for (const DType dtype : {DType::boolean, DType::int8, DType::bfloat16, DType::complex64}) {
     for (int64_t count = 1; count < 10'000; count *= 3) {
