@@ -296,9 +296,10 @@ bool Comparison::values_agree(ResultIndex which, const Tensor& actual, const Ten
   // Two runs of the subject must agree whichever is right, and a replay has rules of its own.
   const std::string& baseline = baseline_.backend().name;
   const bool may_be_overruled = baseline == "reference" || baseline == "host";
-  if (found && may_be_overruled && context_.rules == nullptr &&
+  if (found && may_be_overruled && context_.rules == nullptr && !context_.host.is_provisional() &&
       judge_agrees(which, actual, queried)) {
     found.reset();
+    context_.host.reference_overruled();
     outcome_.reference = "exact";
     remark = fmt::format("the reference is the wrong one: the exact reference confirms the {}",
                          name(which));

@@ -22,6 +22,10 @@ class Host {
   virtual void reserve(double bytes) = 0;
   // The reference has run this case alone, so a later crash in it is not its own doing.
   virtual void reference_survived() = 0;
+  // Whether a mismatch will be tried again, and can wait until then for the exact reference's word.
+  virtual bool is_provisional() const { return false; }
+  // That word has gone against the record's reference.
+  virtual void reference_overruled() {}
   // For a check whose step leaves the process unfit: it calls this and passes, and then runs again
   // in a fresh worker, where steps_done() gives `steps`.
   virtual void go_on_afresh(int steps) = 0;

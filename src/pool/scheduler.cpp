@@ -29,9 +29,11 @@ bool deserves_second_attempt(const Outcome& outcome) {
 // Whether the second attempt has the last word, whatever the first showed.
 bool second_decides(const Outcome& first, const Result& second) {
   // Running out of memory beside other cases is no fault if the case fits alone. And only a watched
-  // attempt can tell which side changed the state.
+  // attempt can tell which side changed the state, or a final one whether the reference is at
+  // fault.
   return is_finding(second.outcome) || first.verdict == Verdict::oom ||
-         (first.kind == Kind::state_changed && second.changed_state);
+         (first.kind == Kind::state_changed && second.changed_state) ||
+         (first.verdict == Verdict::mismatch && second.overruled);
 }
 
 Outcome final_outcome(const Outcome& first, Outcome second) {
@@ -69,7 +71,7 @@ Outcome with_deaths(const std::vector<Outcome>& deaths, const Outcome& rest) {
 std::shared_ptr<const PastCase> past_of(Job job, const Result& result = {}) {
   Order& order = job.order;
   order.granted_bytes = job.bytes;
-  order.reference_first = order.confirming = order.watched = false;
+  order.reference_first = order.confirming = order.watched = order.provisional = false;
   return std::make_shared<PastCase>(
       PastCase{job.task, std::move(order), result.operator_name, result.seconds});
 }
@@ -115,8 +117,13 @@ void Scheduler::set_background(size_t worker, bool available) {
 
 bool Scheduler::has_background_work(size_t worker) const {
   if (!workers_[worker].available || must_stand_back(worker)) return false;
-  return next_experiment_ || finder_.has_experiment() ||
+  return next_experiment_ || finder_.has_experiment() || takes_apart_tasks(workers_[worker]) ||
          std::ranges::any_of(waiting_, [&](const Job& job) { return takes(worker, job); });
+}
+
+// On an accelerator the spare that this would use up is too slow to replace.
+bool Scheduler::takes_apart_tasks(const Worker& state) const {
+  return !apart_.empty() && !(state.background && state.device);
 }
 
 // Only while it has other work.
@@ -159,7 +166,7 @@ std::vector<Job> Scheduler::assign(size_t worker) {
     jobs.push_back(*std::exchange(state.next, std::nullopt));
   } else {
     if (!leaves_to_background(worker)) jobs = start_experiment(worker);
-    if (jobs.empty() && !state.background) jobs = fill_batch(state);
+    if (jobs.empty()) jobs = fill_batch(state);
   }
   if (jobs.empty()) return {};
   if (!state.experiment) {
@@ -169,6 +176,8 @@ std::vector<Job> Scheduler::assign(size_t worker) {
     first.order.reference_first = first.reference_first;
     first.order.confirming = first.earlier != nullptr;
     first.order.watched |= first.order.confirming;
+    // On an accelerator a needless second attempt costs far more than the exact reference.
+    for (Job& job : jobs) job.order.provisional = !job.earlier && !state.device;
   }
   state.batch.assign(jobs.begin(), jobs.end());
   const bool doubted = std::exchange(state.doubted, false);
@@ -195,8 +204,8 @@ std::vector<Job> Scheduler::fill_batch(const Worker& state) {
       jobs.push_back(std::move(job));
     }
   };
-  fill_from(queue_, /*mixed=*/true);
-  if (!jobs.empty() || apart_.empty()) return jobs;
+  if (!state.background) fill_from(queue_, /*mixed=*/true);
+  if (!jobs.empty() || !takes_apart_tasks(state)) return jobs;
   auto tasks = apart_.find(state.kept_for);
   if (tasks == apart_.end()) tasks = apart_.begin();
   fill_from(tasks->second, /*mixed=*/false);

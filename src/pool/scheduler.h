@@ -56,7 +56,8 @@ class Scheduler {
   // device reserve no more than that between them.
   void place(size_t worker, size_t device, double device_bytes);
   // Adds a worker that takes only what needs a fresh process: second attempts and experiments.
-  // While one is `available`, the others leave these to it, and keep their warm processes.
+  // While one is `available`, the others leave these to it, and keep their warm processes. Failing
+  // those, on the CPU it takes the tasks of operators that have crashed.
   void set_background(size_t worker, bool available);
   bool has_background_work(size_t worker) const;
   // From now on a batch is one job.
@@ -114,6 +115,7 @@ class Scheduler {
 
   void ask_for_more();
   std::vector<Job> fill_batch(const Worker& state);
+  bool takes_apart_tasks(const Worker& state) const;
   std::vector<Job> start_experiment(size_t worker);
   bool may_follow(Worker& state, const Order& order);
   void observe(Worker& state, Result result);

@@ -25,6 +25,7 @@ struct Order {
   double granted_bytes = 0;
   bool reference_first = false;
   bool confirming = false;
+  bool provisional = false;     // see Host::is_provisional
   bool crashed_before = false;  // its operator has, for all that this supervisor may know
   bool watched = false;         // the process's state is read after each pass
   // If not 0, the batch is a search's experiment, which leaves no files and ends the worker. The
@@ -48,6 +49,7 @@ struct Result {
   double seconds = 0;
   Spent spent;
   bool changed_state = false;  // whichever side did it
+  bool overruled = false;      // see Host::reference_overruled
   int steps_done = 0;          // if more than the order's, the check is to go on in a fresh worker
 };
 
@@ -101,7 +103,7 @@ template <class Archive>
 void fields(Archive& archive, Order& order) {
   archive(order.text, order.check, order.granted_bytes, order.reference_first, order.confirming,
           order.crashed_before, order.watched, order.rounds, order.steps_done, order.only_fill,
-          order.spared_fills, order.timeout_seconds);
+          order.spared_fills, order.timeout_seconds, order.provisional);
 }
 
 template <class Archive>
@@ -116,7 +118,7 @@ void fields(Archive& archive, Result& result) {
   archive(result.position, result.operator_name, result.seconds, result.spent, outcome.verdict,
           outcome.kind, outcome.stage, outcome.side, outcome.message, outcome.outputs_compared,
           outcome.gradients_compared, outcome.details, outcome.tensors, outcome.reference,
-          outcome.reason, result.changed_state, result.steps_done);
+          outcome.reason, result.changed_state, result.overruled, result.steps_done);
 }
 
 template <class Archive>

@@ -128,6 +128,9 @@ class Worker : public Host {
 
   void reference_survived() override { page_->reference_survived = true; }
 
+  bool is_provisional() const override { return provisional_; }
+  void reference_overruled() override { overruled_ = true; }
+
   void go_on_afresh(int steps) override { steps_done_ = steps; }
   int steps_done() const override { return steps_done_; }
 
@@ -259,7 +262,8 @@ class Worker : public Host {
     steps_done_ = order.steps_done;
     granted_ = std::max(order.granted_bytes, kFreeMemory);
     watched_ = order.watched;
-    deferred_ = false;
+    provisional_ = order.provisional;
+    deferred_ = overruled_ = false;
     ++unaudited_;
     page_->started = start;
     page_->position = static_cast<int>(report_.position);
@@ -276,6 +280,7 @@ class Worker : public Host {
       }
       report_.results.push_back({report_.position, std::move(outcome),
                                  std::move(checked.operator_name), now() - start, take_spent()});
+      report_.results.back().overruled = overruled_;
       report_.results.back().steps_done = steps_done_;
       trusted &= steps_done_ == order.steps_done;
     } catch (const Deferred&) {
@@ -335,6 +340,8 @@ class Worker : public Host {
   WorkerHeap heap_;
   FloatModes float_modes_ = FloatModes::read();
   bool watched_ = false;
+  bool provisional_ = false;
+  bool overruled_ = false;
   bool deferred_ = false;  // the latest case, which so has no result
   size_t unaudited_ = 0;
   std::optional<StateChange> change_;  // by a watched case, which is the worker's last

@@ -150,6 +150,35 @@ TEST(Scheduler, AWorkerConfirmsWhatCannotWaitForTheBackground) {
   EXPECT_EQ(unconfirmed, 32);
 }
 
+TEST(Scheduler, AnIdleBackgroundRunsAnOperatorThatHasCrashedUnlessItIsOnADevice) {
+  for (const bool on_device : {false, true}) {
+    BackgroundBench bench(Verdict::crash);
+    if (on_device) bench.scheduler.place(1, 0, 0);
+    bench.only_job(0);
+    bench.fail(Verdict::crash);
+    // All tasks here have one operator.
+    bench.only_job(0);
+    EXPECT_EQ(bench.scheduler.has_background_work(1), !on_device);
+    EXPECT_EQ(bench.scheduler.assign(1).empty(), on_device);
+  }
+}
+
+TEST(Scheduler, OnlyAFirstAttemptOnTheCpuIsProvisional) {
+  Bench bench(2, 2);
+  bench.scheduler.place(1, 0, 0);
+  EXPECT_TRUE(bench.only_job(0).order.provisional);
+  EXPECT_FALSE(bench.only_job(1).order.provisional);
+  bench.scheduler.finish(0, ending_in(Verdict::mismatch));
+  EXPECT_FALSE(bench.only_job(0).order.provisional);
+}
+
+TEST(Scheduler, AMismatchThatTheExactReferenceOverrulesIsNotFlaky) {
+  Result overruled = ending_in(Verdict::pass);
+  overruled.overruled = true;
+  EXPECT_EQ(after_two_attempts(ending_in(Verdict::mismatch), overruled).verdict, Verdict::pass);
+  EXPECT_EQ(after_two_attempts(ending_in(Verdict::crash), overruled).verdict, Verdict::flaky);
+}
+
 TEST(Scheduler, AFindingIsConfirmedOrFlaky) {
   for (const Verdict verdict :
        {Verdict::mismatch, Verdict::error, Verdict::crash, Verdict::timeout}) {

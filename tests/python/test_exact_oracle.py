@@ -39,6 +39,13 @@ def test_a_fault_in_the_back_end_is_found_from_a_plain_line(sound, planted, text
     assert judged(planted[text]) == ("mismatch", "exact")
 
 
+def test_a_fault_in_the_reference_is_no_finding_against_paddle(tmp_path):
+    lines = [line("paddle.abs", "f32[40]"), line("paddle.i1", "f32[40]")]
+    row = run(tmp_path, lines, "--plugin", PLANTED)[lines[1]]
+    assert judged(row) == ("pass", "exact")
+    assert "the reference is the wrong one" in row["message"]
+
+
 def test_every_kind_of_dtype_is_judged(sound):
     assert {judged(sound[text]) for text in [*DTYPES, OUTSIDE_DOMAIN]} == {("pass", "exact")}
 

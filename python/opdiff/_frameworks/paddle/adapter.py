@@ -75,7 +75,7 @@ class Paddle(Framework):
         paddle.set_flags({_NAN_CHECK: self._checks_nan})
 
     def first_calls(self) -> Sequence[tuple[Function, int]]:
-        return (paddle.add, 2), (paddle.matmul, 2), (paddle.linalg.svdvals, 1)
+        return (paddle.add, 2), (paddle.matmul, 2), (paddle.linalg.svdvals, 1), (paddle.t, 1)
 
     def prepare(self, call: Call) -> None:
         if self._checks_nan:
