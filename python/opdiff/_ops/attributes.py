@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from opdiff._ops.common import Tensor, covers, demand
+from opdiff._ops.editions import since_edition_3
 from opdiff._records.domains import Index, Whole
 from opdiff._records.record import op
 
@@ -51,6 +52,13 @@ op(
 )
 op("tolist", lambda x: x.tolist(), legal="x: (Number | Bool)[...]")
 op("Tensor.dim Tensor.ndimension Tensor.ndim", lambda x: x.ndim, legal="x: Any[...]", **_ONLY_X)
+since_edition_3(
+    "Tensor.shape",
+    lambda x: list(x.shape),
+    invoke=lambda function, x: list(function(x)),
+    legal="x: Any[...]",
+    **_ONLY_X,
+)
 op("Tensor.__len__", len, legal="x: Any[N, ...]", **_ONLY_X)
 op(
     "Tensor.__nonzero__ Tensor.__bool__",

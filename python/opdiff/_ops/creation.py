@@ -9,13 +9,13 @@ import torch
 from opdiff._ops.common import Tensor, as_dtype, demand, differs_from_docs, elements, plain
 from opdiff._ops.positions import converted, extents, whole
 from opdiff._records.domains import Range, Scalar, Size, Slot
-from opdiff._records.record import legal, op
+from opdiff._records.record import Function, legal, op
 
 _FILL = Scalar(1, 9)
 _LIKE = {"x": "only its shape and dtype are used"}
 
 
-def full(shape: Any, fill_value: Any, dtype: Any, requires_grad: bool = False) -> Tensor:
+def _repeated(shape: Any, fill_value: Any, dtype: Any) -> Tensor:
     value = float(fill_value) if isinstance(fill_value, str) else fill_value
     if dtype is None:
         # Unlike in PyTorch, an integer gives the default floating-point dtype.
@@ -25,31 +25,35 @@ def full(shape: Any, fill_value: Any, dtype: Any, requires_grad: bool = False) -
             differs_from_docs("a boolean or complex value keeps its kind, and is not made float32")
     sizes = extents(shape)
     demand(min(sizes, default=0) >= 0, "an extent is negative")
-    return converted(value, dtype).expand(sizes).clone()
+    return converted(value, dtype).expand(sizes)
+
+
+def full(shape: Any, fill_value: Any, dtype: Any, requires_grad: bool = False) -> Tensor:
+    return _repeated(shape, fill_value, dtype).clone()
 
 
 def full_like(x: Tensor, fill_value: Any, dtype: Any = None, requires_grad: bool = False) -> Tensor:
     return full(list(x.shape), fill_value, dtype or x.dtype)
 
 
-def constant(name: str, value: float, **fields: Any) -> None:
+def constant(name: str, value: float, make: Function = full, **fields: Any) -> None:
     """The records of `zeros`, `zeros_like` and `new_zeros`, or those of another name."""
     op(
         name,
-        lambda shape, dtype, requires_grad=False: full(shape, value, dtype),
+        lambda shape, dtype, requires_grad=False: make(shape, value, dtype),
         output_elements=elements,
         example='[3,5]; i32[2], "int64"',
         **fields,
     )
     op(
         f"{name}_like",
-        lambda x, dtype, requires_grad=False: full_like(x, value, dtype),
+        lambda x, dtype, requires_grad=False: make(list(x.shape), value, dtype or x.dtype),
         no_gradient=_LIKE,
         **fields,
     )
     op(
         f"Tensor.new_{name}",
-        lambda x, shape, dtype, requires_grad: full(shape, value, dtype or x.dtype),
+        lambda x, shape, dtype, requires_grad: make(shape, value, dtype or x.dtype),
         signature=lambda x, shape, *, dtype=None, device=None, requires_grad=False: ...,
         output_elements=elements,
         no_gradient=_LIKE,
@@ -60,7 +64,8 @@ def constant(name: str, value: float, **fields: Any) -> None:
 
 constant("zeros", 0)
 constant("ones", 1)
-constant("empty", 0, compare=lambda result: {})
+# Nothing reads the values, so they need no memory.
+constant("empty", 0, _repeated, compare=lambda result: {})
 op(
     "full",
     full,
