@@ -33,6 +33,8 @@ constexpr size_t kMostLegalLines = 64;
 constexpr double kWorthOfDtype = 30;
 // A line that takes the scout so long is worth half as much to the others.
 constexpr double kSlowLine = 0.01;
+// And one of so few elements to edge values, which then take many fills to get through.
+constexpr double kCrampedLine = 64;
 
 struct SortFacts {
   double worth;        // of such a line to the other approaches
@@ -152,7 +154,9 @@ SharedLine HuntPolicy::choose_legal(Api& api, size_t approach) {
     const double news = 1 + double(arm.experience.unseen(line.features)) +
                         (arm.experience.has_had(line.dtype) ? 0 : kWorthOfDtype);
     const bool welcome = !arm.experience.shuns(line.features) && !arm.experience.is_too_large(line);
-    const std::pair score(welcome, news * legal.worth);
+    const double room =
+        approaches_[approach].edge_values ? line.elements / (line.elements + kCrampedLine) : 1;
+    const std::pair score(welcome, news * legal.worth * room);
     if (best != nullptr && score < highest) continue;
     best = &legal;
     highest = score;
