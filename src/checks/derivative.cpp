@@ -223,6 +223,12 @@ class DerivativeJudge {
       // Curvature cancels in this, and a kink at the centre does not.
       const double bend = (4 * (rise(1) + rise(2)) - (rise(0) + rise(3))) / (2 * h);
       const double noise = kSlopeNoise * std::max(std::fabs(centre), 1.0) / h;
+      // A quotient's treads may be narrower than any step, but it rises by whole numbers.
+      const auto is_whole = [&](const auto& moved) { return std::fmod(moved[r][k], 1) == 0; };
+      if (claim.value == 0 && near != 0 && std::ranges::all_of(around, is_whole)) {
+        values[r].push_back(0);
+        return;
+      }
       claim.slopes[step] = {near, 2 * (std::fabs(far - near) + std::fabs(bend)) + noise};
       // The slopes across jumps and poles must not set the scale.
       values[r].push_back(claim.slopes[step].doubt < std::fabs(near) / 100 ? near : 0);

@@ -178,6 +178,8 @@ class DifferingElements {
 
   void dismiss_floats() {
     if (traits_.hides) dismiss_what_is_hidden();
+    // Zero has no digits to lose.
+    if (relative_) dismiss([](const Element& e) { return e.exact == Number(0); });
     dismiss([&](const Element& e) { return is_convention(e); });
     dismiss([&](const Element& e) { return sides_with_subject(e, e.exact); });
     if (differing_.empty()) return;
@@ -186,7 +188,13 @@ class DifferingElements {
       find_common_scale();
       dismiss_accidents_of_order();
     }
-    dismiss([&](const Element& e) { return is_within(e, 0); });
+    // One backward formula subtracts sums that hold the fill's large term, and another does not.
+    const double sums_epsilon = std::min(info(computed_in_).epsilon, info(DType::float32).epsilon);
+    const double cancelled =
+        backward_ && operands_.empty() ? 2 * sums_epsilon * traits_.large_term : 0;
+    dismiss([&](const Element& e) {
+      return is_within(e, 0) || is_near(e.actual, e.exact, r_, r_ * scale(e) + cancelled);
+    });
     if (!differing_.empty()) consult_judge();
     if (backward_ && operands_.empty()) dismiss_other_shares();
     if (pair_.reruns != nullptr) {

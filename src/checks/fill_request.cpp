@@ -80,6 +80,31 @@ bool stays_in_place(const Context& context, const std::vector<FreeInput>& free, 
                     });
 }
 
+// Attention over one position gives back its values, whatever finite numbers the scores are. The
+// reference is asked, since a subject that spreads a NaN to its neighbours may be at fault.
+bool nan_spreads(const Context& context, const std::vector<FreeInput>& free, const Trial& before) {
+  const Tensor& usual = before.outputs()[0].values;
+  Launch launch = widened_launch(context);
+  launch.observed = before.execution();
+  int marked = 0;
+  for (const FreeInput& one : free) {
+    Tensor& tensor = launch.inputs[one.index];
+    if (tensor.size() != usual.size() || !is_inexact(tensor.dtype)) continue;
+    ++marked;
+    tensor = transform(tensor, tensor.dtype, [](int64_t first, std::span<double> numbers) {
+      if (first == 0) numbers[0] = NAN;
+    });
+  }
+  if (marked < 2) return false;
+  const Trial after(context, context.operation.reference(), Side::reference, std::move(launch));
+  if (!after.ok() || after.outputs().empty()) return false;
+  const Tensor& result = after.outputs()[0].values;
+  const auto is_new_nan = [](const Element& e) {
+    return e.index > 0 && std::isnan(e.actual.real()) && !std::isnan(e.expected.real());
+  };
+  return result.shape == usual.shape && scan(result, usual, nullptr, is_new_nan).bad > 0;
+}
+
 // By experiment.
 bool is_element_wise(const Context& context, const std::vector<FreeInput>& free) {
   const Trial before = subject_run(context, standard_launch(context));
@@ -111,7 +136,7 @@ bool is_element_wise(const Context& context, const std::vector<FreeInput>& free)
     return i == 0 || (i < size - 1 && random_word(1, i) % 2 == 0);
   };
   return stays_in_place(context, free, before, scattered) &&
-         stays_in_place(context, free, before, first);
+         stays_in_place(context, free, before, first) && !nan_spreads(context, free, before);
 }
 
 }  // namespace

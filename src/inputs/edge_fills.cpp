@@ -64,12 +64,13 @@ void place_special(const FillRequest& request, const FreeInput& free, std::strin
                    double special, const FillVisitor& visit, bool once = false) {
   const int64_t size = size_of_input(request.inputs[free.index]);
   const int64_t body = std::min<int64_t>(size / 3, 5);
+  const bool is_moderate = std::fabs(special) <= 1e4;
   const auto at = [&](int64_t first, int64_t second) {
     const std::string places = first == second ? fmt::format("element {}", first)
                                                : fmt::format("elements {} and {}", first, second);
     EdgeFill fill{fmt::format("{} in {} of {}", what, places, free.name),
                   request.inputs,
-                  {.refusable = !(std::fabs(special) <= 1e4)}};
+                  {.refusable = !is_moderate, .large_term = is_moderate ? std::fabs(special) : 0}};
     rewrite(fill.inputs[free.index],
             [&](int64_t i, Number value) { return i == first || i == second ? special : value; });
     visit(std::move(fill));

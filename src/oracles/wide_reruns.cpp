@@ -215,11 +215,19 @@ std::optional<Tensor> WideReruns::sensitivity(ResultIndex which) {
 }
 
 std::optional<Tensor> WideReruns::noise(ResultIndex which) {
-  return probe(which, kNoiseShakeSize, [](Number step, Number double_step) {
+  const auto measured = probe(which, kNoiseShakeSize, [](Number step, Number double_step) {
     // The slope cancels in this, and what is left is rounding, unless it is large: then a jump.
     const double rest = magnitude(double_step - 2.0 * step);
     return rest <= kLoudestNoise ? rest / info(DType::float64).epsilon : 0;
   });
+  if (!measured || measured->size() == 0) return measured;
+  // One element in fifty rounds alike in every probe. Its neighbours say what it could have done.
+  std::vector<double> noises = to_numbers(*measured);
+  std::vector<double> ranked = noises;
+  const auto middle = ranked.begin() + std::ssize(ranked) / 2;
+  std::ranges::nth_element(ranked, middle);
+  std::ranges::replace(noises, 0.0, *middle);
+  return from_numbers(DType::float64, measured->shape, noises);
 }
 
 }  // namespace opdiff

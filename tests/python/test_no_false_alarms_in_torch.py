@@ -49,3 +49,31 @@ def test_an_index_that_has_no_bound(tmp_path):
         line("torch.nn.functional.one_hot", "i64[3], 4"),
     ]
     assert verdicts(tmp_path, lines, "--check=bounds") == ["skipped", "skipped", "pass"]
+
+
+def test_a_staircase_finer_than_any_step_is_flat(tmp_path):
+    lines = [
+        line("torch.divide", 'f64[40], f64[40], rounding_mode="trunc"'),
+        line("torch.div", 'f64[1], f64[1,11], rounding_mode="floor"'),
+    ]
+    assert verdicts(tmp_path, lines, "--check=forward_mode", "--values=edge") == ["pass"] * 2
+
+
+def test_an_exact_zero_has_no_digits_to_lose(tmp_path):
+    lines = [line("torch.sinc", "f32[64]"), line("torch.sinc", "f64[64]")]
+    done = run(tmp_path, lines, "--values=edge")
+    assert [done[text]["message"] for text in lines if done[text]["kind"] == "precision"] == []
+
+
+def test_attention_is_not_element_wise_and_may_round_a_large_value(tmp_path):
+    attention = "torch.nn.functional.scaled_dot_product_attention"
+    lines = [line(attention, ", ".join([f"f32[2,3,{length},8]"] * 3)) for length in (1, 4)]
+    for row in run(tmp_path, lines, "--fills=special").rows:
+        # It does swallow a NaN.
+        assert "with NaN in elements 5 and 6 of query" in row["message"]
+        assert "a large value" not in row["message"]
+
+
+def test_gradients_that_cancel_in_every_element(tmp_path):
+    lines = [line("torch.renorm", f"f32[1,6,1], 1, 1, 0.1{digits}") for digits in range(40)]
+    assert set(verdicts(tmp_path, lines)) == {"pass"}
