@@ -476,7 +476,8 @@ ReferenceQueries Comparison::queries(ResultIndex which, const Tensor& actual,
     if (rounded && rounded->shape == expected.shape) results.push_back(*rounded);
     return results;
   };
-  if (is_narrow(dtype) && has_autograd(dtype)) {
+  const bool single_at_edges = context_.rules != nullptr && dtype == DType::float32;
+  if ((is_narrow(dtype) && has_autograd(dtype)) || single_at_edges) {
     queries.step_errors = [this, which, dtype] {
       return steps().errors(which, kWholeSteps, dtype);
     };

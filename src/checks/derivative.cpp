@@ -368,6 +368,9 @@ class DerivativeJudge {
         const double change = std::fabs(moved[r][k] - claim.expected);
         claim.allowed += change;
         const bool jumped = !(change < (std::fabs(claim.expected) + scales_[r]) / 2);
+        // Of terms that cancel, float64 leaves its own rounding, which tells how large they are.
+        const bool is_noise = change < kLeastGap && change > std::fabs(claim.expected) / 2;
+        if (is_noise) claim.allowed += change / 0x1p-55 * info(coarsest).epsilon;
         if (jumped || claim.gap() <= claim.allowed) claim.state = Claim::unjudged;
       });
     }

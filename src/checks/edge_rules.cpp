@@ -188,13 +188,8 @@ class DifferingElements {
       find_common_scale();
       dismiss_accidents_of_order();
     }
-    // One backward formula subtracts sums that hold the fill's large term, and another does not.
-    const double sums_epsilon = std::min(info(computed_in_).epsilon, info(DType::float32).epsilon);
-    const double cancelled =
-        backward_ && operands_.empty() ? 2 * sums_epsilon * traits_.large_term : 0;
-    dismiss([&](const Element& e) {
-      return is_within(e, 0) || is_near(e.actual, e.exact, r_, r_ * scale(e) + cancelled);
-    });
+    dismiss([&](const Element& e) { return is_within(e, 0); });
+    if (operands_.empty()) dismiss_roundings_of_large_term();
     if (!differing_.empty()) consult_judge();
     if (backward_ && operands_.empty()) dismiss_other_shares();
     if (pair_.reruns != nullptr) {
@@ -202,16 +197,51 @@ class DifferingElements {
       dismiss_kinks();
       if (traits_.ill_conditioned && !differing_.empty()) dismiss_amplified_roundings();
     }
-    const auto finite = [](const Element& e) { return is_finite(e.actual) && is_finite(e.exact); };
-    if (std::none_of(differing_.begin(), differing_.end(), finite) || !pair_.queries.sensitivity) {
-      return;
+    if (!has_finite_element() || !pair_.queries.sensitivity) return;
+    dismiss_within_sensitivity(pair_.queries.sensitivity());
+    // A polynomial's degree jumps when it is shaken, which hides what the other operand does.
+    const size_t inputs = context_.inputs.size();
+    for (size_t i = 0; relative_ && inputs > 1 && i < inputs && has_finite_element(); ++i) {
+      dismiss_within_sensitivity(pair_.reruns->sensitivity(pair_.which, i));
     }
-    if (const auto sensitivity = pair_.queries.sensitivity()) {
-      const double shake = rounding_shake(computed_in_, pair_.queries.terms);
-      dismiss([&](const Element& e) {
-        return is_within(e, shake * element(*sensitivity, e.index).real());
-      });
-    }
+    if (pair_.is_exact && !relative_ && !operands_.empty()) dismiss_roundings_of_one();
+  }
+
+  bool has_finite_element() const {
+    return std::ranges::any_of(
+        differing_, [](const Element& e) { return is_finite(e.actual) && is_finite(e.exact); });
+  }
+
+  void dismiss_within_sensitivity(const std::optional<Tensor>& sensitivity) {
+    if (!sensitivity) return;
+    const double shake = rounding_shake(computed_in_, pair_.queries.terms);
+    dismiss([&](const Element& e) {
+      return is_within(e, shake * element(*sensitivity, e.index).real());
+    });
+  }
+
+  // One backward formula subtracts sums that hold it, and another does not. An output that has not
+  // taken it in must not feel it.
+  void dismiss_roundings_of_large_term() {
+    const double epsilon = std::min(info(computed_in_).epsilon, info(DType::float32).epsilon);
+    dismiss([&](const Element& e) {
+      return (backward_ || magnitude(e.exact) > 10 * common_scale_) &&
+             is_near(e.actual, e.exact, r_, r_ * scale(e) + 2 * epsilon * traits_.large_term);
+    });
+  }
+
+  // As in log(1 - x + epsilon), if the record's own formula errs so. Half the digits must be left.
+  void dismiss_roundings_of_one() {
+    const auto is_slight = [&](const Element& e) {
+      return is_near(e.actual, e.exact, 0, info(computed_in_).epsilon);
+    };
+    if (!pair_.queries.step_errors || std::ranges::none_of(differing_, is_slight)) return;
+    const std::optional<Tensor> errors = pair_.queries.step_errors();
+    if (!errors || errors->shape != pair_.actual.shape) return;
+    dismiss([&](const Element& e) {
+      return is_slight(e) &&
+             is_near(e.actual, e.exact, 0, kSlack * magnitude(element(*errors, e.index)));
+    });
   }
 
   // The mean of no terms and the softmax of no scores have no value, and a masked score no
@@ -433,13 +463,15 @@ class DifferingElements {
   void dismiss_overflowed_integers() {
     if (info(dtype_).category != Category::integer) return;
     const std::optional<Tensor> unwrapped = in_floats(context_);
-    if (!unwrapped && traits_.large_integers) {
-      // An operator of integers alone, such as lcm, is taken to need room for their product.
+    if (!unwrapped) {
+      // An operator of integers alone, such as lcm, is taken to need room for their product. Among
+      // special values that excuses only a sign.
       dismiss([&](const Element& e) {
         double product = 1;
         for (const Tensor& operand : operands_.tensors())
           product *= magnitude(element(operand, e.index));
-        return product > info(dtype_).highest;
+        return product > info(dtype_).highest &&
+               (traits_.large_integers || e.actual == -e.expected);
       });
     }
     if (!unwrapped || unwrapped->shape != pair_.actual.shape) return;

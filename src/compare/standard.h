@@ -58,7 +58,8 @@ struct ReferenceQueries {
   // roundings, and per element its own rounding error in units of epsilon.
   std::function<std::vector<Tensor>()> nearby;
   std::function<std::optional<Tensor>()> noise;
-  // There too, for 16 bits: its errors when each of its steps is rounded to the dtype.
+  // There too, for 16 bits and at edge values for 32: its errors when each of its steps is rounded
+  // to the dtype.
   std::function<std::optional<Tensor>()> step_errors;
   // As `noise`, but of whatever gave `exact`.
   std::function<std::optional<Tensor>()> own_noise;

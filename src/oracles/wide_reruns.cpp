@@ -93,6 +93,7 @@ Trial WideReruns::start(Shake shake) const {
   launch.observed = subject_.execution();
   const Key key = derive_key(context_.key, "shake inputs", shake.probe);
   for (size_t i = 0; i < launch.inputs.size(); ++i) {
+    if (shake.only.value_or(i) != i) continue;
     launch.inputs[i] =
         shaken(launch.inputs[i], shake.size, derive_key(key, "input", i), shake.moves_all);
     if (shake.flushes) {
@@ -175,7 +176,7 @@ std::vector<Tensor> WideReruns::flushed(ResultIndex which) {
 }
 
 template <class Measure>
-std::optional<Tensor> WideReruns::probe(ResultIndex which, double size, Measure measure) {
+std::optional<Tensor> WideReruns::probe(ResultIndex which, Shake first, Measure measure) {
   const std::optional<Tensor> centre = exact(which);
   if (!centre) return std::nullopt;
   const auto moved = [&](Shake shake) -> std::optional<Tensor> {
@@ -185,9 +186,9 @@ std::optional<Tensor> WideReruns::probe(ResultIndex which, double size, Measure 
     return convert(*result, result->dtype);
   };
   std::vector<double> rms(centre->size());
-  for (int number = 0; number < kProbes; ++number) {
-    const auto once = moved({number, size});
-    const auto twice = moved({number, 2 * size});
+  for (Shake shake = first; shake.probe < kProbes; ++shake.probe) {
+    const auto once = moved(shake);
+    const auto twice = moved({.probe = shake.probe, .size = 2 * shake.size, .only = shake.only});
     if (!once || !twice) return std::nullopt;
     for (int64_t i = 0; i < centre->size(); ++i) {
       const Number step = element(*once, i) - element(*centre, i);
@@ -202,12 +203,12 @@ std::optional<Tensor> WideReruns::probe(ResultIndex which, double size, Measure 
   return from_numbers(DType::float64, centre->shape, rms);
 }
 
-std::optional<Tensor> WideReruns::sensitivity(ResultIndex which) {
+std::optional<Tensor> WideReruns::sensitivity(ResultIndex which, std::optional<size_t> only) {
   if (const auto floats = with_floats_for_integers(context_, subject_, which)) {
     const Context promoted = context_.with_call(floats->first, floats->second);
-    return WideReruns(promoted, baseline_, subject_).sensitivity(which);
+    return WideReruns(promoted, baseline_, subject_).sensitivity(which, only);
   }
-  return probe(which, kShakeSize, [](Number step, Number double_step) {
+  return probe(which, {.size = kShakeSize, .only = only}, [](Number step, Number double_step) {
     // A jump, as in floor or a comparison, does not grow with the shake and excuses nothing.
     const bool linear = magnitude(double_step - 2.0 * step) <= 0.1 * magnitude(double_step);
     return linear ? magnitude(step) / kShakeSize : 0;
@@ -215,18 +216,20 @@ std::optional<Tensor> WideReruns::sensitivity(ResultIndex which) {
 }
 
 std::optional<Tensor> WideReruns::noise(ResultIndex which) {
-  const auto measured = probe(which, kNoiseShakeSize, [](Number step, Number double_step) {
-    // The slope cancels in this, and what is left is rounding, unless it is large: then a jump.
-    const double rest = magnitude(double_step - 2.0 * step);
-    return rest <= kLoudestNoise ? rest / info(DType::float64).epsilon : 0;
-  });
+  const auto measured =
+      probe(which, {.size = kNoiseShakeSize}, [](Number step, Number double_step) {
+        // The slope cancels in this, and what is left is rounding, unless it is large: then a jump.
+        const double rest = magnitude(double_step - 2.0 * step);
+        return rest <= kLoudestNoise ? rest / info(DType::float64).epsilon : 0;
+      });
   if (!measured || measured->size() == 0) return measured;
-  // One element in fifty rounds alike in every probe. Its neighbours say what it could have done.
+  // One element in fifty rounds its large terms alike in every probe. Its neighbours say what it
+  // could have done.
   std::vector<double> noises = to_numbers(*measured);
   std::vector<double> ranked = noises;
   const auto middle = ranked.begin() + std::ssize(ranked) / 2;
   std::ranges::nth_element(ranked, middle);
-  std::ranges::replace(noises, 0.0, *middle);
+  for (double& one : noises) one = std::max(one, *middle / 2);
   return from_numbers(DType::float64, measured->shape, noises);
 }
 

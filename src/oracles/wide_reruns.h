@@ -19,7 +19,8 @@ class WideReruns {
       : context_(context), baseline_(baseline), subject_(subject) {}
 
   std::optional<Tensor> exact(ResultIndex which);
-  std::optional<Tensor> sensitivity(ResultIndex which);
+  // To all inputs, or to `only` one.
+  std::optional<Tensor> sensitivity(ResultIndex which, std::optional<size_t> only = {});
   // Per element, the rounding error of the float64 result itself, in units of its epsilon.
   std::optional<Tensor> noise(ResultIndex which);
   // Results with every input moved to either side by about `size`, relative above 1.
@@ -35,15 +36,16 @@ class WideReruns {
   struct Shake {
     int probe = 0;
     double size = 0;
-    bool moves_all = false;  // no u is near 0, and a small x moves as far as 1 does
-    bool flushes = false;    // subnormal x go down in probe 0, and up in any other
+    bool moves_all = false;      // no u is near 0, and a small x moves as far as 1 does
+    bool flushes = false;        // subnormal x go down in probe 0, and up in any other
+    std::optional<size_t> only;  // the one input that moves
   };
 
   double bytes() const;
   Trial start(Shake shake) const;
-  // The rms of measure(step, double step) over a few shakes by `size` and by twice that.
+  // The rms of measure(step, double step) over a few shakes like `first` and twice as large.
   template <class Measure>
-  std::optional<Tensor> probe(ResultIndex which, double size, Measure measure);
+  std::optional<Tensor> probe(ResultIndex which, Shake first, Measure measure);
   std::vector<Tensor> results(ResultIndex which, std::initializer_list<Shake> shakes);
   std::optional<Tensor> read(Trial& trial, ResultIndex which, Shake shake) const;
 

@@ -27,3 +27,19 @@ def test_what_the_docs_leave_open_is_no_finding(tmp_path):
     assert done.row(unread, "bounds")["verdict"] == "skipped"
     for text in (slices, loss):
         assert done.row(text, "accuracy")["verdict"] == "pass", done.row(text, "accuracy")
+
+
+def test_what_a_documented_formula_or_a_nan_leaves_open(tmp_path):
+    loss = line("paddle.nn.functional.log_loss", "f32[9,1], f32[9,1]")
+    slices = line("paddle.unique", "f32[15,2,8,2], axis=2")
+    silence = line("paddle.audio.functional.power_to_db", "f32[0]")
+    shape = line("paddle.Tensor.shape", "f32[3,5]")
+    done = run(tmp_path, [loss, slices, silence, shape], "--fills=special")
+    assert [done[text]["verdict"] for text in (slices, shape)] == ["pass"] * 2
+    assert done[loss]["kind"] == "precision"
+    assert done[silence]["verdict"] == "invalid"
+
+
+def test_an_entry_point_is_given_no_out(tmp_path):
+    text = line("paddle._C_ops.swiglu_grad", "f64[4], f64[4], f64[4]")
+    assert run(tmp_path, [text], "--check=forms")[text]["verdict"] == "skipped"

@@ -74,6 +74,24 @@ def test_attention_is_not_element_wise_and_may_round_a_large_value(tmp_path):
         assert "a large value" not in row["message"]
 
 
+def test_second_gradients_that_cancel_to_zero(tmp_path):
+    lines = [
+        line("torch.Tensor.copysign", "bf16[2], 1.1"),
+        line("torch.linalg.norm", "f16[5,1], dim=-1, keepdim=True"),
+    ]
+    assert verdicts(tmp_path, lines, "--check=second_order", "--seed=7") == ["pass"] * 2
+
+
+def test_rounding_and_wrapping_that_special_values_bring(tmp_path):
+    resampled = line("torch.ops.aten._upsample_bicubic2d_aa", "f32[1,2,1,3], [2,17], False")
+    polynomial = line("torch.special.shifted_chebyshev_polynomial_t", "f64[63,8], f64[8]")
+    multiple = line("torch.lcm", "i16[1,2,1], i16[1,1,1]")
+    done = run(tmp_path, [resampled, polynomial, multiple], "--fills=special", "--seed=7")
+    assert "a large value" not in done[resampled]["message"]
+    assert "loses its digits" not in done[polynomial]["message"]
+    assert done[multiple]["verdict"] == "pass"
+
+
 def test_gradients_that_cancel_in_every_element(tmp_path):
-    lines = [line("torch.renorm", f"f32[1,6,1], 1, 1, 0.1{digits}") for digits in range(40)]
+    lines = [line("torch.renorm", f"f32[1,6,1], 1, 1, 0.{digits}") for digits in range(101, 141)]
     assert set(verdicts(tmp_path, lines)) == {"pass"}

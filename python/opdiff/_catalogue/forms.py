@@ -65,7 +65,9 @@ class Siblings:
         return self._exists(api) and self._snapshot.original(api) is self._snapshot.original(other)
 
     def _may_take_out(self, function: str) -> bool:
-        """One in Python must name it: its `**keywords` would swallow anything."""
+        """One in Python must name it, as its `**keywords` would swallow anything."""
+        if names_for(function).ignores_keywords(function):
+            return False
         original = inspect.unwrap(self._snapshot.original(function))
         return not inspect.isfunction(original) or "out" in inspect.signature(original).parameters
 

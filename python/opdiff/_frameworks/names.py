@@ -110,6 +110,10 @@ class Names:
         """For a name of that form."""
         return None
 
+    def ignores_keywords(self, api: str) -> bool:
+        """Whether a native function takes any keyword without a word."""
+        return False
+
     def may_write_anywhere(self, api: str) -> bool:
         """Whether a call may update its arguments, though its name does not say so."""
         return False

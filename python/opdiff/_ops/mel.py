@@ -71,8 +71,9 @@ def _decibels(spect: Tensor, ref_value: float, amin: float, top_db: float | None
     demand(amin > 0 and ref_value > 0, "amin and ref_value must be positive")
     demand(top_db is None or top_db >= 0, "top_db is negative")
     levels = 10 * (floating(spect).clamp(min=amin) / max(ref_value, amin)).log10()
-    if top_db is None or not levels.numel():
+    if top_db is None:
         return levels
+    demand(levels.numel(), "there is no peak to measure from")
     return torch.maximum(levels, levels.amax() - top_db)
 
 
@@ -133,7 +134,7 @@ op(
     spect=Range(0.001, 4),
     example="f32[3,5]; f32[3,5], 2.0, 0.01, 5.0",
     legal="spect: T[...]; ref_value: 0.1..4.0; amin: 1e-10 | 0.01; top_db: None | 1.0..80.0;"
-    " T: Float",
+    " nonempty; T: Float",
 )
 op(
     f"{_AUDIO}.create_dct",

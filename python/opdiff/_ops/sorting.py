@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from opdiff._base.arrays import Array
-from opdiff._ops.common import Tensor, demand, differs_from_docs, same
+from opdiff._ops.common import Tensor, covers, demand, differs_from_docs, same
 from opdiff._ops.positions import axis_in
 from opdiff._ops.selection import (
     as_rows,
@@ -146,6 +146,7 @@ def _unique(
     sorted: bool = True,  # Documented to have no effect.
     observed: Any = None,
 ) -> Any:
+    covers(axis is None or not x.isnan().any(), "slices that hold a NaN have no order")
     values, inverse, counts = _groups(torch.unique, x, axis)
     if axis is not None and x.ndim > 2 and observed is not None:
         # The docs do not say in which order of its axes a slice is compared with another.

@@ -21,8 +21,8 @@ Entry = dict[str, Any]
 def is_view(entry: Entry) -> bool:
     shape = entry["shape"]
     usual = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    steps = zip(shape, entry["strides"], usual, strict=True)
-    return 0 not in shape and (entry["offset"] != 0 or any(n > 1 and a != b for n, a, b in steps))
+    # The stride of an axis of 1 moves no element, but a kernel may still go by it.
+    return 0 not in shape and (entry["offset"] != 0 or list(entry["strides"]) != usual)
 
 
 @dataclass

@@ -240,9 +240,12 @@ def _finite_differences(script: Script, details: dict[str, Any]) -> list[str]:
 
 
 def _direction(script: Script, centre: Pass, index: int, found: dict[str, Any]) -> str:
-    """That in which the last pass moved the input."""
+    """That in which the input was last moved. Further oracles may have had passes since."""
     dump, source, entry = script.dump, script.source, centre.start["inputs"][index]
-    moved = dump.load(dump.subjects[-1].start["inputs"][index]) - dump.load(entry)
+    moves = (
+        dump.load(run.start["inputs"][index]) - dump.load(entry) for run in dump.subjects[::-1]
+    )
+    moved = next(move for move in moves if (abs(move) > 0).any())
     moved = np.asarray(moved / np.abs(moved).max())
     origin = {"dtype": entry["dtype"], "key": found["key"], "recipe": found["recipe"]}
     writer = ArrayWriter(entry["dtype"], moved.dtype, source)

@@ -41,6 +41,9 @@ class PaddleNames(Names):
     def entry(self, api: str) -> Entry | None:
         return find_entry(api.rpartition(".")[2])
 
+    def ignores_keywords(self, api: str) -> bool:
+        return namespace_of(api) == C_OPS
+
     def may_write_anywhere(self, api: str) -> bool:
         return namespace_of(api) == C_OPS
 
