@@ -240,3 +240,15 @@ def test_a_device(tmp_path):
     scripts.write([(wrong, "device"), (faulting, "device")])
     scripts.check_both_ways(wrong, "device", UNEQUAL)
     scripts.check_both_ways(faulting, "device", "synchronize")
+
+
+def test_scripts_keep_the_stride_of_an_axis_of_one_and_an_earlier_direction(tmp_path):
+    """These are Paddle's own faults."""
+    wanted = [
+        (line("paddle.cast_", "f64[1,2], Dtype(uint8)"), "layout"),
+        (line("paddle.sparse.nn.functional.conv2d", "f32[1,2,2,2], f32[2,1,2,1]"), "accuracy"),
+    ]
+    scripts = Scripts(tmp_path, [text for text, _ in wanted], "--check", "accuracy,layout")
+    outputs = [output for _, output in scripts.write(wanted).faulty.values()]
+    assert "does not match the type of data" in outputs[0]
+    assert UNEQUAL in outputs[1]

@@ -59,7 +59,8 @@ _WINDOWS: dict[str, Callable[..., Tensor]] = {
     "general_gaussian": lambda t, p, std: torch.exp(-0.5 * (_samples(t) / std).abs() ** (2 * p)),
     "general_hamming": lambda t, alpha: _cosines(t, (alpha, 1 - alpha)),
     "hamming": lambda t: _cosines(t, (0.54, 0.46)),
-    "hann": lambda t: _cosines(t, (0.5, 0.5)),
+    # As a square, its ends are 0 and not what is left of rounding pi.
+    "hann": lambda t: torch.sin(math.pi / 2 * (1 - t.abs())) ** 2,
     "kaiser": _kaiser,
     "nuttall": lambda t: _cosines(t, (0.3635819, 0.4891775, 0.1365995, 0.0106411)),
     "taylor": _taylor,
