@@ -218,7 +218,14 @@ bool Comparison::gradients_agree() {
 // No gradient and a gradient of zeros mean the same.
 bool Comparison::lone_gradient_is_zero(size_t input) {
   const auto& actual = subject_.gradients()[input];
-  if (!is_nonzero(actual ? actual : baseline_.gradients()[input])) return true;
+  std::optional<Tensor> lone = actual ? actual : baseline_.gradients()[input];
+  // At edge values, an unused output's zero may have met an infinite slope.
+  if (context_.rules != nullptr && !actual) {
+    lone = transform(on_host(*lone), lone->dtype, [](int64_t, std::span<double> numbers) {
+      for (double& x : numbers) x = std::isnan(x) ? 0 : x;
+    });
+  }
+  if (!is_nonzero(lone)) return true;
   return fail(
       Kind::structure, Stage::backward,
       name({Stage::backward, input}) +

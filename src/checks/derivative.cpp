@@ -56,6 +56,16 @@ double median_size(Numbers numbers) {
   return std::fabs(*middle);
 }
 
+// Treads and teeth may be narrower than any step. A quotient then rises by whole numbers, and a
+// remainder leaps about within a minute range.
+bool is_too_fine(double claimed, double centre, const std::array<double, 4>& rises) {
+  double leap = 0;
+  for (const double rise : rises) leap = std::max(leap, std::fabs(rise));
+  const auto is_whole = [](double x) { return std::fmod(x, 1) == 0; };
+  if (claimed == 0) return leap > 0 && std::ranges::all_of(rises, is_whole);
+  return centre != 0 && leap < 1e-20 && leap > std::fabs(centre) / 100;
+}
+
 class DerivativeJudge {
  public:
   DerivativeJudge(const Context& context, const Derivative& derivative)
@@ -80,6 +90,7 @@ class DerivativeJudge {
     for (size_t step = 0; step < kSlopeSteps.size() && has(Claim::open); ++step) estimate(step);
     for_each(Claim::open, [&](size_t r, size_t, Claim& claim) { convict(claim, scales_[r]); });
     excuse_kinks();
+    if (has(Claim::wrong)) excuse_fine_teeth();
     if (has(Claim::wrong)) return failure(claimed_, centre);
     if (!has(Claim::right)) {
       return {Verdict::unchecked, std::nullopt, derivative_.stage, Side::reference,
@@ -223,11 +234,8 @@ class DerivativeJudge {
       // Curvature cancels in this, and a kink at the centre does not.
       const double bend = (4 * (rise(1) + rise(2)) - (rise(0) + rise(3))) / (2 * h);
       const double noise = kSlopeNoise * std::max(std::fabs(centre), 1.0) / h;
-      // A quotient's treads may be narrower than any step, but it rises by whole numbers.
-      const auto is_whole = [&](const auto& moved) { return std::fmod(moved[r][k], 1) == 0; };
-      if (claim.value == 0 && near != 0 && std::ranges::all_of(around, is_whole)) {
-        values[r].push_back(0);
-        return;
+      if (is_too_fine(claim.value, centre, {rise(0), rise(1), rise(2), rise(3)})) {
+        return values[r].push_back(0);
       }
       claim.slopes[step] = {near, 2 * (std::fabs(far - near) + std::fabs(bend)) + noise};
       // The slopes across jumps and poles must not set the scale.
@@ -293,6 +301,19 @@ class DerivativeJudge {
         leave_out_undefined(nearby, Claim::wrong);
       }
     }
+  }
+
+  // Over many teeth, a remainder has a smooth slope that is not its own. The least step stays on
+  // one, unless it starts at an edge, so it is taken nearby.
+  void excuse_fine_teeth() {
+    const Gradients shift = any_direction(0);
+    const double h = kSlopeSteps.back();
+    const std::array around = {lower_at(-h, shift), lower_at(h, shift)};
+    for_each(Claim::wrong, [&](size_t r, size_t k, Claim& claim) {
+      const double slope = (around[1][r][k] - around[0][r][k]) / (2 * h);
+      const double noise = kSlopeNoise * std::max(std::fabs(centre_[r][k]), 1.0) / h;
+      if (std::fabs(slope - claim.value) + noise < claim.gap() / 8) claim.state = Claim::unjudged;
+    });
   }
 
   // Such as the signs of eigenvectors, which each dtype chooses for itself.

@@ -10,6 +10,7 @@
 #include <numbers>
 
 #include "checks/ties.h"
+#include "compare/rounding.h"
 #include "compare/screen.h"
 #include "compare/slack.h"
 #include "exec/operands.h"
@@ -204,7 +205,7 @@ class DifferingElements {
     for (size_t i = 0; relative_ && inputs > 1 && i < inputs && has_finite_element(); ++i) {
       dismiss_within_sensitivity(pair_.reruns->sensitivity(pair_.which, i));
     }
-    if (pair_.is_exact && !relative_ && !operands_.empty()) dismiss_roundings_of_one();
+    if (!relative_) dismiss_roundings_of_steps();
   }
 
   bool has_finite_element() const {
@@ -224,16 +225,21 @@ class DifferingElements {
   // taken it in must not feel it.
   void dismiss_roundings_of_large_term() {
     const double epsilon = std::min(info(computed_in_).epsilon, info(DType::float32).epsilon);
+    const double allowed = (backward_ ? 16 : 2) * epsilon * traits_.large_term;
     dismiss([&](const Element& e) {
       return (backward_ || magnitude(e.exact) > 10 * common_scale_) &&
-             is_near(e.actual, e.exact, r_, r_ * scale(e) + 2 * epsilon * traits_.large_term);
+             is_near(e.actual, e.exact, r_, r_ * scale(e) + allowed);
     });
   }
 
-  // As in log(1 - x + epsilon), if the record's own formula errs so. Half the digits must be left.
-  void dismiss_roundings_of_one() {
+  // A slight error that the record's own formula makes too: in 16 bits by keeping its steps in the
+  // dtype, and in 32 by adding to 1, as log(1 - x + epsilon) does.
+  void dismiss_roundings_of_steps() {
     const auto is_slight = [&](const Element& e) {
-      return is_near(e.actual, e.exact, 0, info(computed_in_).epsilon);
+      if (is_narrow(computed_in_)) {
+        return is_near(e.actual, e.exact, kSlack * r_, kSlack * r_ * scale(e));
+      }
+      return !operands_.empty() && is_near(e.actual, e.exact, 0, info(computed_in_).epsilon);
     };
     if (!pair_.queries.step_errors || std::ranges::none_of(differing_, is_slight)) return;
     const std::optional<Tensor> errors = pair_.queries.step_errors();

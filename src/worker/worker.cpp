@@ -93,8 +93,10 @@ class Worker : public Host {
           WorkerHeap::inspect();
           trusted = false;
         }
-        const bool reports =
-            last || !trusted || granted_ > kFreeMemory || now() - last_report_ > kReportEvery;
+        // If a later case killed the worker, a fault that shows only now and then would be lost.
+        const bool failed = !report_.results.empty() && went_wrong(report_.results.back().outcome);
+        const bool reports = last || failed || !trusted || granted_ > kFreeMemory ||
+                             now() - last_report_ > kReportEvery;
         if (reports && !audit()) trusted = false;
         page_->position = -1;
         report_.idle = last && trusted;

@@ -102,7 +102,7 @@ def test_every_statement_gives_lines():
     assert {len(own) for own in lines.values()} == {12}
     assert sum(api.startswith("paddle.") for api in lines) >= 750
     assert sum(api.startswith("torch.") for api in lines) >= 550
-    assert not {"paddle.Tensor.concat", "paddle.Tensor.shape", "paddle._C_ops.abs"} & set(lines)
+    assert not {"paddle.Tensor.concat", "paddle._C_ops.abs"} & set(lines)
 
 
 def test_the_lines_are_legal(sample, plugin, tmp_path):

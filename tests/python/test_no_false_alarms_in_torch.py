@@ -59,6 +59,25 @@ def test_a_staircase_finer_than_any_step_is_flat(tmp_path):
     assert verdicts(tmp_path, lines, "--check=forward_mode", "--values=edge") == ["pass"] * 2
 
 
+def test_a_remainder_has_the_slope_of_one_tooth(tmp_path):
+    lines = [line("torch.remainder", "f64[31,16], 7"), line("torch.remainder", "f64[28], f64[28]")]
+    assert verdicts(tmp_path, lines, "--check=second_order", "--values=edge") == ["pass"] * 2
+
+
+def test_an_unused_output_with_an_infinite_slope(tmp_path):
+    lines = [line("torch._foreach_reciprocal_", "[f32[1], f32[]]")]
+    assert verdicts(tmp_path, lines, "--check=frozen", "--fills=scaled") == ["pass"]
+
+
+def test_large_terms_that_cancel_between_steps(tmp_path):
+    triplet = line("torch.nn.functional.triplet_margin_loss", "f16[1], f16[1], f16[1]")
+    grid = 'Tensor([2,6,8,2],"float32",range=[-1.3, 1.3])'
+    sampled = f'torch.grid_sampler_2d(Tensor([2,2,7,17],"float32"), {grid}, 2, 0, False)'
+    done = run(tmp_path, [triplet, sampled], "--fills=scaled,special", "--seed=8")
+    assert "scaled by 30" not in done[triplet]["message"]
+    assert "a large value" not in done[sampled]["message"]
+
+
 def test_an_exact_zero_has_no_digits_to_lose(tmp_path):
     lines = [line("torch.sinc", "f32[64]"), line("torch.sinc", "f64[64]")]
     done = run(tmp_path, lines, "--values=edge")

@@ -76,6 +76,12 @@ def test_verdict(faults, name):
     assert text in (row["message"] or "")
 
 
+def test_a_failure_is_not_lost_when_the_next_case_kills_its_worker(tmp_path):
+    lines = [*CONTROLS[:10], planted("wrong_once"), planted("native_exit"), *CONTROLS[10:]]
+    done = run(tmp_path, lines, *FAULTS, "-j1", env={"OPDIFF_TEST_FOLDER": str(tmp_path)})
+    assert done[planted("wrong_once")]["verdict"] == "flaky"
+
+
 def test_lost_precision_has_its_own_kind(faults):
     assert faults[PRECISION]["kind"] == "precision"
 

@@ -20,6 +20,11 @@ def _descent(
     return -gradient if maximize else gradient
 
 
+def _decayed(gradient: Any, x: Any, weight_decay: float) -> Any:
+    """Without decay, a parameter that is not finite must not reach the state."""
+    return gradient + weight_decay * x if weight_decay else gradient
+
+
 def _adam(
     decoupled: bool,
     self: Tensors,
@@ -42,7 +47,7 @@ def _adam(
         if decoupled:
             x -= lr * (weight_decay * x)
         else:
-            gradient = gradient + weight_decay * x
+            gradient = _decayed(gradient, x, weight_decay)
         mean = exp_avgs[i].lerp_(gradient, 1 - beta1)
         power = exp_avg_sqs[i].lerp_(gradient * gradient, 1 - beta2)
         if amsgrad:
@@ -64,7 +69,7 @@ def _adagrad(
     **options: Any,
 ) -> None:
     for i, x in enumerate(self):
-        gradient = _descent(grads[i], **options) + weight_decay * x
+        gradient = _decayed(_descent(grads[i], **options), x, weight_decay)
         total = state_sums[i].add_(gradient * gradient)
         x -= lr * gradient / (1 + (state_steps[i] - 1) * lr_decay) / (total.sqrt() + eps)
 
@@ -83,7 +88,7 @@ def _sgd(
     **options: Any,
 ) -> None:
     for i, x in enumerate(self):
-        gradient = _descent(grads[i], **options) + weight_decay * x
+        gradient = _decayed(_descent(grads[i], **options), x, weight_decay)
         if momentum != 0:
             kept = momentum_buffer_list[i]
             kept.copy_(gradient if is_first_step else momentum * kept + (1 - dampening) * gradient)
