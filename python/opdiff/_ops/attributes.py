@@ -52,13 +52,7 @@ op(
 )
 op("tolist", lambda x: x.tolist(), legal="x: (Number | Bool)[...]")
 op("Tensor.dim Tensor.ndimension Tensor.ndim", lambda x: x.ndim, legal="x: Any[...]", **_ONLY_X)
-since_edition_3(
-    "Tensor.shape",
-    lambda x: list(x.shape),
-    invoke=lambda function, x: list(function(x)),
-    legal="x: Any[...]",
-    **_ONLY_X,
-)
+since_edition_3("Tensor.shape", lambda x: list(x.shape), legal="x: Any[...]", **_ONLY_X)
 op("Tensor.__len__", len, legal="x: Any[N, ...]", **_ONLY_X)
 op(
     "Tensor.__nonzero__ Tensor.__bool__",
