@@ -216,12 +216,11 @@ std::optional<Tensor> WideReruns::sensitivity(ResultIndex which, std::optional<s
 }
 
 std::optional<Tensor> WideReruns::noise(ResultIndex which) {
-  const auto measured =
-      probe(which, {.size = kNoiseShakeSize}, [](Number step, Number double_step) {
-        // The slope cancels in this, and what is left is rounding, unless it is large: then a jump.
-        const double rest = magnitude(double_step - 2.0 * step);
-        return rest <= kLoudestNoise ? rest / info(DType::float64).epsilon : 0;
-      });
+  auto measured = probe(which, {.size = kNoiseShakeSize}, [](Number step, Number double_step) {
+    // The slope cancels in this, and what is left is rounding, unless it is large: then a jump.
+    const double rest = magnitude(double_step - 2.0 * step);
+    return rest <= kLoudestNoise ? rest / info(DType::float64).epsilon : 0;
+  });
   if (!measured || measured->size() == 0) return measured;
   // One element in fifty rounds its large terms alike in every probe. Its neighbours say what it
   // could have done.
