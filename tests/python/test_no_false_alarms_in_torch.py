@@ -114,3 +114,9 @@ def test_rounding_and_wrapping_that_special_values_bring(tmp_path):
 def test_gradients_that_cancel_in_every_element(tmp_path):
     lines = [line("torch.renorm", f"f32[1,6,1], 1, 1, 0.{digits}") for digits in range(101, 141)]
     assert set(verdicts(tmp_path, lines)) == {"pass"}
+
+
+def test_an_optimisers_state_of_another_shape_is_not_judged(tmp_path):
+    options = "lr=0.1, lr_decay=0.0, weight_decay=1.0, eps=1.0, maximize=False"
+    lines = [line("torch._fused_adagrad_", f"[f32[]], [f32[]], [f32[1]], [f32[]], {options}")]
+    assert verdicts(tmp_path, lines) == ["unchecked"]

@@ -25,6 +25,11 @@ def _decayed(gradient: Any, x: Any, weight_decay: float) -> Any:
     return gradient + weight_decay * x if weight_decay else gradient
 
 
+def _require_alike(parameters: Tensors, *others: Tensors) -> None:
+    if any(x.shape != y.shape for other in others for x, y in zip(parameters, other, strict=False)):
+        raise Unserved("", "a gradient or a state does not have its parameter's shape")
+
+
 def _adam(
     decoupled: bool,
     self: Tensors,
@@ -42,6 +47,7 @@ def _adam(
     amsgrad: bool,
     **options: Any,
 ) -> None:
+    _require_alike(self, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs)
     for i, x in enumerate(self):
         gradient = _descent(grads[i], **options)
         if decoupled:
@@ -68,6 +74,7 @@ def _adagrad(
     eps: float,
     **options: Any,
 ) -> None:
+    _require_alike(self, grads, state_sums)
     for i, x in enumerate(self):
         gradient = _decayed(_descent(grads[i], **options), x, weight_decay)
         total = state_sums[i].add_(gradient * gradient)
@@ -87,6 +94,7 @@ def _sgd(
     is_first_step: bool,
     **options: Any,
 ) -> None:
+    _require_alike(self, grads, momentum_buffer_list)
     for i, x in enumerate(self):
         gradient = _decayed(_descent(grads[i], **options), x, weight_decay)
         if momentum != 0:
