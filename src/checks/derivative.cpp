@@ -56,6 +56,10 @@ double median_size(Numbers numbers) {
   return std::fabs(*middle);
 }
 
+double noise_of_slope(double centre, double step) {
+  return kSlopeNoise * std::max(std::fabs(centre), 1.0) / step;
+}
+
 // Treads and teeth may be narrower than any step. A quotient then rises by whole numbers, and a
 // remainder leaps about within a minute range.
 bool is_too_fine(double claimed, double centre, const std::array<double, 4>& rises) {
@@ -233,7 +237,7 @@ class DerivativeJudge {
       const double far = (rise(3) - rise(0)) / (4 * h);
       // Curvature cancels in this, and a kink at the centre does not.
       const double bend = (4 * (rise(1) + rise(2)) - (rise(0) + rise(3))) / (2 * h);
-      const double noise = kSlopeNoise * std::max(std::fabs(centre), 1.0) / h;
+      const double noise = noise_of_slope(centre, h);
       if (is_too_fine(claim.value, centre, {rise(0), rise(1), rise(2), rise(3)})) {
         return values[r].push_back(0);
       }
@@ -311,7 +315,7 @@ class DerivativeJudge {
     const std::array around = {lower_at(-h, shift), lower_at(h, shift)};
     for_each(Claim::wrong, [&](size_t r, size_t k, Claim& claim) {
       const double slope = (around[1][r][k] - around[0][r][k]) / (2 * h);
-      const double noise = kSlopeNoise * std::max(std::fabs(centre_[r][k]), 1.0) / h;
+      const double noise = noise_of_slope(centre_[r][k], h);
       if (std::fabs(slope - claim.value) + noise < claim.gap() / 8) claim.state = Claim::unjudged;
     });
   }

@@ -224,8 +224,8 @@ class DifferingElements {
   // One backward formula subtracts sums that hold it, and another does not. An output that has not
   // taken it in must not feel it.
   void dismiss_roundings_of_large_term() {
-    const double epsilon = std::min(info(computed_in_).epsilon, info(DType::float32).epsilon);
-    const double allowed = (backward_ ? 16 : 2) * epsilon * traits_.large_term;
+    const double allowed =
+        (backward_ ? 16 : 2) * accumulator_epsilon(computed_in_) * traits_.large_term;
     dismiss([&](const Element& e) {
       return (backward_ || magnitude(e.exact) > 10 * common_scale_) &&
              is_near(e.actual, e.exact, r_, r_ * scale(e) + allowed);

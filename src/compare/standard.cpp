@@ -20,11 +20,6 @@ constexpr double kFewTerms = 8;
 // Each query keeps several float64 copies of the result.
 constexpr int64_t kMostQueried = 1 << 24;
 
-// Half-precision kernels are expected to accumulate in float32.
-double accumulator_epsilon(DType dtype) {
-  return std::min(info(dtype).epsilon, info(DType::float32).epsilon);
-}
-
 bool within(Number actual, Number expected, double relative, double absolute) {
   if (!is_finite(actual) || !is_finite(expected)) return identical(actual, expected);
   // Halved, so that numbers near the largest double cannot overflow into a pass.
@@ -194,6 +189,10 @@ bool is_all_noise(const Tensor& exact, const ReferenceQueries& queries) {
   // A result that is merely small keeps its digits when the inputs are shaken.
   const auto noise = ask(queries.own_noise, exact.shape);
   return noise && magnitudes(*noise).largest * info(DType::float64).epsilon > 1e-3 * largest;
+}
+
+double accumulator_epsilon(DType dtype) {
+  return std::min(info(dtype).epsilon, info(DType::float32).epsilon);
 }
 
 double rounding_shake(DType dtype, double terms) {
